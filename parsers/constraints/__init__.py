@@ -1,0 +1,1 @@
+"""What the formats' grammars share: structural-tag building blocks, and checks on callers' schemas."""

@@ -1,0 +1,178 @@
+"""What every API reads a request into, and what every format renders."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Json = dict[str, Any]
+Effort = Literal["none", "low", "medium", "high"]
+ToolPromptFormat = Literal["json", "function_tag", "python_list"]
+
+
+@dataclass(slots=True)
+class Image:
+    url: str
+
+
+Content = Sequence[str | Image]
+"""Text and images in order. Readers join adjacent strings."""
+
+
+@dataclass(slots=True)
+class Instruction:
+    role: Literal["system", "developer"]
+    text: str
+
+
+@dataclass(slots=True)
+class User:
+    content: Content
+    name: str | None = None
+
+
+@dataclass(slots=True)
+class Thought:
+    text: str
+
+
+@dataclass(slots=True)
+class Speech:
+    text: str
+
+
+@dataclass(slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: str
+    namespace: str | None = None
+    raw: bool = False
+    """A custom tool's call: `arguments` is free text, not JSON."""
+
+
+Part = Thought | Speech | Call
+
+
+@dataclass(slots=True)
+class Assistant:
+    """One generation by the model."""
+
+    parts: list[Part]
+    transcript: Sequence[int] | None = None
+    """`Parser.transcript()` of that generation, when it is known and the client left `parts` unchanged."""
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Thought))
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Speech))
+
+    @property
+    def calls(self) -> list[Call]:
+        return [part for part in self.parts if isinstance(part, Call)]
+
+    @property
+    def ends_turn(self) -> bool:
+        return bool(self.parts) and isinstance(self.parts[-1], Speech) and not self.calls
+
+
+@dataclass(slots=True)
+class ToolResult:
+    call: Call
+    content: Content
+
+
+Message = Instruction | User | Assistant | ToolResult
+
+
+@dataclass(slots=True)
+class ToolGrammar:
+    syntax: Literal["regex", "lark"]
+    definition: str
+
+
+@dataclass(slots=True)
+class Tool:
+    name: str
+    description: str = ""
+    parameters: Json | None = None
+    strict: bool = False
+    namespace: str | None = None
+    namespace_description: str = ""
+    raw: bool = False
+    """A custom tool: it takes free text, held to `grammar` if there is one."""
+    grammar: ToolGrammar | None = None
+    place: str = "tools"
+    """Where the request has this tool's schema or grammar, for error messages: `tools[2].function.parameters`."""
+
+    @property
+    def qualified_name(self) -> str:
+        return qualify(self.namespace, self.name)
+
+
+@dataclass(slots=True)
+class ToolChoice:
+    mode: Literal["auto", "none", "required"] = "auto"
+    allowed: Sequence[Tool] | None = None
+    """The declared tools that may be called; None is all of them. A named function is one tool, `required`."""
+    parallel: bool = True
+
+
+@dataclass(slots=True)
+class OutputFormat:
+    schema: Json | None = None
+    """None is any JSON object."""
+    name: str = "response"
+    description: str = ""
+    place: str = "response_format"
+
+
+@dataclass(slots=True)
+class Document:
+    id: str
+    data: Json
+
+
+@dataclass(slots=True)
+class Conversation:
+    messages: list[Message]
+    tools: Sequence[Tool] = ()
+    tool_choice: ToolChoice = field(default_factory=ToolChoice)
+    output_format: OutputFormat | None = None
+    effort: Effort | None = None
+    reasoning_budget: int | None = None
+    documents: Sequence[Document] = ()
+    tool_prompt_format: ToolPromptFormat | None = None
+    system_message_behavior: Literal["append", "replace"] = "append"
+    template_variables: Mapping[str, Any] = field(default_factory=dict)
+    """The request's `chat_template_kwargs`."""
+
+    @property
+    def callable_tools(self) -> Sequence[Tool]:
+        if self.tool_choice.mode == "none":
+            return ()
+        return self.tools if self.tool_choice.allowed is None else self.tool_choice.allowed
+
+    @property
+    def open_turn_start(self) -> int:
+        """The index after the last final answer. Only messages from here on keep reasoning and transcripts."""
+        for index in range(len(self.messages), 0, -1):
+            message = self.messages[index - 1]
+            if isinstance(message, Assistant) and message.ends_turn:
+                return index
+        return 0
+
+    @property
+    def images(self) -> list[Image]:
+        contents = (message.content for message in self.messages if isinstance(message, User | ToolResult))
+        return [part for content in contents for part in content if isinstance(part, Image)]
+
+
+def qualify(namespace: str | None, name: str) -> str:
+    return f"{namespace}.{name}" if namespace else name
+
+
+def text_of(content: Content) -> str:
+    return "".join(part for part in content if isinstance(part, str))

@@ -1,0 +1,112 @@
+"""The contract between a model format and the rest of Descant."""
+
+import datetime
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
+
+from parsers.conversation import Conversation, Json, ToolPromptFormat
+from parsers.events import Event
+from parsers.vocabulary import TokenIds, Vocabulary
+
+Channel = Literal["reasoning", "text", "call", "framing"]
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """A checkpoint's files, already read. A missing one is empty."""
+
+    name: str
+    vocabulary: Vocabulary
+    config: Json = field(default_factory=dict)
+    generation_config: Json = field(default_factory=dict)
+    tokenizer_config: Json = field(default_factory=dict)
+    chat_template: str | None = None
+
+    @property
+    def has_vision(self) -> bool:
+        return "vision_config" in self.config
+
+    @property
+    def eos_tokens(self) -> frozenset[int]:
+        """The tokens on which SGLang ends any request."""
+        listed = [source.get("eos_token_id") for source in (self.config, self.generation_config)]
+        listed.append(self.vocabulary.controls.get(self.special_token("eos_token")))
+        groups = (entry if isinstance(entry, list) else [entry] for entry in listed)
+        return frozenset(token for group in groups for token in group if token is not None)
+
+    def special_token(self, role: str) -> str:
+        """The spelling of `bos_token`, `eos_token` and the like, or an empty string."""
+        token = self.tokenizer_config.get(role) or ""
+        return str(token["content"] if isinstance(token, dict) else token)
+
+
+@dataclass(frozen=True)
+class FormatSettings:
+    """The operator's choices."""
+
+    identity: str | None = None
+    date: datetime.date | None = None
+    strict_headers: bool = False
+    tool_prompt_format: ToolPromptFormat | None = None
+
+    def today(self) -> datetime.date:
+        return self.date or datetime.datetime.now(datetime.UTC).date()
+
+
+class Parser(ABC):
+    """Reads one choice, a token at a time, at constant cost per token. It never raises on model output."""
+
+    channel: Channel = "framing"
+    """What the last token was part of. Text that is held back in case it is a call counts as `text`."""
+
+    def __init__(self) -> None:
+        self.repairs: list[str] = []
+        """One word from a small fixed set for each malformation that was recovered from."""
+
+    @abstractmethod
+    def feed(self, token: int) -> Sequence[Event]:
+        """Takes any id, the stop token included."""
+
+    @abstractmethod
+    def finish(self, cut_off: bool) -> Sequence[Event]:
+        """Releases what is held back. `cut_off` is true when the token limit, not the model, ended the output."""
+
+    @abstractmethod
+    def transcript(self) -> Sequence[int] | None:
+        """After `finish`, the ids with which the next prompt repeats this generation, or None to render it anew."""
+
+
+class Format(ABC):
+    """Shared by all requests and called from several threads, so it keeps no state about any of them."""
+
+    name: ClassVar[str]
+
+    def __init__(self, files: ModelFiles, settings: FormatSettings) -> None:
+        """Raises `UnsupportedModelError` when the files lack what the format needs."""
+        self.files = files
+        self.settings = settings
+        self.vocabulary = files.vocabulary
+        self.stop_tokens = files.eos_tokens
+        self.takes_images = False
+        self.takes_documents = False
+
+    @classmethod
+    @abstractmethod
+    def recognises(cls, files: ModelFiles) -> bool: ...
+
+    @abstractmethod
+    def render(self, conversation: Conversation) -> TokenIds:
+        """A new array with the prompt, one placeholder per image included. May raise `InvalidRequestError`."""
+
+    @abstractmethod
+    def parser(self, conversation: Conversation) -> Parser:
+        """It reports no call when the conversation has no `callable_tools`."""
+
+    @abstractmethod
+    def grammar(self, conversation: Conversation) -> Json | None:
+        """The `format` of an xgrammar structural tag, or None when nothing is constrained.
+
+        May raise `InvalidRequestError`.
+        """

@@ -1,0 +1,39 @@
+"""Finds where a streamed JSON object or array ends, without parsing it."""
+
+import re
+
+_STRUCTURE = re.compile(r'["{}\[\]]')
+_STRING_STOP = re.compile(r'["\\]')
+
+
+class JsonScanner:
+    """Counts brackets outside strings. It doesn't check that the text is valid JSON."""
+
+    __slots__ = ("_escaped", "depth", "in_string")
+
+    def __init__(self) -> None:
+        self.depth = 0
+        self.in_string = False
+        self._escaped = False
+
+    def feed(self, text: str, start: int = 0) -> int | None:
+        """The index just after the bracket or quote that closes the value, or None if the value goes on."""
+        position = start
+        while position < len(text):
+            if self._escaped:
+                self._escaped = False
+                position += 1
+                continue
+            found = (_STRING_STOP if self.in_string else _STRUCTURE).search(text, position)
+            if not found:
+                break
+            position, mark = found.end(), found[0]
+            if mark == "\\":
+                self._escaped = True
+            elif mark == '"':
+                self.in_string = not self.in_string
+            else:
+                self.depth += 1 if mark in "{[" else -1
+            if self.depth <= 0 and not self.in_string:
+                return position
+        return None

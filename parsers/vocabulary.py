@@ -1,0 +1,101 @@
+"""A model's tokens, read from its `tokenizer.json`. Text and control tokens never turn into each other here."""
+
+import codecs
+import functools
+import re
+import sys
+from array import array
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import orjson
+
+from parsers.encoders import ordinary_encoder
+from parsers.errors import UnsupportedModelError
+from parsers.lru import SizedLru
+from parsers.tokenizer_spec import control_tokens, text_pieces
+
+if TYPE_CHECKING:
+    TokenIds = array[int]
+else:
+    TokenIds = array
+
+DEFAULT_CACHE_BYTES = 128 << 20
+
+
+def token_ids(tokens: Iterable[int] = ()) -> TokenIds:
+    """The array type that SGLang's scheduler takes, so a prompt is never converted on its way there."""
+    return array("q", tokens)
+
+
+class Vocabulary:
+    def __init__(self, tokenizer_json: bytes | str, cache_bytes: int = DEFAULT_CACHE_BYTES) -> None:
+        spec = orjson.loads(tokenizer_json)
+        self.controls = control_tokens(spec)
+        self.control_names = {token: name for name, token in self.controls.items()}
+        self.pieces = text_pieces(spec, self.control_names)
+        """The bytes of each ordinary token. Every other id, known or not, is a control token."""
+        self.size = max(max(self.pieces), max(self.control_names, default=0)) + 1
+        self.whole_texts = {token: text for token, piece in self.pieces.items() if (text := _whole_text(piece))}
+        self._encode = ordinary_encoder(spec, self.pieces, self.controls)
+        self._cache: SizedLru[str, TokenIds] = SizedLru(cache_bytes)
+
+    def control(self, name: str) -> int:
+        if name not in self.controls:
+            raise UnsupportedModelError(f"the model's tokenizer has no {name} token")
+        return self.controls[name]
+
+    @functools.cached_property
+    def control_pattern(self) -> re.Pattern[str]:
+        """Matches the spelling of any control token, as its only group."""
+        names = sorted(self.controls, key=len, reverse=True)
+        return re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
+
+    def encode(self, text: str) -> TokenIds:
+        """Ordinary tokens only, whatever the text spells. The result is shared through a cache: don't change it."""
+        ids = self._cache.get(text)
+        if ids is None:
+            ids = token_ids(self._encode(text))
+            self._cache.put(text, ids, sys.getsizeof(text) + sys.getsizeof(ids))
+        return ids
+
+    def spelling(self, token: int) -> bytes:
+        return self.pieces.get(token) or self.control_names.get(token, "").encode()
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        """Control tokens are spelled out."""
+        return b"".join(map(self.spelling, tokens)).decode(errors="replace")
+
+
+class Decoder:
+    """Turns one stream of tokens into whole characters. Invalid UTF-8 becomes U+FFFD."""
+
+    __slots__ = ("_pending", "_pieces", "_whole_texts")
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._whole_texts = vocabulary.whole_texts
+        self._pieces = vocabulary.pieces
+        self._pending = b""
+
+    def feed(self, token: int) -> str | None:
+        """The characters that this token completes, perhaps none; None for a control token."""
+        if not self._pending and (text := self._whole_texts.get(token)):
+            return text
+        piece = self._pieces.get(token)
+        if piece is None:
+            return None
+        data = self._pending + piece
+        text, used = codecs.utf_8_decode(data, "replace", False)
+        self._pending = data[used:]
+        return text
+
+    def flush(self) -> str:
+        pending, self._pending = self._pending, b""
+        return pending.decode(errors="replace")
+
+
+def _whole_text(piece: bytes) -> str | None:
+    try:
+        return piece.decode()
+    except UnicodeDecodeError:
+        return None

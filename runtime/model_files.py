@@ -1,0 +1,58 @@
+"""Finds and reads a checkpoint's tokenizer and configuration, never its weights."""
+
+from pathlib import Path
+
+import orjson
+
+from parsers.conversation import Json
+from parsers.errors import UnsupportedModelError
+from parsers.format import ModelFiles
+from parsers.vocabulary import DEFAULT_CACHE_BYTES, Vocabulary
+
+_WANTED = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.*"]
+
+
+def read_model_files(
+    model_path: str,
+    tokenizer_path: str | None = None,
+    revision: str | None = None,
+    chat_template: Path | None = None,
+    cache_bytes: int = DEFAULT_CACHE_BYTES,
+) -> ModelFiles:
+    model_folder = _folder(model_path, revision)
+    folder = _folder(tokenizer_path, revision) if tokenizer_path else model_folder
+    if not (folder / "tokenizer.json").exists():
+        raise UnsupportedModelError(f"{tokenizer_path or model_path} has no tokenizer.json")
+    tokenizer_config = _json(folder / "tokenizer_config.json")
+    return ModelFiles(
+        name=model_path,
+        vocabulary=Vocabulary((folder / "tokenizer.json").read_bytes(), cache_bytes),
+        config=_json(model_folder / "config.json"),
+        generation_config=_json(model_folder / "generation_config.json"),
+        tokenizer_config=tokenizer_config,
+        chat_template=chat_template.read_text("utf-8") if chat_template else _chat_template(folder, tokenizer_config),
+    )
+
+
+def _folder(path: str, revision: str | None) -> Path:
+    if (local := Path(path).expanduser()).is_dir():
+        return local
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(path, revision=revision, allow_patterns=_WANTED))
+    except (OSError, ValueError) as error:
+        raise UnsupportedModelError(f"{path} is no folder, and Hugging Face did not supply it: {error}") from error
+
+
+def _json(file: Path) -> Json:
+    return dict(orjson.loads(file.read_bytes())) if file.exists() else {}
+
+
+def _chat_template(folder: Path, tokenizer_config: Json) -> str | None:
+    if (file := folder / "chat_template.jinja").exists():
+        return file.read_text("utf-8")
+    template = _json(folder / "chat_template.json").get("chat_template") or tokenizer_config.get("chat_template")
+    if isinstance(template, list):
+        template = {entry["name"]: entry["template"] for entry in template}.get("default")
+    return template

@@ -1,0 +1,8 @@
+import pytest
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("sglang") or item.get_closest_marker("gpu"):
+            item.add_marker(pytest.mark.slow)
