@@ -1,0 +1,70 @@
+"""Tools and calls as JSON functions, in prompts and grammars. A custom tool is a function of one string, `input`."""
+
+import json
+
+from parsers.constraints.blocks import literal, sequence
+from parsers.constraints.content import ANY_OBJECT, arguments_schema, json_value, raw_input
+from parsers.conversation import Call, Conversation, Json, Tool
+from parsers.reading.json_call import RAW_CLOSING, RAW_OPENING
+
+RAW_PARAMETERS: Json = {
+    "type": "object",
+    "properties": {"input": {"type": "string"}},
+    "required": ["input"],
+    "additionalProperties": False,
+}
+
+
+def dump(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def declaration(tool: Tool) -> Json:
+    notes = [tool.namespace_description, tool.description]
+    if tool.grammar:
+        notes.append(f"The input must match this {tool.grammar.syntax} grammar:\n{tool.grammar.definition}")
+    parameters = RAW_PARAMETERS if tool.raw else tool.parameters or {"type": "object", "properties": {}}
+    return {"name": tool.qualified_name, "description": "\n".join(filter(None, notes)), "parameters": parameters}
+
+
+def arguments_text(call: Call) -> str:
+    return dump({"input": call.arguments}) if call.raw else call.arguments or "{}"
+
+
+def requirements(conversation: Conversation) -> list[str]:
+    """Sentences that tell the model what the grammar will hold it to."""
+    sentences = _tool_choice(conversation) if conversation.tools else []
+    if output := conversation.output_format:
+        shape = "a JSON object." if output.schema is None else f"JSON that fits this schema: {dump(output.schema)}"
+        sentences += filter(None, [f"Write your answer as nothing but {shape}", output.description])
+    return sentences
+
+
+def _tool_choice(conversation: Conversation) -> list[str]:
+    choice, names = conversation.tool_choice, ", ".join(tool.qualified_name for tool in conversation.callable_tools)
+    if not names:
+        return ["Do not call any function now."]
+    sentences = ["You must call a function now."] if choice.mode == "required" else []
+    if choice.allowed is not None:
+        sentences.append(f"You may call only: {names}.")
+    if not choice.parallel:
+        sentences.append("Make one call at most.")
+    return sentences
+
+
+def enforced_schema(tool: Tool, conversation: Conversation) -> Json:
+    if tool.raw:
+        return RAW_PARAMETERS
+    return arguments_schema(tool, forced=conversation.tool_choice.mode == "required") or ANY_OBJECT
+
+
+def arguments_grammar(tool: Tool, conversation: Conversation) -> Json:
+    if not tool.raw:
+        return json_value(enforced_schema(tool, conversation))
+    if text := raw_input(tool):
+        return sequence(literal(RAW_OPENING), text, literal(RAW_CLOSING))
+    return sequence(literal(RAW_OPENING[:-1]), json_value({"type": "string"}), literal("}"))
+
+
+def text_without(*tags: str, max_tokens: int | None = None) -> Json:
+    return {"type": "any_text", "excludes": list(tags), "max_tokens": max_tokens}

@@ -1,0 +1,130 @@
+"""Reads `{"name": ..., "arguments": ...}`, forwarding the arguments as they come."""
+
+import re
+
+from parsers.constraints.content import raw_input
+from parsers.conversation import Tool
+from parsers.reading.cursor import MARKS, Reading, is_mark
+from parsers.reading.parser import TextParser
+from parsers.reading.strings import read_string
+
+CALL_KEYS = ('"name"', '"type"', '"arguments"', '"parameters"')
+RAW_OPENING, RAW_CLOSING = '{"input": "', '"}'
+_NAME = re.compile(rf'[^"\\\n{MARKS}]*')
+_SCALAR = re.compile(rf"[^,}}<{MARKS}]*")
+
+
+def read_json_call(parser: TextParser, announced: bool, raw_ending: str) -> Reading[bool]:
+    """False, with nothing reported, as soon as the text can't be a call.
+
+    A call that a tag has `announced` may name an undeclared tool, so that the agent can answer with an error, and
+    may lack arguments. `raw_ending` is what the grammar puts after the arguments of a custom tool.
+    """
+    cursor = parser.cursor
+    name: str | None = None
+    early_arguments: list[str] = []
+    separator = yield from cursor.symbol("{")
+    while separator in ("{", ","):
+        key = yield from cursor.symbol(*CALL_KEYS)
+        if not key or not (yield from cursor.symbol(":")):
+            return False
+        if key == '"name"':
+            name = yield from _name(parser, announced)
+            understood = name is not None
+        elif key == '"type"':
+            understood = bool((yield from cursor.symbol('"function"')))
+        elif name:
+            if (yield from read_arguments(parser, name, raw_ending)):
+                yield from _skip_rest(parser)
+            return True
+        else:
+            yield from cursor.space()
+            understood = (yield from cursor.peek()) == "{" and (yield from cursor.json_value(early_arguments.append))
+        if not understood:
+            return False
+        separator = yield from cursor.symbol(",", "}")
+    if not (name and separator and (announced or early_arguments)):
+        return False
+    yield from _replay_arguments(parser, name, "".join(early_arguments) or "{}")
+    return True
+
+
+def read_arguments(parser: TextParser, name: str, raw_ending: str) -> Reading[bool]:
+    """Reports a call from its arguments on. True if they came to their end and what follows is still unread."""
+    cursor, tool = parser.cursor, parser.tools.get(name)
+    parser.open_call(name)
+    yield from cursor.space()
+    if tool and _is_verbatim(parser, tool) and (yield from cursor.accept(RAW_OPENING)):
+        parser.close_call((yield from _verbatim(parser, RAW_CLOSING + raw_ending)))
+        return False
+    first = yield from cursor.peek()
+    if first == '"':  # The arguments were encoded twice, or are a custom tool's bare text.
+        complete = yield from read_string(cursor, cursor.advance(1), parser.add_arguments)
+    elif first == "{" and tool and tool.raw:
+        complete = yield from _raw_input(parser)
+    elif first in "{[":
+        complete = yield from cursor.json_value(parser.add_arguments)
+    else:
+        scalar = (yield from cursor.run(_SCALAR)).strip()
+        parser.add_arguments("" if scalar == "null" else scalar)
+        complete = not is_mark(cursor.unread[0])
+    parser.close_call(complete)
+    return complete
+
+
+def _name(parser: TextParser, announced: bool) -> Reading[str | None]:
+    cursor = parser.cursor
+    if not (yield from cursor.symbol('"')):
+        return None
+    if declared := (yield from cursor.accept(*(f'{name}"' for name in parser.tools))):
+        return declared[:-1]
+    if announced and (name := (yield from cursor.run(_NAME))) and (yield from cursor.accept('"')):
+        return name
+    return None
+
+
+def _is_verbatim(parser: TextParser, tool: Tool) -> bool:
+    """A custom tool's grammar describes the text itself, so under it the model writes no escapes."""
+    return parser.constrained and tool.raw and raw_input(tool) is not None
+
+
+def _verbatim(parser: TextParser, ending: str) -> Reading[bool]:
+    cursor = parser.cursor
+    cursor.in_string = True
+    complete = (yield from cursor.until((ending,), parser.add_arguments)) == ending
+    cursor.in_string = False
+    if complete:
+        cursor.advance(len(ending))
+    return complete
+
+
+def _raw_input(parser: TextParser) -> Reading[bool]:
+    """The string in `{"input": "..."}`. An object of any other shape is passed on as it is."""
+    cursor = parser.cursor
+    cursor.start_recording()
+    for expected in ("{", '"input"', ":", '"'):
+        if not (yield from cursor.symbol(expected)):
+            parser.add_arguments(cursor.stop_recording())
+            return (yield from cursor.json_value(parser.add_arguments, depth=1))
+    cursor.stop_recording()
+    closed = yield from read_string(cursor, '"', parser.add_arguments)
+    return closed and (yield from cursor.json_value(_ignore, depth=1))
+
+
+def _replay_arguments(parser: TextParser, name: str, arguments: str) -> Reading[None]:
+    """Arguments that came before the name are read again, now that the tool is known."""
+    parser.cursor.unread = arguments + parser.cursor.unread
+    yield from read_arguments(parser, name, "")
+
+
+def _skip_rest(parser: TextParser) -> Reading[None]:
+    cursor = parser.cursor
+    separator = yield from cursor.symbol("}", ",")
+    if separator == ",":
+        yield from cursor.json_value(_ignore, depth=1)
+    elif not separator:
+        parser.repair("unfinished_call")
+
+
+def _ignore(text: str) -> None:
+    pass

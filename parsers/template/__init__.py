@@ -1,0 +1,35 @@
+"""Any chat model: its own chat template, `<think>` reasoning and `<tool_call>` calls."""
+
+from parsers.constraints.content import is_constrained
+from parsers.conversation import Conversation, Json
+from parsers.format import Format, FormatSettings, ModelFiles, Parser
+from parsers.template.dialect import THINK
+from parsers.template.grammar import build_grammar
+from parsers.template.parse import TemplateParser
+from parsers.template.render import Renderer
+from parsers.vocabulary import TokenIds
+
+
+class Template(Format):
+    name = "template"
+
+    def __init__(self, files: ModelFiles, settings: FormatSettings) -> None:
+        super().__init__(files, settings)
+        self.takes_images = files.has_vision
+        self._renderer = Renderer(self)
+        self._can_think = THINK in self.vocabulary.controls or "think>" in (files.chat_template or "")
+
+    @classmethod
+    def recognises(cls, files: ModelFiles) -> bool:
+        return bool(files.chat_template)
+
+    def render(self, conversation: Conversation) -> TokenIds:
+        return self._renderer.render(conversation)
+
+    def parser(self, conversation: Conversation) -> Parser:
+        return TemplateParser(self, conversation, self._can_think and self._renderer.opening(conversation).is_thinking)
+
+    def grammar(self, conversation: Conversation) -> Json | None:
+        if not is_constrained(conversation):
+            return None
+        return build_grammar(conversation, self.vocabulary, self._renderer.opening(conversation), self._can_think)

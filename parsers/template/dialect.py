@@ -1,0 +1,83 @@
+"""What a chat template can do, found by rendering small conversations with it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from parsers.conversation import Json
+from parsers.errors import InvalidRequestError
+from parsers.template.jinja import ChatTemplate, JsonText
+from parsers.vocabulary import Vocabulary
+
+THINK, END_THINK, CALL, END_CALL = "<think>", "</think>", "<tool_call>", "</tool_call>"
+
+_QUESTION = "probe-question"
+_JSON_CALL = re.compile(rf'{CALL}\s*{{"name": ?"probe", ?"arguments": ?{{"a":1}}}}\s*{END_CALL}')
+
+
+@dataclass(frozen=True)
+class Dialect:
+    wants_parts: bool
+    """Content has to be a list of parts even when it is all text."""
+    has_system: bool
+    """A leading system message is written, and stays at the start as the conversation grows."""
+    has_late_system: bool
+    has_tools: bool
+    """Tools, results, and calls in the JSON syntax are all written by the template."""
+
+    def content(self, text: str) -> str | list[Json]:
+        return _content(text, self.wants_parts)
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The end of a prompt, where the model's turn starts."""
+
+    header: str
+    """From the last control token that is not about thinking: `<|im_start|>assistant\\n`."""
+    thinking: str
+    """What follows the header: nothing, an open `<think>`, or an empty thought that switches thinking off."""
+
+    @property
+    def is_thinking(self) -> bool:
+        return THINK in self.thinking and END_THINK not in self.thinking
+
+
+def probe_dialect(template: ChatTemplate) -> Dialect:
+    def attempt(messages: list[Json], tools: list[Json] | None = None) -> str:
+        try:
+            return template.render(messages, tools, {})
+        except InvalidRequestError:
+            return ""
+
+    wants_parts = _QUESTION not in attempt([{"role": "user", "content": _QUESTION}])
+
+    def say(role: str, text: str) -> Json:
+        return {"role": role, "content": _content(text, wants_parts)}
+
+    system, user, answer = say("system", "probe-rule"), say("user", _QUESTION), say("assistant", "probe-answer")
+    call = {"id": "probe0000", "type": "function", "function": {"name": "probe", "arguments": JsonText('{"a":1}')}}
+    tool = {"name": "probe", "description": "probe-tool", "parameters": {"type": "object", "properties": {}}}
+    loop = [user, say("assistant", "") | {"tool_calls": [call]}, say("tool", "probe-result")]
+    with_tools = attempt(loop, [{"type": "function", "function": tool}])
+    return Dialect(
+        wants_parts=wants_parts,
+        has_system="probe-rule" in attempt([system, user, answer, user]).partition("probe-answer")[0],
+        has_late_system="probe-rule" in attempt([user, answer, system, user]).partition("probe-answer")[2],
+        has_tools="probe-tool" in with_tools and "probe-result" in with_tools and bool(_JSON_CALL.search(with_tools)),
+    )
+
+
+def probe_opening(
+    template: ChatTemplate, dialect: Dialect, variables: Mapping[str, Any], vocabulary: Vocabulary
+) -> Opening:
+    prompt = template.render([{"role": "user", "content": dialect.content(_QUESTION)}], None, variables)
+    tail = prompt.rpartition(_QUESTION)[2]
+    before_thinking = tail.partition(THINK)[0].partition(END_THINK)[0]
+    header = "".join(vocabulary.control_pattern.split(before_thinking)[-2:])
+    return Opening(header, tail[len(before_thinking) :])
+
+
+def _content(text: str, as_parts: bool) -> str | list[Json]:
+    return [{"type": "text", "text": text}] if as_parts else text

@@ -1,0 +1,65 @@
+"""A conversation to prompt ids, through the model's chat template."""
+
+from collections.abc import Sequence
+
+from parsers.conversation import Conversation, Json
+from parsers.errors import InvalidRequestError
+from parsers.format import Format
+from parsers.markup import encode_markup, shield
+from parsers.reading.functions import declaration
+from parsers.template.dialect import Opening, probe_dialect, probe_opening
+from parsers.template.jinja import ChatTemplate
+from parsers.template.messages import TRANSCRIPT, Messages
+from parsers.vocabulary import TokenIds, token_ids
+
+
+class Renderer:
+    def __init__(self, model: Format) -> None:
+        self._vocabulary = model.vocabulary
+        self._stop_tokens = model.stop_tokens
+        self._template = ChatTemplate(model.files, model.settings.today)
+        self._dialect = probe_dialect(self._template)
+
+    def render(self, conversation: Conversation) -> TokenIds:
+        messages = Messages(conversation, self._dialect, self._vocabulary)
+        markup = self._template.render(messages.as_json(), self._tools(conversation), self._variables(conversation))
+        if not messages.transcripts:
+            return encode_markup(markup, self._vocabulary)
+        return self._splice(markup.split(TRANSCRIPT), messages.transcripts, self.opening(conversation))
+
+    def opening(self, conversation: Conversation) -> Opening:
+        return probe_opening(self._template, self._dialect, self._variables(conversation), self._vocabulary)
+
+    def _tools(self, conversation: Conversation) -> list[Json] | None:
+        if not (conversation.tools and self._dialect.has_tools):
+            return None
+        tools = [{"type": "function", "function": declaration(tool)} for tool in conversation.tools]
+        return shield(tools, self._vocabulary)
+
+    def _variables(self, conversation: Conversation) -> Json:
+        variables: Json = {}
+        if conversation.effort:
+            variables["enable_thinking"] = conversation.effort != "none"
+            if conversation.effort != "none":
+                variables["reasoning_effort"] = conversation.effort
+        return variables | shield(dict(conversation.template_variables), self._vocabulary)
+
+    def _splice(self, pieces: list[str], transcripts: list[Sequence[int]], opening: Opening) -> TokenIds:
+        """Puts each generation between two pieces of markup, opened and closed as it was when it was generated."""
+        if len(pieces) != len(transcripts) + 1:
+            raise InvalidRequestError("The model's chat template drops or repeats assistant messages.", "messages")
+        ids, markup = token_ids(), pieces[0]
+        for transcript, following in zip(transcripts, pieces[1:], strict=True):
+            # A template may open a past turn otherwise than a new one, as by leaving out `<think>`.
+            before, header, _ = markup.rpartition(opening.header) if opening.header else (markup, "", "")
+            ids += encode_markup((before + header if header else markup) + opening.thinking, self._vocabulary)
+            ids.extend(transcript)
+            markup = self._without_stop_token(following)
+        return ids + encode_markup(markup, self._vocabulary)
+
+    def _without_stop_token(self, markup: str) -> str:
+        """A transcript ends with its own."""
+        found = self._vocabulary.control_pattern.search(markup)
+        if found and self._vocabulary.controls[found[0]] in self._stop_tokens and not markup[: found.start()].strip():
+            return markup[found.end() :]
+        return markup
