@@ -1,19 +1,47 @@
-"""Cohere's Command models."""
+"""Cohere's Command models: reasoning, text with citations, and actions that hold a list of calls."""
 
-from parsers.format import Format, ModelFiles
+from typing import ClassVar
+
+from parsers.cohere.dialect import COMMAND3, COMMAND4, START_ACTION, Dialect, Tokens
+from parsers.cohere.grammar import build_grammar
+from parsers.cohere.parse import CommandParser
+from parsers.cohere.render import render_prompt
+from parsers.conversation import Conversation, Json
+from parsers.format import Format, FormatSettings, ModelFiles, Parser
+from parsers.vocabulary import TokenIds
 
 
-class Command3(Format):
+class _Command(Format):
+    dialect: ClassVar[Dialect]
+
+    def __init__(self, files: ModelFiles, settings: FormatSettings) -> None:
+        super().__init__(files, settings)
+        self._tokens = Tokens(self.dialect, self.vocabulary, files.eos_tokens)
+        self.stop_tokens = self._tokens.stops
+        self.takes_documents = True
+
+    @classmethod
+    def recognises(cls, files: ModelFiles) -> bool:
+        """Models share tokenizers and architectures, so a chat template must use the tokens too: Aya's doesn't."""
+        names = (cls.dialect.start_text, START_ACTION)
+        templates = f"{files.chat_template or ''}{files.tokenizer_config.get('chat_template') or ''}"
+        return all(name in files.vocabulary.controls and (not templates or name in templates) for name in names)
+
+    def render(self, conversation: Conversation) -> TokenIds:
+        return render_prompt(conversation, self._tokens)
+
+    def parser(self, conversation: Conversation) -> Parser:
+        return CommandParser(self, conversation, self._tokens)
+
+    def grammar(self, conversation: Conversation) -> Json | None:
+        return build_grammar(conversation, self._tokens)
+
+
+class Command3(_Command):
     name = "command3"
-
-    @classmethod
-    def recognises(cls, files: ModelFiles) -> bool:
-        return {"<|START_RESPONSE|>", "<|START_ACTION|>"} <= files.vocabulary.controls.keys()
+    dialect = COMMAND3
 
 
-class Command4(Format):
+class Command4(_Command):
     name = "command4"
-
-    @classmethod
-    def recognises(cls, files: ModelFiles) -> bool:
-        return {"<|START_TEXT|>", "<|START_ACTION|>"} <= files.vocabulary.controls.keys()
+    dialect = COMMAND4

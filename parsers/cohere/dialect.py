@@ -1,0 +1,67 @@
+"""What sets the two generations apart, and the control tokens that they write."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cohere_melody
+
+from parsers.conversation import Conversation, Json
+from parsers.vocabulary import Vocabulary
+
+START_THINKING, END_THINKING = "<|START_THINKING|>", "<|END_THINKING|>"
+START_ACTION, END_ACTION = "<|START_ACTION|>", "<|END_ACTION|>"
+CHATBOT, END_OF_TURN = "<|CHATBOT_TOKEN|>", "<|END_OF_TURN_TOKEN|>"
+_PROMPT_ONLY = ["<BOS_TOKEN>", "<|START_OF_TURN_TOKEN|>", "<|SYSTEM_TOKEN|>", "<|USER_TOKEN|>", CHATBOT]
+_PROMPT_ONLY += ["<|START_TOOL_RESULT|>", "<|END_TOOL_RESULT|>"]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    start_text: str
+    end_text: str
+    always_thinks: bool
+    """The prompt opens the reasoning. Otherwise the model chooses whether to."""
+    render: Callable[[Json], str]
+    no_citations: Json
+    """The render option that leaves out the request to cite."""
+
+    def starts_thinking(self, conversation: Conversation) -> bool:
+        return self.always_thinks and conversation.effort != "none"
+
+    def opening(self, conversation: Conversation) -> str:
+        """What the prompt writes of the model's turn."""
+        if conversation.effort == "none":
+            return START_THINKING + END_THINKING
+        return START_THINKING if self.always_thinks else ""
+
+
+COMMAND3 = Dialect(
+    start_text="<|START_RESPONSE|>",
+    end_text="<|END_RESPONSE|>",
+    always_thinks=False,
+    render=cohere_melody.render_cmd3,
+    no_citations={"citation_quality": "off"},
+)
+COMMAND4 = Dialect(
+    start_text="<|START_TEXT|>",
+    end_text="<|END_TEXT|>",
+    always_thinks=True,
+    render=cohere_melody.render_cmd4,
+    no_citations={"grounding": "disabled"},
+)
+
+
+class Tokens:
+    """A dialect's control tokens in one model's vocabulary."""
+
+    def __init__(self, dialect: Dialect, vocabulary: Vocabulary, eos_tokens: frozenset[int]) -> None:
+        self.dialect = dialect
+        self.vocabulary = vocabulary
+        find = vocabulary.control
+        self.start_thinking, self.end_thinking = find(START_THINKING), find(END_THINKING)
+        self.start_text, self.end_text = find(dialect.start_text), find(dialect.end_text)
+        self.start_action, self.end_action = find(START_ACTION), find(END_ACTION)
+        self.end_of_turn = find(END_OF_TURN)
+        self.stops = eos_tokens | {self.end_of_turn}
+        for name in _PROMPT_ONLY:
+            find(name)  # A missing one would go into every prompt as ordinary text.

@@ -1,0 +1,94 @@
+"""Command output is a run of sections (reasoning, text, action), each between its own two control tokens.
+
+- A section's opening token closes any section that is open. Another section's closing token is dropped.
+- Text outside any section is the answer, unless it is only whitespace.
+- An action is text when no tool may be called.
+- Citation tags are markup only where the prompt has something to cite, and never in a JSON answer.
+"""
+
+from collections.abc import Sequence
+
+from parsers.cohere.action import ActionReader
+from parsers.cohere.citations import CitationFilter
+from parsers.cohere.dialect import Tokens
+from parsers.cohere.numbering import Numbering
+from parsers.conversation import Conversation
+from parsers.events import Event, Reasoning, Text
+from parsers.format import Format
+from parsers.reading.cursor import END, Reading, is_mark, mark
+from parsers.reading.parser import TextParser
+from parsers.vocabulary import token_ids
+
+THINKING, END_THINKING, TEXT, END_TEXT, ACTION, END_ACTION = map(mark, range(1, 7))
+
+
+class CommandParser(TextParser):
+    def __init__(self, model: Format, conversation: Conversation, tokens: Tokens) -> None:
+        marks = {tokens.start_thinking: THINKING, tokens.start_text: TEXT, tokens.start_action: ACTION}
+        marks |= {tokens.end_thinking: END_THINKING, tokens.end_text: END_TEXT, tokens.end_action: END_ACTION}
+        super().__init__(model, conversation, marks)
+        numbering = Numbering(conversation)
+        self._starts_thinking = tokens.dialect.starts_thinking(conversation)
+        self._end_of_turn = tokens.end_of_turn
+        self._actions = ActionReader(self, numbering.next_call)
+        self._citations: CitationFilter | None = None
+        if conversation.tools or numbering.next_call:
+            kinds = (Reasoning,) if conversation.output_format else (Reasoning, Text)
+            self._citations = CitationFilter(numbering, kinds, self.repair)
+
+    def feed(self, token: int) -> Sequence[Event]:
+        events = super().feed(token)
+        return self._citations.apply(events) if self._citations else events
+
+    def finish(self, cut_off: bool) -> Sequence[Event]:
+        events = super().finish(cut_off)
+        return [*self._citations.apply(events), *self._citations.flush()] if self._citations else events
+
+    def transcript(self) -> Sequence[int] | None:
+        generated = super().transcript()
+        if not generated or self._actions.misnumbered:
+            return None
+        return token_ids([*generated[:-1], self._end_of_turn])  # Any stop token may have ended it.
+
+    def read(self) -> Reading[None]:
+        cursor = self.cursor
+        if self._starts_thinking:
+            yield from self._section(Reasoning, END_THINKING)
+        while True:
+            self.channel = "framing"
+            blank = yield from cursor.space()
+            if not is_mark(cursor.unread[0]):
+                cursor.unread = blank + cursor.unread
+                yield from self._section(Text, END_TEXT)
+            elif cursor.unread[0] == END:
+                return
+            else:
+                yield from self._after_mark(cursor.advance(1))
+
+    def _after_mark(self, opener: str) -> Reading[None]:
+        yield from self.cursor.peek()  # The opening token itself is framing.
+        if opener == THINKING:
+            yield from self._section(Reasoning, END_THINKING)
+        elif opener == TEXT:
+            yield from self._section(Text, END_TEXT)
+        elif opener != ACTION:
+            self.repair("stray_token")
+        elif self.tools:
+            self.channel = "call"
+            yield from self._actions.read()
+            if not (yield from self.cursor.accept(END_ACTION)):
+                self.repair("unclosed_section")
+        else:
+            self.repair("malformed_action")
+            yield from self._section(Text, END_ACTION)
+
+    def _section(self, kind: type[Text | Reasoning], closer: str) -> Reading[None]:
+        if kind is Text:
+            yield from self.json_answer()
+        while (found := (yield from self.prose(kind, ()))) not in (THINKING, TEXT, ACTION, END):
+            self.cursor.advance(1)
+            if found == closer:
+                return
+            self.repair("stray_token")
+        if kind is Reasoning:  # Models often leave the text unframed.
+            self.repair("unclosed_section")
