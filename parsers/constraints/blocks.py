@@ -6,7 +6,13 @@ from parsers.vocabulary import Vocabulary
 
 def token(token_id: int) -> Json:
     """Control tokens go in by id: written as a string, the model could spell one from ordinary tokens."""
-    return {"type": "token", "token": token_id}
+    # xgrammar shares masks between grammars by a hash that leaves token ids out, so a plain `token` format can get
+    # the mask of another request's token. The second branch matches nothing, and puts the id into the hash.
+    return ebnf(f'root ::= Token({token_id}) | never "{token_id}"\nnever ::= never')
+
+
+def ebnf(rules: str) -> Json:
+    return {"type": "grammar", "grammar": rules}
 
 
 def literal(text: str) -> Json:
@@ -31,4 +37,6 @@ def repeated(content: Json) -> Json:
 
 def free_text(vocabulary: Vocabulary, max_tokens: int | None = None) -> Json:
     """Any ordinary tokens."""
+    if max_tokens is not None:
+        max_tokens = min(max_tokens, 2**31 - 1)  # xgrammar refuses more.
     return {"type": "any_tokens", "exclude_tokens": sorted(vocabulary.control_names), "max_tokens": max_tokens}
