@@ -43,6 +43,9 @@ class Cursor:
         record, self._record = self._record, None
         return "".join(record or ())
 
+    def rewind(self) -> None:
+        self.unread = self.stop_recording() + self.unread
+
     def advance(self, count: int) -> str:
         taken, self.unread = self.unread[:count], self.unread[count:]
         if self._record is not None:

@@ -1,10 +1,11 @@
 """Tools and calls as JSON functions, in prompts and grammars. A custom tool is a function of one string, `input`."""
 
+import itertools
 import json
 
 from parsers.constraints.blocks import literal, sequence
 from parsers.constraints.content import ANY_OBJECT, arguments_schema, json_value, raw_input
-from parsers.conversation import Call, Conversation, Json, Tool
+from parsers.conversation import Call, Conversation, Instruction, Json, Tool
 from parsers.reading.json_call import RAW_CLOSING, RAW_OPENING
 
 RAW_PARAMETERS: Json = {
@@ -29,6 +30,11 @@ def declaration(tool: Tool) -> Json:
 
 def arguments_text(call: Call) -> str:
     return dump({"input": call.arguments}) if call.raw else call.arguments or "{}"
+
+
+def leading_instructions(conversation: Conversation) -> list[str]:
+    leading = itertools.takewhile(lambda message: isinstance(message, Instruction), conversation.messages)
+    return [message.text for message in leading if isinstance(message, Instruction)]
 
 
 def requirements(conversation: Conversation) -> list[str]:

@@ -4,7 +4,7 @@ import re
 
 from parsers.constraints.content import raw_input
 from parsers.conversation import Tool
-from parsers.reading.cursor import MARKS, Reading, is_mark
+from parsers.reading.cursor import END, MARKS, Reading, is_mark
 from parsers.reading.parser import TextParser
 from parsers.reading.strings import read_string
 
@@ -54,8 +54,8 @@ def read_arguments(parser: TextParser, name: str, raw_ending: str) -> Reading[bo
     cursor, tool = parser.cursor, parser.tools.get(name)
     parser.open_call(name)
     yield from cursor.space()
-    if tool and _is_verbatim(parser, tool) and (yield from cursor.accept(RAW_OPENING)):
-        parser.close_call((yield from _verbatim(parser, RAW_CLOSING + raw_ending)))
+    if tool and is_verbatim(tool) and (yield from cursor.accept(RAW_OPENING)):
+        yield from read_verbatim(parser, RAW_CLOSING + raw_ending)
         return False
     first = yield from cursor.peek()
     if first == '"':  # The arguments were encoded twice, or are a custom tool's bare text.
@@ -72,6 +72,21 @@ def read_arguments(parser: TextParser, name: str, raw_ending: str) -> Reading[bo
     return complete
 
 
+def is_verbatim(tool: Tool) -> bool:
+    """A custom tool's grammar describes the text itself, so under it the model writes no escapes."""
+    return tool.raw and raw_input(tool) is not None
+
+
+def read_verbatim(parser: TextParser, ending: str) -> Reading[None]:
+    cursor = parser.cursor
+    cursor.in_string = True
+    complete = (yield from cursor.until((ending,), parser.add_arguments)) == ending
+    cursor.in_string = False
+    if complete:
+        cursor.advance(len(ending.removesuffix(END)))
+    parser.close_call(complete)
+
+
 def _name(parser: TextParser, announced: bool) -> Reading[str | None]:
     cursor = parser.cursor
     if not (yield from cursor.symbol('"')):
@@ -81,21 +96,6 @@ def _name(parser: TextParser, announced: bool) -> Reading[str | None]:
     if announced and (name := (yield from cursor.run(_NAME))) and (yield from cursor.accept('"')):
         return name
     return None
-
-
-def _is_verbatim(parser: TextParser, tool: Tool) -> bool:
-    """A custom tool's grammar describes the text itself, so under it the model writes no escapes."""
-    return parser.constrained and tool.raw and raw_input(tool) is not None
-
-
-def _verbatim(parser: TextParser, ending: str) -> Reading[bool]:
-    cursor = parser.cursor
-    cursor.in_string = True
-    complete = (yield from cursor.until((ending,), parser.add_arguments)) == ending
-    cursor.in_string = False
-    if complete:
-        cursor.advance(len(ending))
-    return complete
 
 
 def _raw_input(parser: TextParser) -> Reading[bool]:

@@ -29,12 +29,9 @@ def _reply(conversation: Conversation, vocabulary: Vocabulary) -> Json:
     if conversation.output_format:
         answer = json_value(answer_schema(conversation.output_format))
         return either(calls, answer) if calls else answer
-    spelled = [tag for tag in (THINK, CALL) if tag not in vocabulary.controls]
-    if not spelled:
-        text = free_text(vocabulary)
-    else:
-        # Text that is matched by its spelling takes control tokens too, so the ones that matter are named.
-        text = text_without(THINK, CALL)
+    # Text that is matched by its spelling takes control tokens too, so both tags are named if either is text.
+    tags_are_tokens = THINK in vocabulary.controls and CALL in vocabulary.controls
+    text = free_text(vocabulary) if tags_are_tokens else text_without(THINK, CALL)
     return sequence(text, optional(calls)) if calls else text
 
 

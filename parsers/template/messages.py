@@ -17,7 +17,7 @@ from parsers.conversation import (
     qualify,
 )
 from parsers.markup import shield
-from parsers.reading.functions import arguments_text, declaration, dump, requirements
+from parsers.reading.functions import arguments_text, declaration, dump, leading_instructions, requirements
 from parsers.template.dialect import CALL, END_CALL, Dialect
 from parsers.template.jinja import JsonText
 from parsers.vocabulary import Vocabulary
@@ -51,11 +51,10 @@ class Messages:
         self._turns: list[_Turn] = []
         self.transcripts: list[Sequence[int]] = []
         """One for each `TRANSCRIPT` in the messages."""
-        messages, open_turn_start = conversation.messages, conversation.open_turn_start
-        start = next((i for i, message in enumerate(messages) if not isinstance(message, Instruction)), len(messages))
-        self._add_system(conversation, [each.text for each in messages[:start] if isinstance(each, Instruction)])
-        for index in range(start, len(messages)):
-            self._add_message(messages[index], in_open_turn=index >= open_turn_start)
+        instructions, open_turn_start = leading_instructions(conversation), conversation.open_turn_start
+        self._add_system(conversation, instructions)
+        for index in range(len(instructions), len(conversation.messages)):
+            self._add_message(conversation.messages[index], in_open_turn=index >= open_turn_start)
 
     def as_json(self) -> list[Json]:
         return [{"role": turn.role, "content": self._content(turn.content), **turn.fields} for turn in self._turns]

@@ -1,0 +1,47 @@
+"""Llama 3.1, 3.2 and 3.3."""
+
+from parsers.constraints.content import is_constrained
+from parsers.conversation import Conversation, Json, ToolPromptFormat
+from parsers.format import Format, FormatSettings, ModelFiles, Parser
+from parsers.llama.conventions import PYTHON_TAG, family_prompt_format
+from parsers.llama.grammar import build_grammar
+from parsers.llama.parse import LlamaParser
+from parsers.llama.render import BEGIN, END_HEADER, END_OF_MESSAGE, END_OF_TURN, IMAGE, START_HEADER, render
+from parsers.vocabulary import TokenIds
+
+_CONTROLS = (BEGIN, START_HEADER, END_HEADER, END_OF_TURN, END_OF_MESSAGE, PYTHON_TAG)
+
+
+class Llama3(Format):
+    name = "llama3"
+
+    def __init__(self, files: ModelFiles, settings: FormatSettings) -> None:
+        super().__init__(files, settings)
+        controls = {name: self.vocabulary.control(name) for name in _CONTROLS}
+        self.stop_tokens |= {controls[END_OF_TURN], controls[END_OF_MESSAGE]}
+        self.takes_images = files.has_vision and IMAGE in self.vocabulary.controls
+        self._default_syntax = settings.tool_prompt_format or family_prompt_format(files)
+
+    @classmethod
+    def recognises(cls, files: ModelFiles) -> bool:
+        """Base models and fine-tunes with another framing have the same vocabulary."""
+        controls = files.vocabulary.controls
+        if not all(name in controls for name in _CONTROLS):
+            return False
+        if files.chat_template:
+            return START_HEADER in files.chat_template
+        return controls[END_OF_TURN] in files.eos_tokens
+
+    def render(self, conversation: Conversation) -> TokenIds:
+        return render(conversation, self.vocabulary, self._syntax(conversation), self.settings.today())
+
+    def parser(self, conversation: Conversation) -> Parser:
+        return LlamaParser(self, conversation)
+
+    def grammar(self, conversation: Conversation) -> Json | None:
+        if not is_constrained(conversation) or not (conversation.tools or conversation.output_format):
+            return None
+        return build_grammar(conversation, self.vocabulary, self._syntax(conversation))
+
+    def _syntax(self, conversation: Conversation) -> ToolPromptFormat:
+        return conversation.tool_prompt_format or self._default_syntax
