@@ -1,9 +1,39 @@
 """The grammar of a call's arguments and of an answer, whatever format frames them."""
 
-from parsers.conversation import Conversation, Json, OutputFormat, Tool
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
-MAX_WHITESPACE = 16
+import orjson
+
+from parsers.constraints.blocks import ebnf
+from parsers.constraints.expressions import MalformedError, UnsupportedError
+from parsers.constraints.json_grammar import JsonGrammar
+from parsers.constraints.lark import lark_rules
+from parsers.constraints.regex import parse_regex
+from parsers.constraints.rules import MAX_COST, Rules
+from parsers.constraints.subschemas import SchemaError, spell
+from parsers.conversation import Conversation, Json, OutputFormat, Tool, ToolGrammar
+from parsers.errors import InvalidRequestError
+from parsers.lru import SizedLru
+
 ANY_OBJECT: Json = {"type": "object", "additionalProperties": True}
+MAX_SCHEMA_BYTES = 1 << 20
+MAX_REQUEST_COST = 2 * MAX_COST
+_NO_ARGUMENTS: Json = {"type": "object", "properties": {}}
+_MAX_UNASKED_COST = 1000
+_STRING_KEYWORDS = ("pattern", "format", "minLength", "maxLength")
+
+
+@dataclass(frozen=True, slots=True)
+class _Compiled:
+    rules: str | None = None
+    cost: float = 0
+    fault: tuple[str, str] | None = None
+    """Why `rules` is missing or falls short, and where."""
+
+
+_cache: SizedLru[tuple[str, bytes | str], _Compiled] = SizedLru(64 << 20)
 
 
 def is_constrained(conversation: Conversation) -> bool:
@@ -16,8 +46,27 @@ def is_constrained(conversation: Conversation) -> bool:
     return any(tool.strict or tool.grammar for tool in conversation.tools)
 
 
+def check_constraints(conversation: Conversation) -> None:
+    """Refuses a request whose schemas and grammars, taken together, would keep the engine compiling too long."""
+    if not is_constrained(conversation):
+        return
+    cost = _schema(answer_schema(conversation.output_format)).cost if conversation.output_format else 0
+    for tool in conversation.callable_tools:
+        if tool.raw:
+            cost += _tool_grammar(tool.grammar).cost if tool.grammar else 0
+        elif schema := arguments_schema(tool, forced=conversation.tool_choice.mode == "required"):
+            cost += _schema(schema).cost
+        if cost > MAX_REQUEST_COST:
+            message = f"Up to {tool.place}, the request's schemas and grammars are together too large to enforce."
+            raise InvalidRequestError(message, "tools")
+
+
 def json_value(schema: Json) -> Json:
-    return {"type": "json_schema", "json_schema": schema, "max_whitespace_cnt": MAX_WHITESPACE}
+    """Takes what `arguments_schema` or `answer_schema` returned."""
+    compiled = _schema(schema)
+    if compiled.rules is None:
+        _refuse_fault(compiled, "schema")
+    return ebnf(compiled.rules or "")
 
 
 def arguments_schema(tool: Tool, forced: bool) -> Json | None:
@@ -26,16 +75,111 @@ def arguments_schema(tool: Tool, forced: bool) -> Json | None:
     A strict tool's schema is enforced or refused. Under `forced`, any other tool's schema is enforced where that
     can be done, and its arguments are at least a JSON object.
     """
-    return tool.parameters or ANY_OBJECT if tool.strict or forced else None
+    if not tool.strict and not forced:
+        return None
+    schema = _NO_ARGUMENTS if tool.parameters is None else tool.parameters
+    types = schema.get("type", "object")
+    if types != "object" and not (isinstance(types, list) and "object" in types):
+        if tool.strict:
+            raise InvalidRequestError(f'{tool.place}.type: the arguments must be an "object".', f"{tool.place}.type")
+        return ANY_OBJECT
+    schema = {**schema, "type": "object"}
+    if tool.strict:
+        _refuse_fault(_schema(schema), tool.place)
+        return schema
+    if _is_affordable(schema):
+        return schema
+    try:
+        shape: Json = _without_string_keywords(schema)
+    except RecursionError:
+        return ANY_OBJECT
+    return shape if _is_affordable(shape) else ANY_OBJECT
 
 
 def raw_input(tool: Tool) -> Json | None:
     """The grammar of a custom tool's text, or None when it has none that can be enforced."""
-    if tool.grammar and tool.grammar.syntax == "regex":
-        return {"type": "regex", "pattern": tool.grammar.definition}
-    return None
+    if tool.grammar is None:
+        return None
+    compiled = _tool_grammar(tool.grammar)
+    _refuse_fault(compiled, tool.place)
+    return ebnf(compiled.rules) if compiled.rules else None
 
 
 def answer_schema(output_format: OutputFormat) -> Json:
     """The schema to hold the answer to. One that can't be enforced is refused."""
-    return ANY_OBJECT if output_format.schema is None else output_format.schema
+    if output_format.schema is None:
+        return ANY_OBJECT
+    _refuse_fault(_schema(output_format.schema), output_format.place)
+    return output_format.schema
+
+
+def _refuse_fault(compiled: _Compiled, place: str) -> None:
+    if compiled.fault:
+        message, path = compiled.fault
+        raise InvalidRequestError(f"{place}{path}: {message}.", place + path)
+
+
+def _is_affordable(schema: Json) -> bool:
+    compiled = _schema(schema)
+    return compiled.rules is not None and compiled.cost <= _MAX_UNASKED_COST
+
+
+def _without_string_keywords(value: Any) -> Any:
+    """They are what makes a grammar costly. A property of the same name has a schema for its value, and stays."""
+    if not isinstance(value, dict):
+        return list(map(_without_string_keywords, value)) if isinstance(value, list) else value
+    return {
+        key: inner if key in ("const", "enum") else _without_string_keywords(inner)
+        for key, inner in value.items()
+        if key not in _STRING_KEYWORDS or isinstance(inner, dict | bool)
+    }
+
+
+def _schema(schema: Json) -> _Compiled:
+    try:
+        source = orjson.dumps(schema)
+    except orjson.JSONEncodeError as error:
+        return _Compiled(fault=(f"the schema is nested too deeply or holds an outsize value ({error})", ""))
+    if len(source) > MAX_SCHEMA_BYTES:
+        return _Compiled(fault=(f"a schema may have {MAX_SCHEMA_BYTES} bytes", ""))
+    return _cached("schema", source, lambda: _compile_schema(orjson.loads(source)))
+
+
+def _tool_grammar(grammar: ToolGrammar) -> _Compiled:
+    return _cached(grammar.syntax, grammar.definition, lambda: _compile_tool_grammar(grammar))
+
+
+def _cached(kind: str, source: bytes | str, compile_source: Callable[[], _Compiled]) -> _Compiled:
+    compiled = _cache.get((kind, source))
+    if compiled is None:
+        compiled = compile_source()
+        _cache.put((kind, source), compiled, len(source) + len(compiled.rules or ""))
+    return compiled
+
+
+def _compile_schema(schema: Json) -> _Compiled:
+    try:
+        grammar = JsonGrammar(schema)
+        rules = grammar.rules.ebnf()
+    except SchemaError as error:
+        return _Compiled(fault=(str(error), spell(error.path)))
+    except RecursionError:
+        return _Compiled(fault=("the schema is nested too deeply", ""))
+    if grammar.gap:
+        return _Compiled(rules, grammar.rules.cost, (str(grammar.gap), spell(grammar.gap.path)))
+    return _Compiled(rules, grammar.rules.cost, None if rules else ("no value can be written that fits the schema", ""))
+
+
+def _compile_tool_grammar(grammar: ToolGrammar) -> _Compiled:
+    try:
+        if grammar.syntax == "lark":
+            rules = lark_rules(grammar.definition)
+        else:
+            rules = Rules()
+            rules.define("root", parse_regex(grammar.definition))
+        spelled = rules.ebnf()
+    except (UnsupportedError, RecursionError):
+        return _Compiled()
+    except MalformedError as error:
+        return _Compiled(fault=(str(error), ""))
+    return _Compiled(spelled, rules.cost, None if spelled else ("the grammar matches nothing", ""))
