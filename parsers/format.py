@@ -60,6 +60,8 @@ class Parser(ABC):
 
     channel: Channel = "framing"
     """What the last token was part of. Text that is held back in case it is a call counts as `text`."""
+    in_preamble = False
+    """Whether the format marks the current text as leading up to a call, and not as the answer."""
 
     def __init__(self) -> None:
         self.repairs: list[str] = []

@@ -1,5 +1,6 @@
 """Reads the token tables out of a parsed `tokenizer.json`."""
 
+import itertools
 import re
 from collections.abc import Container, Iterator
 
@@ -14,12 +15,12 @@ _SHIFTED = {0x100 + rank: byte for rank, byte in enumerate(sorted(set(range(256)
 
 
 def steps(stage: Json | None) -> Iterator[Json]:
-    """The steps of a normalizer, pre-tokenizer or decoder, with sequences flattened."""
+    """The steps of a tokenizer's stage, with sequences flattened."""
     if stage is None:
         return
     if stage["type"] != "Sequence":
         yield stage
-    for key in ("normalizers", "pretokenizers", "decoders"):
+    for key in ("normalizers", "pretokenizers", "processors", "decoders"):
         for inner in stage.get(key, ()):
             yield from steps(inner)
 
@@ -27,6 +28,15 @@ def steps(stage: Json | None) -> Iterator[Json]:
 def control_tokens(spec: Json) -> dict[str, int]:
     added = (token for token in spec["added_tokens"] if not _BYTE_FALLBACK.fullmatch(token["content"]))
     return {token["content"]: token["id"] for token in added if token["special"] or _MARKUP.fullmatch(token["content"])}
+
+
+def leading_tokens(spec: Json) -> list[int]:
+    """What the tokenizer puts before a plain text, such as its beginning-of-text token."""
+    for step in steps(spec["post_processor"]):
+        if step["type"] == "TemplateProcessing":
+            leading = itertools.takewhile(lambda piece: "SpecialToken" in piece, step["single"])
+            return [token for piece in leading for token in step["special_tokens"][piece["SpecialToken"]["id"]]["ids"]]
+    return []
 
 
 def text_pieces(spec: Json, controls: Container[int]) -> dict[int, bytes]:

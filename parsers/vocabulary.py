@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+import hashlib
 import re
 import sys
 from array import array
@@ -13,7 +14,7 @@ import orjson
 from parsers.encoders import ordinary_encoder
 from parsers.errors import UnsupportedModelError
 from parsers.lru import SizedLru
-from parsers.tokenizer_spec import control_tokens, text_pieces
+from parsers.tokenizer_spec import control_tokens, leading_tokens, text_pieces
 
 if TYPE_CHECKING:
     TokenIds = array[int]
@@ -29,8 +30,10 @@ def token_ids(tokens: Iterable[int] = ()) -> TokenIds:
 
 
 class Vocabulary:
-    def __init__(self, tokenizer_json: bytes | str, cache_bytes: int = DEFAULT_CACHE_BYTES) -> None:
+    def __init__(self, tokenizer_json: bytes, cache_bytes: int = DEFAULT_CACHE_BYTES) -> None:
         spec = orjson.loads(tokenizer_json)
+        self.fingerprint = hashlib.sha256(tokenizer_json).hexdigest()[:16]
+        self.leading_tokens = leading_tokens(spec)
         self.controls = control_tokens(spec)
         self.control_names = {token: name for name, token in self.controls.items()}
         self.pieces = text_pieces(spec, self.control_names)

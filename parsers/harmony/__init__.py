@@ -1,0 +1,31 @@
+"""Harmony, the format of gpt-oss."""
+
+from parsers.conversation import Conversation, Json
+from parsers.format import Format, FormatSettings, ModelFiles, Parser
+from parsers.harmony.grammar import build_grammar
+from parsers.harmony.parse import HarmonyParser
+from parsers.harmony.render import render_prompt
+from parsers.harmony.syntax import Syntax
+from parsers.vocabulary import TokenIds
+
+
+class Harmony(Format):
+    name = "harmony"
+
+    def __init__(self, files: ModelFiles, settings: FormatSettings) -> None:
+        super().__init__(files, settings)
+        self._syntax = Syntax(files.vocabulary, files.eos_tokens)
+        self.stop_tokens = self._syntax.stops
+
+    @classmethod
+    def recognises(cls, files: ModelFiles) -> bool:
+        return {"<|channel|>", "<|constrain|>", "<|return|>"} <= files.vocabulary.controls.keys()
+
+    def render(self, conversation: Conversation) -> TokenIds:
+        return render_prompt(conversation, self._syntax, self.settings)
+
+    def parser(self, conversation: Conversation) -> Parser:
+        return HarmonyParser(conversation, self._syntax)
+
+    def grammar(self, conversation: Conversation) -> Json | None:
+        return build_grammar(conversation, self._syntax, self.settings.strict_headers)
