@@ -7,6 +7,7 @@ Melody's reader is quadratic in a long argument and says nothing of a malformed 
 """
 
 import re
+from dataclasses import dataclass, field
 
 from parsers.reading.cursor import MARKS, Reading
 from parsers.reading.json_call import read_arguments
@@ -16,9 +17,19 @@ from parsers.reading.strings import read_string
 LIST_END = "\n]"
 _NAME_KEYS = ("tool_name", "name")
 _ARGUMENT_KEYS = ("parameters", "arguments")
-_PUNCTUATION = "[]{}, \t\r\n"
+_PUNCTUATION = "[], \t\r\n"
 _SEPARATORS = re.compile(r"[\s,]*")
 _SCALAR = re.compile(rf"[^,}}\]{MARKS}]*")
+
+
+@dataclass(slots=True)
+class _Entry:
+    number: int
+    name: str = ""
+    arguments: str | None = None
+    """None until their key has come; then as much of them as had to be read before the name."""
+    surplus: list[str] = field(default_factory=list)
+    reported: bool = False
 
 
 class ActionReader:
@@ -37,53 +48,57 @@ class ActionReader:
         while (yield from self._cursor.until(("{",), self._outside.append)) == "{":
             yield from self._entry()
         outside, calls = "".join(self._outside), self._next_call - first_call
-        if not parser.constrained and "".join(outside.split()) != f"[{',' * (calls - 1)}]":
+        is_regular = calls and (parser.constrained or "".join(outside.split()) == f"[{',' * (calls - 1)}]")
+        if not is_regular:
             parser.repair("malformed_action")
-        parser.say(outside.strip(_PUNCTUATION) if calls or parser.cut_off else outside.strip())
+        if not calls and not parser.cut_off:
+            parser.say(outside.strip())
+        elif outside.strip(_PUNCTUATION + "}"):
+            parser.say(outside.strip(_PUNCTUATION))
 
     def _entry(self) -> Reading[None]:
-        cursor, number = self._cursor, self._next_call
-        name = arguments = ""
-        surplus: list[str] = []
+        cursor, entry = self._cursor, _Entry(self._next_call)
         cursor.start_recording()
         cursor.advance(1)
         while (key := (yield from self._key())) is not None:
-            is_pending = number == self._next_call
-            if key == "tool_call_id":
-                self.misnumbered |= (yield from self._value()).strip('"') != str(number)
-            elif key in _NAME_KEYS and not name and cursor.unread[0] == '"':
-                name = yield from self._string()
-            elif key in _ARGUMENT_KEYS and is_pending and not arguments:
-                arguments = " " if name else (yield from self._value())
-            elif value := (yield from self._value()):
-                surplus.append(f'"{key}": {value}')
-            if name and arguments and is_pending and not (yield from self._call(name, arguments)):
+            yield from self._member(entry, key)
+            if entry.name and entry.arguments is not None and not entry.reported and not (yield from self._call(entry)):
                 break
         else:
-            yield from self._close_entry(
-                name, is_pending=number == self._next_call, has_data=bool(arguments or surplus)
-            )
-        if name:
-            self._outside.append(", ".join(surplus))
+            yield from self._close(entry)
+        if entry.name:
+            self._outside.append(", ".join(entry.surplus))
 
-    def _call(self, name: str, already_read: str) -> Reading[bool]:
+    def _member(self, entry: _Entry, key: str) -> Reading[None]:
+        if key == "tool_call_id":
+            self.misnumbered |= (yield from self._value()).strip('"') != str(entry.number)
+        elif key in _NAME_KEYS and not entry.name and self._cursor.unread[0] == '"':
+            entry.name = yield from self._string()
+        elif key in _ARGUMENT_KEYS and entry.arguments is None:
+            entry.arguments = "" if entry.name else (yield from self._value())
+        elif value := (yield from self._value()):
+            entry.surplus.append(f'"{key}": {value}')
+
+    def _call(self, entry: _Entry) -> Reading[bool]:
         """False when the rest of the entry has been read too, or will never come."""
+        entry.reported = True
         self._next_call += 1
-        self._cursor.unread = already_read + self._cursor.unread
-        return (yield from read_arguments(self._parser, name, "}" + LIST_END))
+        self._cursor.unread = f"{entry.arguments}{self._cursor.unread}"
+        return (yield from read_arguments(self._parser, entry.name, "}" + LIST_END))
 
-    def _close_entry(self, name: str, is_pending: bool, has_data: bool) -> Reading[None]:
+    def _close(self, entry: _Entry) -> Reading[None]:
         parser = self._parser
         closed = bool((yield from self._cursor.accept("}")))
         source = self._cursor.stop_recording()
         if not closed:
             parser.repair("malformed_action")
-        if name and is_pending:
+        if not entry.name:
+            if entry.arguments or entry.surplus or not parser.cut_off:  # A cut-off header holds nothing yet.
+                self._outside.append(source)
+        elif not entry.reported:
             self._next_call += 1
-            parser.open_call(name)
+            parser.open_call(entry.name)
             parser.close_call(closed)
-        elif not name and (has_data or not parser.cut_off):  # A header that was cut off holds nothing yet.
-            self._outside.append(source)
 
     def _key(self) -> Reading[str | None]:
         """Reads on to the first character of the member's value."""

@@ -32,6 +32,8 @@ class CitationFilter:
     def apply(self, events: Sequence[Event]) -> Sequence[Event]:
         if len(events) == 1 and not self._held and self._span is None:
             event = events[0]
+            if type(event) not in self._kinds:
+                return events
             if type(event) is self._kind and "<" not in event.text:
                 self._count(event.text)
                 return events

@@ -4,9 +4,10 @@ from parsers.cohere.action import LIST_END
 from parsers.cohere.dialect import Tokens
 from parsers.cohere.numbering import Numbering
 from parsers.constraints.blocks import either, free_text, literal, optional, repeated, sequence, token
-from parsers.constraints.content import answer_schema, is_constrained, json_value, raw_input
+from parsers.constraints.content import answer_schema, is_constrained, json_value
 from parsers.conversation import Conversation, Json, Tool
 from parsers.reading.functions import arguments_grammar, dump
+from parsers.reading.json_call import is_verbatim
 
 _BEFORE_NUMBER = '\n    {"tool_call_id": "'
 _LATER_NUMBER = {"type": "regex", "pattern": "[1-9][0-9]{0,4}"}
@@ -50,7 +51,7 @@ def _action(conversation: Conversation, tokens: Tokens) -> Json:
     calls = [_call(tool, conversation) for tool in tools]
     elements = [literal(f"[{_BEFORE_NUMBER}{Numbering(conversation).next_call}")]
     # Text under a custom tool's grammar is not escaped, so only the end of the list tells where it stops.
-    followable = [call for tool, call in zip(tools, calls, strict=True) if not raw_input(tool)]
+    followable = [call for tool, call in zip(tools, calls, strict=True) if not is_verbatim(tool)]
     if conversation.tool_choice.parallel and followable:
         elements.append(repeated(sequence(either(*followable), literal(f",{_BEFORE_NUMBER}"), _LATER_NUMBER)))
     return sequence(token(tokens.start_action), *elements, either(*calls), literal(LIST_END), token(tokens.end_action))

@@ -23,7 +23,7 @@ from parsers.conversation import (
 )
 from parsers.errors import InvalidRequestError
 from parsers.markup import encode_markup, shield
-from parsers.reading.functions import arguments_text, declaration, dump
+from parsers.reading.functions import arguments_text, declaration, dump, leading_instructions
 from parsers.vocabulary import TokenIds, token_ids
 
 _SLOT = f'"{secrets.token_hex(12)}"'
@@ -64,7 +64,7 @@ def _lay_out(conversation: Conversation, numbering: Numbering, tokens: Tokens) -
 
 def _options(conversation: Conversation, numbering: Numbering) -> Json:
     messages, open_turn = conversation.messages, conversation.open_turn_start
-    preamble = list(_leading_instructions(messages))
+    preamble = leading_instructions(conversation)
     about_output = conversation.output_format.description if conversation.output_format else ""
     options: Json = {
         "dev_instruction": "\n\n".join(filter(None, [*preamble, about_output])),
@@ -78,13 +78,6 @@ def _options(conversation: Conversation, numbering: Numbering) -> Json:
     if conversation.effort:
         options["reasoning_type"] = "disabled" if conversation.effort == "none" else "enabled"
     return options
-
-
-def _leading_instructions(messages: Sequence[Message]) -> Iterator[str]:
-    for message in messages:
-        if not isinstance(message, Instruction):
-            return
-        yield message.text
 
 
 def _message(message: Message, number: int, keep_reasoning: bool) -> Json:
