@@ -1,10 +1,12 @@
 """The grammar of a Python call's arguments. Values are spelled as JSON, so that their schemas hold."""
 
+import contextlib
 import re
 
 from parsers.constraints.blocks import either, literal, optional, repeated, sequence
 from parsers.constraints.content import ANY_OBJECT, json_value
 from parsers.conversation import Json
+from parsers.errors import InvalidRequestError
 from parsers.reading.functions import dump
 
 _KEYWORD = "[A-Za-z_][A-Za-z0-9_]*"
@@ -12,34 +14,47 @@ _DEFINITIONS = ("$defs", "definitions")
 _PLAIN_OBJECT = {"type", "properties", "required", "additionalProperties", "title", "description", "$schema"}
 _OTHER_REFERENCE = re.compile(r'"\$ref": "(?!#/(\$defs|definitions)/)')
 _MOST_KEYWORDS = 32
+_MOST_REFERRING = 4  # Each gets its own copy of the definitions.
 _COMMA = literal(", ")
 
 
 def keywords_grammar(schema: Json) -> Json:
     """`a=1, b="x"` for a plain list of properties, and `**{...}` for a schema that says more about the whole."""
-    if schema == ANY_OBJECT:
+    if schema in (ANY_OBJECT, {"type": "object"}):
         keyword = sequence({"type": "regex", "pattern": f"{_KEYWORD}="}, json_value({}))
         return optional(sequence(keyword, repeated(sequence(_COMMA, keyword))))
-    if not _is_plain(schema):
-        return sequence(literal("**"), json_value(schema))
+    if _is_plain(schema):
+        with contextlib.suppress(InvalidRequestError):  # An optional property may have no grammar of its own.
+            return _declared_keywords(schema)
+    return sequence(literal("**"), json_value(schema))
+
+
+def _declared_keywords(schema: Json) -> Json:
     definitions = {key: schema[key] for key in _DEFINITIONS if key in schema}
+    required = schema.get("required", ())
     keywords = [
-        (sequence(literal(f"{name}="), json_value(value | definitions)), name in schema.get("required", ()))
-        for name, value in schema.get("properties", {}).items()
+        (sequence(literal(f"{name}="), json_value(value | definitions if _refers(value) else value)), name in required)
+        for name, value in schema["properties"].items()
     ]
     if not keywords:
         return literal("")
-    return _at_least_one(keywords) if schema.get("required") else optional(_at_least_one(keywords))
+    return _at_least_one(keywords) if required else optional(_at_least_one(keywords))
+
+
+def _refers(schema: Json) -> bool:
+    return '"$ref"' in dump(schema)
 
 
 def _is_plain(schema: Json) -> bool:
-    properties = schema.get("properties", {})
+    properties = schema.get("properties")
     return (
-        schema.keys() <= {*_PLAIN_OBJECT, *_DEFINITIONS}
+        isinstance(properties, dict)
+        and schema.keys() <= {*_PLAIN_OBJECT, *_DEFINITIONS}
         and not schema.get("additionalProperties")
         and len(properties) <= _MOST_KEYWORDS
         and set(schema.get("required", ())) <= properties.keys()
         and all(re.fullmatch(_KEYWORD, name) and isinstance(value, dict) for name, value in properties.items())
+        and sum(map(_refers, properties.values())) <= _MOST_REFERRING
         and not _OTHER_REFERENCE.search(dump(schema))
     )
 

@@ -73,4 +73,7 @@ def arguments_grammar(tool: Tool, conversation: Conversation) -> Json:
 
 
 def text_without(*tags: str, max_tokens: int | None = None) -> Json:
+    """Any text. It takes control tokens too, as the text that they spell."""
+    if max_tokens is not None:
+        max_tokens = min(max_tokens, 2**31 - 1)  # xgrammar refuses more.
     return {"type": "any_text", "excludes": list(tags), "max_tokens": max_tokens}

@@ -1,5 +1,6 @@
 """What a chat template can do, found by rendering small conversations with it."""
 
+import os.path
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -34,14 +35,17 @@ class Dialect:
 class Opening:
     """The end of a prompt, where the model's turn starts."""
 
-    header: str
-    """From the last control token that is not about thinking: `<|im_start|>assistant\\n`."""
-    thinking: str
-    """What follows the header: nothing, an open `<think>`, or an empty thought that switches thinking off."""
+    text: str
+    """All that follows the user's last words, such as `<|im_end|>\\n<|im_start|>assistant\\n<think>\\n`."""
 
     @property
     def is_thinking(self) -> bool:
-        return THINK in self.thinking and END_THINK not in self.thinking
+        return THINK in self.text and not self.has_thought
+
+    @property
+    def has_thought(self) -> bool:
+        """Templates switch thinking off by writing an empty thought."""
+        return END_THINK in self.text
 
 
 def probe_dialect(template: ChatTemplate) -> Dialect:
@@ -51,7 +55,10 @@ def probe_dialect(template: ChatTemplate) -> Dialect:
         except InvalidRequestError:
             return ""
 
-    wants_parts = _QUESTION not in attempt([{"role": "user", "content": _QUESTION}])
+    def shows(as_parts: bool) -> bool:
+        return _QUESTION in attempt([{"role": "user", "content": _content(_QUESTION, as_parts)}])
+
+    wants_parts = not shows(as_parts=False) and shows(as_parts=True)
 
     def say(role: str, text: str) -> Json:
         return {"role": role, "content": _content(text, wants_parts)}
@@ -69,14 +76,24 @@ def probe_dialect(template: ChatTemplate) -> Dialect:
     )
 
 
-def probe_opening(
-    template: ChatTemplate, dialect: Dialect, variables: Mapping[str, Any], vocabulary: Vocabulary
-) -> Opening:
+def probe_opening(template: ChatTemplate, dialect: Dialect, variables: Mapping[str, Any]) -> Opening:
     prompt = template.render([{"role": "user", "content": dialect.content(_QUESTION)}], None, variables)
-    tail = prompt.rpartition(_QUESTION)[2]
-    before_thinking = tail.partition(THINK)[0].partition(END_THINK)[0]
-    header = "".join(vocabulary.control_pattern.split(before_thinking)[-2:])
-    return Opening(header, tail[len(before_thinking) :])
+    return Opening(prompt.rpartition(_QUESTION)[2])
+
+
+def probe_turn_start(
+    template: ChatTemplate, dialect: Dialect, variables: Mapping[str, Any], vocabulary: Vocabulary
+) -> tuple[str, str]:
+    """What past and new turns both start with, from its last control token on, and what only a new turn adds."""
+    turns = [("user", _QUESTION), ("assistant", "probe-answer"), ("user", "more")]
+    history = template.render(
+        [{"role": role, "content": dialect.content(text)} for role, text in turns], None, variables
+    )
+    past = history.partition(_QUESTION)[2].partition("probe-answer")[0].partition(THINK)[0].partition(END_THINK)[0]
+    new = probe_opening(template, dialect, variables).text
+    shared = os.path.commonprefix([past, new])  # noqa: RUF071 (text, not paths)
+    anchor = "".join(vocabulary.control_pattern.split(shared)[-2:])
+    return anchor, new[len(shared) :]
 
 
 def _content(text: str, as_parts: bool) -> str | list[Json]:

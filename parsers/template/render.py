@@ -7,7 +7,7 @@ from parsers.errors import InvalidRequestError
 from parsers.format import Format
 from parsers.markup import encode_markup, shield
 from parsers.reading.functions import declaration
-from parsers.template.dialect import Opening, probe_dialect, probe_opening
+from parsers.template.dialect import Opening, probe_dialect, probe_opening, probe_turn_start
 from parsers.template.jinja import ChatTemplate
 from parsers.template.messages import TRANSCRIPT, Messages
 from parsers.vocabulary import TokenIds, token_ids
@@ -22,13 +22,14 @@ class Renderer:
 
     def render(self, conversation: Conversation) -> TokenIds:
         messages = Messages(conversation, self._dialect, self._vocabulary)
-        markup = self._template.render(messages.as_json(), self._tools(conversation), self._variables(conversation))
+        variables = self._variables(conversation)
+        markup = self._template.render(messages.as_json(), self._tools(conversation), variables)
         if not messages.transcripts:
             return encode_markup(markup, self._vocabulary)
-        return self._splice(markup.split(TRANSCRIPT), messages.transcripts, self.opening(conversation))
+        return self._splice(markup.split(TRANSCRIPT), messages.transcripts, variables)
 
     def opening(self, conversation: Conversation) -> Opening:
-        return probe_opening(self._template, self._dialect, self._variables(conversation), self._vocabulary)
+        return probe_opening(self._template, self._dialect, self._variables(conversation))
 
     def _tools(self, conversation: Conversation) -> list[Json] | None:
         if not (conversation.tools and self._dialect.has_tools):
@@ -44,15 +45,17 @@ class Renderer:
                 variables["reasoning_effort"] = conversation.effort
         return variables | shield(dict(conversation.template_variables), self._vocabulary)
 
-    def _splice(self, pieces: list[str], transcripts: list[Sequence[int]], opening: Opening) -> TokenIds:
+    def _splice(self, pieces: list[str], transcripts: list[Sequence[int]], variables: Json) -> TokenIds:
         """Puts each generation between two pieces of markup, opened and closed as it was when it was generated."""
         if len(pieces) != len(transcripts) + 1:
             raise InvalidRequestError("The model's chat template drops or repeats assistant messages.", "messages")
+        header, addition = probe_turn_start(self._template, self._dialect, variables, self._vocabulary)
         ids, markup = token_ids(), pieces[0]
         for transcript, following in zip(transcripts, pieces[1:], strict=True):
             # A template may open a past turn otherwise than a new one, as by leaving out `<think>`.
-            before, header, _ = markup.rpartition(opening.header) if opening.header else (markup, "", "")
-            ids += encode_markup((before + header if header else markup) + opening.thinking, self._vocabulary)
+            if header in markup:
+                markup = markup[: markup.rindex(header) + len(header)]
+            ids += encode_markup(markup + addition, self._vocabulary)
             ids.extend(transcript)
             markup = self._without_stop_token(following)
         return ids + encode_markup(markup, self._vocabulary)
