@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 MAX_ITEMS = 100_000
 MAX_OPTIONAL_PROPERTIES = 1000
 # Bounded, or a model can pad for ever. It is room for indentation, ten levels deep at four spaces each.
-_SPACE = parse_regex(r" |\n(\t{1,10}| {0,40})")
+_SPACE = parse_regex(r"( |\n(\t{1,10}| {0,40}))?")
+_SPACE_COST = 15  # Half of a vocabulary starts with a space, and is tried against what may follow.
 _KEY = Subschema({"type": "string"}, ("propertyNames", "type"))
 
 
@@ -75,7 +76,7 @@ def _record(grammar: "JsonGrammar", schemas: list[Subschema], names: list[str]) 
         member = grammar.rules.add(chain(key, _gap(grammar), grammar.value(property_schemas(schemas, name))))
         members = chain(member, later)
         first = members if name in required else grammar.rules.add(choice(members, first))
-        following = chain(_comma(grammar), members)
+        following = chain(_punctuation(grammar, ","), members)
         later = grammar.rules.add(following if name in required else choice(following, later))
     return _bracketed(grammar, "{}", first, may_be_empty=not (required or least))
 
@@ -121,21 +122,25 @@ def _list(grammar: "JsonGrammar", brackets: str, items: list[Expression], least:
         return NOTHING if least else text(brackets)
     items = items[:most]
     more = None if most is None else min(most, MAX_ITEMS) - len(items)
-    tail = repeat(grammar.rules.add(chain(_comma(grammar), items[-1])), max(least - len(items), 0), more)
+    tail = repeat(grammar.rules.add(chain(_punctuation(grammar, ","), items[-1])), max(least - len(items), 0), more)
     for index in range(len(items) - 1, 0, -1):
-        following = chain(_comma(grammar), items[index], tail)
+        following = chain(_punctuation(grammar, ","), items[index], tail)
         tail = grammar.rules.add(following if index < least else maybe(following))
     return _bracketed(grammar, brackets, chain(items[0], tail), may_be_empty=not least)
 
 
 def _bracketed(grammar: "JsonGrammar", brackets: str, inner: Expression, may_be_empty: bool) -> Expression:
-    opening = grammar.shared(brackets[0], lambda: grammar.rules.add(chain(text(brackets[0]), maybe(_SPACE))))
-    closing = grammar.shared(brackets[1], lambda: grammar.rules.add(chain(maybe(_SPACE), text(brackets[1]))))
+    opening = _punctuation(grammar, brackets[0])
+    closing = _punctuation(grammar, brackets[1])
     return choice(chain(opening, inner, closing), text(brackets) if may_be_empty else NOTHING)
 
 
-def _comma(grammar: "JsonGrammar") -> Expression:
-    return grammar.shared(",", lambda: grammar.rules.add(chain(text(","), maybe(_SPACE))))
+def _punctuation(grammar: "JsonGrammar", mark: str) -> Expression:
+    def build() -> Expression:
+        grammar.rules.spend(_SPACE_COST)
+        return grammar.rules.add(chain(_SPACE, text(mark)) if mark in "]}" else chain(text(mark), _SPACE))
+
+    return grammar.shared(mark, build)
 
 
 def _gap(grammar: "JsonGrammar") -> Expression:

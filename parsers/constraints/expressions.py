@@ -13,6 +13,7 @@ Ranges = tuple[tuple[int, int], ...]
 
 EVERYTHING: Ranges = ((0, 0xD7FF), (0xE000, 0x10FFFF))
 _LITERAL_COST, _CLASS_COST, _WORD_COST, _PROSE_COST = 0.05, 0.3, 4.0, 35.0
+_SHORT_RUN = 0.1
 
 
 class UnsupportedError(Exception):
@@ -29,7 +30,7 @@ class Expression:
     longest: float
     cost: float
     open_runs: float
-    """How many stretches of free text it has. Where several can overlap, each position is tried once for each."""
+    """Its stretches of varying length, free text counting 1. They can overlap, and each then multiplies the cost."""
     regular: bool
     """Whether it refers to no rule."""
 
@@ -106,6 +107,7 @@ def choice(*items: Expression) -> Expression:
         return kept[0] if kept else NOTHING
     shortest, longest = min(item.shortest for item in kept), max(item.longest for item in kept)
     cost, open_runs = sum(item.cost for item in kept), max(item.open_runs for item in kept)
+    open_runs = open_runs if shortest else max(open_runs, _SHORT_RUN)
     return Choice(shortest, longest, cost, open_runs, all(item.regular for item in kept), kept)
 
 
@@ -121,8 +123,8 @@ def repeat(item: Expression, least: int = 0, most: int | None = None) -> Express
     # A regular expression is unrolled. xgrammar counts the repeats of a rule, once there are over 128.
     copies = least + 1 if most is None else most
     cost = item.cost * copies if item.regular else item.cost + _LITERAL_COST * min(copies, 256)
-    is_open = least != most and item.cost >= _PROSE_COST
-    open_runs = item.open_runs * copies or is_open if item.regular else 0
+    own_run = 0 if least == most else min(1, max(_SHORT_RUN, item.cost / _PROSE_COST))
+    open_runs = max(item.open_runs * copies, own_run) if item.regular else 0
     longest = math.inf if most is None else item.longest * most
     return Repeat(item.shortest * least, longest, cost, open_runs, item.regular, item, least, most)
 

@@ -1,15 +1,13 @@
-"""A set of named expressions, and its spelling in xgrammar's EBNF."""
+"""A set of named expressions, within a limit on what they cost to compile."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
+from parsers.constraints.ebnf import Ebnf
 from parsers.constraints.expressions import (
     NOTHING,
-    Chain,
-    Characters,
     Choice,
     Expression,
-    Literal,
     Reference,
     Repeat,
     UnsupportedError,
@@ -19,7 +17,6 @@ from parsers.constraints.expressions import (
 )
 
 MAX_COST = 15_000
-MAX_UNROLLED = 128
 _RULE_COST = 0.1
 
 
@@ -53,14 +50,14 @@ class Rules:
         bodies = self._finishable()
         if "root" not in bodies:
             return None
-        reached, lines = ["root"], {}
+        reached, written, ebnf = ["root"], set(), Ebnf()
         while reached:
-            if (name := reached.pop()) not in lines:
+            if (name := reached.pop()) not in written:
+                written.add(name)
                 body = _pruned(self._bodies[name], bodies)
-                limit = f"[max_chars={self._max_characters[name]}]" if name in self._max_characters else ""
-                lines[name] = f"{name}{limit} ::= {_ebnf(body)}"
+                ebnf.write(name, body, self._max_characters.get(name))
                 reached += _references(body)
-        return "\n".join(lines.values())
+        return "\n".join(ebnf.lines)
 
     def _finishable(self) -> set[str]:
         """A branch that never ends would leave the model with no token to choose, or no way to stop."""
@@ -106,53 +103,3 @@ def _pruned(expression: Expression, rules: set[str]) -> Expression:
         return expression
     parts = tuple(_pruned(part, rules) for part in parts_of(expression))
     return expression if parts == parts_of(expression) else rebuilt(expression, parts)
-
-
-def _ebnf(expression: Expression) -> str:
-    match expression:
-        case Literal(text=text):
-            return '"' + "".join(map(_ebnf_character, text)) + '"'
-        case Reference(rule=rule):
-            return rule
-        case Expression(regular=True):
-            # One automaton, so that no token has to cross from rule to rule: those are tried anew at each step.
-            return 'Regex("' + _regex(expression).replace("\\", "\\\\") + '")'
-        case Repeat(item=item, least=least, most=most):
-            return f"({_ebnf(item)}){_count(least, most)}"
-    separator = " " if isinstance(expression, Chain) else " | "
-    return f"({separator.join(map(_ebnf, parts_of(expression)))})"
-
-
-def _ebnf_character(character: str) -> str:
-    return f"\\u{ord(character):04x}" if character in '"\\' or character < " " else character
-
-
-def _regex(expression: Expression) -> str:
-    match expression:
-        case Literal(text=text):
-            return "".join(_regex_character(ord(character)) for character in text)
-        case Characters(ranges=ranges):
-            return "[" + "".join(f"{_regex_character(low)}-{_regex_character(high)}" for low, high in ranges) + "]"
-        case Repeat(item=item, least=least, most=most):
-            return _regex_repeat(f"({_regex(item)})", least, most)
-    separator = "" if isinstance(expression, Chain) else "|"
-    return f"({separator.join(map(_regex, parts_of(expression)))})"
-
-
-def _regex_repeat(group: str, least: int, most: int | None) -> str:
-    """xgrammar fails on a count above `MAX_UNROLLED`, so a long repeat is written as several."""
-    if least > MAX_UNROLLED:
-        rest = _regex_repeat(group, least - MAX_UNROLLED, most and most - MAX_UNROLLED)
-        return f"{group}{{{MAX_UNROLLED}}}{rest}"
-    if most is not None and most > MAX_UNROLLED:
-        rest = _regex_repeat(group, 0, most - MAX_UNROLLED)
-        return f"({group}{_count(least, MAX_UNROLLED)}|{group}{{{MAX_UNROLLED}}}{rest})"
-    return group + _count(least, most)
-
-
-def _count(least: int, most: int | None) -> str:
-    return {(0, 1): "?", (0, None): "*", (1, None): "+"}.get((least, most), f"{{{least},{most or ''}}}")
-
-
-def _regex_character(point: int) -> str:
-    return chr(point) if point < 128 and chr(point).isalnum() else f"\\u{{{point:x}}}"

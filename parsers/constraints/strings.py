@@ -31,10 +31,8 @@ _SHORT_ESCAPES = {'"': '"', "\\": "\\", "\b": "b", "\f": "f", "\n": "n", "\r": "
 # which is slow over a string's last few characters.
 _COUNTED_IN_STATES = 16
 _HEX = "[0-9a-fA-F]"
-ANY_STRING = parse_regex(
-    rf'"([^"\\\x00-\x1f]|\\(["\\/bfnrt]|u([0-9a-cA-CefEF]{_HEX}|[dD][0-7]|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F])'
-    rf'{_HEX}{{2}}))*"'
-)
+_CODE = rf"[0-9a-cA-CefEF]{_HEX}{{3}}|[dD]([0-7]|[89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]){_HEX}{{2}}"  # No lone surrogate.
+ANY_STRING = parse_regex(rf'"([^"\\\x00-\x1f]|\\(["\\/bfnrt]|u({_CODE})))*"')
 
 _LEAP_YEAR = r"([1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00)"
 _DAY = r"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"

@@ -12,6 +12,8 @@ from tests.support.parsing import model_files
 MAX_TOKENS = 3000
 # Walks that are running long take the first of these that is allowed, which tends to close what is open.
 _CLOSERS = [b'"', b"}", b"]", b")", b",", b":", b"0", b"\n"]
+# Chance would never spell these: tags that are text in some vocabularies, and the end of an address and of a patch.
+_TAGS = [b"</think>", b"</think>", b"<think>", b"<tool_call>", b"<function=", b'.org"', b"\n*** End"]
 
 
 class Walker:
@@ -30,6 +32,7 @@ class Walker:
         self._compiler = xgrammar.GrammarCompiler(info)
         self._mask = xgrammar.allocate_token_bitmask(1, self.size)
         single_bytes = {piece: token for token, piece in self.vocabulary.pieces.items() if len(piece) == 1}
+        self._tags = [[single_bytes[bytes([byte])] for byte in reversed(tag)] for tag in _TAGS]
         self._controls = numpy.array(sorted(self.vocabulary.control_names))
         self._ascii = numpy.array([token for piece, token in single_bytes.items() if piece.isascii()])
         self._closers = numpy.array([single_bytes[piece] for piece in _CLOSERS if piece in single_bytes])
@@ -57,11 +60,16 @@ class Walker:
     def walk(self, grammar, seed, patience=40):
         """Ids up to and including a stop token. After `patience` tokens it heads for the end."""
         rng, matcher, tokens = random.Random(seed), self.matcher(grammar), []
+        tag = []
         while not matcher.is_terminated():
             assert len(tokens) < MAX_TOKENS, f"the walk does not end: {self.vocabulary.decode(tokens)[:500]!r}"
             allowed = self.allowed(matcher)
             assert allowed.any(), f"a dead end after {self.vocabulary.decode(tokens)!r}"
-            token = self._choose(allowed, rng, hurry=len(tokens) > patience)
+            if not tag and rng.random() < 0.05:
+                tag = list(rng.choice(self._tags))
+            if tag and not allowed[tag[-1]]:
+                tag = []
+            token = tag.pop() if tag else self._choose(allowed, rng, hurry=len(tokens) > patience)
             assert matcher.accept_token(token), f"the mask allows {token}, and the matcher refuses it"
             tokens.append(token)
         return tokens
@@ -79,10 +87,8 @@ class Walker:
             return int(rng.choice(controls))
         if len(closers) and rng.random() < (0.8 if hurry else 0.2):
             # A quote comes last outside a string, where it would open one more key or item.
-            in_string = len(letters) > 60
-            return int(
-                closers[min(len(closers) - 1, 0 if in_string else 1)] if rng.random() < 0.7 else rng.choice(closers)
-            )
+            opens_string = closers[0] == self._closers[0] and len(letters) < 60 and len(closers) > 1
+            return int(closers[int(opens_string)] if rng.random() < 0.7 else rng.choice(closers))
         if len(letters) and rng.random() < 0.5:
             return int(rng.choice(letters))
         return int(rng.choice(allowed.nonzero()[0]))
