@@ -1,5 +1,7 @@
 """Any chat model: its own chat template, `<think>` reasoning and `<tool_call>` calls."""
 
+from dataclasses import replace
+
 from parsers.constraints.content import is_constrained
 from parsers.conversation import Conversation, Json
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
@@ -17,7 +19,9 @@ class Template(Format):
         super().__init__(files, settings)
         self.takes_images = files.has_vision
         self._renderer = Renderer(self)
-        self._can_think = THINK in self.vocabulary.controls or "think>" in (files.chat_template or "")
+        source = files.chat_template or ""
+        self._can_think = THINK in self.vocabulary.controls or "think>" in source
+        self._knows_tools = "tools" in source
 
     @classmethod
     def recognises(cls, files: ModelFiles) -> bool:
@@ -32,4 +36,7 @@ class Template(Format):
     def grammar(self, conversation: Conversation) -> Json | None:
         if not is_constrained(conversation):
             return None
+        if not self._knows_tools and conversation.tool_choice.mode == "required":
+            # A model that was never trained to call is apt to repeat a forced call until its tokens run out.
+            conversation = replace(conversation, tool_choice=replace(conversation.tool_choice, parallel=False))
         return build_grammar(conversation, self.vocabulary, self._renderer.opening(conversation), self._can_think)

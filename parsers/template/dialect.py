@@ -12,6 +12,7 @@ from parsers.template.jinja import ChatTemplate, JsonText
 from parsers.vocabulary import Vocabulary
 
 THINK, END_THINK, CALL, END_CALL = "<think>", "</think>", "<tool_call>", "</tool_call>"
+RESPONSE, END_RESPONSE = "<tool_response>", "</tool_response>"
 
 _QUESTION = "probe-question"
 _JSON_CALL = re.compile(rf'{CALL}\s*{{"name": ?"probe", ?"arguments": ?{{"a":1}}}}\s*{END_CALL}')
@@ -26,6 +27,8 @@ class Dialect:
     has_late_system: bool
     has_tools: bool
     """Tools, results, and calls in the JSON syntax are all written by the template."""
+    has_response_tags: bool
+    """The model knows `<tool_response>`. One that doesn't would copy the tags into its answer."""
 
     def content(self, text: str) -> str | list[Json]:
         return _content(text, self.wants_parts)
@@ -73,6 +76,7 @@ def probe_dialect(template: ChatTemplate) -> Dialect:
         has_system="probe-rule" in attempt([system, user, answer, user]).partition("probe-answer")[0],
         has_late_system="probe-rule" in attempt([user, answer, system, user]).partition("probe-answer")[2],
         has_tools="probe-tool" in with_tools and "probe-result" in with_tools and bool(_JSON_CALL.search(with_tools)),
+        has_response_tags=RESPONSE in template.source,
     )
 
 

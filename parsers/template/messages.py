@@ -13,12 +13,13 @@ from parsers.conversation import (
     Instruction,
     Json,
     Message,
+    ToolResult,
     User,
     qualify,
 )
 from parsers.markup import shield
 from parsers.reading.functions import arguments_text, declaration, dump, leading_instructions, requirements
-from parsers.template.dialect import CALL, END_CALL, Dialect
+from parsers.template.dialect import CALL, END_CALL, END_RESPONSE, RESPONSE, Dialect
 from parsers.template.jinja import JsonText
 from parsers.vocabulary import Vocabulary
 
@@ -26,11 +27,10 @@ TRANSCRIPT = "t" + secrets.token_hex(12)
 """Stands for a generation that is repeated by its ids."""
 
 _TOOLS_INTRODUCTION = "You can call these functions:"
-_CALL_SYNTAX = f"""To call one, write:
+_CALL_SYNTAX = f"""The result of a call comes back in the next message. To call a function, write:
 {CALL}
 {{"name": "the function's name", "arguments": {{"a parameter": "its value"}}}}
-{END_CALL}
-The result comes back in the next message."""
+{END_CALL}"""
 
 
 @dataclass(slots=True)
@@ -61,11 +61,15 @@ class Messages:
 
     def _add_system(self, conversation: Conversation, instructions: list[str]) -> None:
         sections = [self._shield(text) for text in instructions]
-        if conversation.tools and not self._dialect.has_tools:
+        describes_tools = conversation.tools and not self._dialect.has_tools
+        if describes_tools:
             listing = (self._shield(dump(declaration(tool))) for tool in conversation.tools)
-            sections += ["\n".join([_TOOLS_INTRODUCTION, *listing]), _CALL_SYNTAX]
+            sections.append("\n".join([_TOOLS_INTRODUCTION, *listing]))
         if sentences := requirements(conversation):
             sections.append(self._shield("\n".join(sentences)))
+        if describes_tools:
+            # It comes last, so that it also shows a turn ending after a call. Small models go on calling otherwise.
+            sections.append(_CALL_SYNTAX)
         if sections:
             self._add_as("system", self._dialect.has_system, ["\n\n".join(sections)])
 
@@ -81,8 +85,14 @@ class Messages:
             fields = {"tool_call_id": self._shield(message.call.id), "name": self._name(message.call)}
             self._turns.append(_Turn("tool", self._shield_all(message.content), fields))
         else:
-            content = ["<tool_response>\n", *self._shield_all(message.content), "\n</tool_response>"]
-            self._add(_Turn("user", content, improvised=True))
+            self._add(_Turn("user", self._written_result(message), improvised=True))
+
+    def _written_result(self, result: ToolResult) -> list[str | Image]:
+        content = self._shield_all(result.content)
+        if self._dialect.has_response_tags:
+            return [f"{RESPONSE}\n", *content, f"\n{END_RESPONSE}"]
+        # Without a question to answer, SmolLM2 makes the same call again.
+        return [f"The result of {self._name(result.call)} is: ", *content, "\nWhat follows from that?"]
 
     def _add_as(self, role: str, supported: bool, content: list[str | Image]) -> None:
         self._add(_Turn(role, content) if supported else _Turn("user", content, improvised=True))

@@ -54,8 +54,9 @@ def test_a_capped_thought_is_followed_by_an_answer(folder):
 
 
 @pytest.mark.slow
-def test_a_model_that_never_thinks_calls_at_once():
+def test_a_model_that_knows_neither_thoughts_nor_tools_makes_one_call_at_once():
     conversation = ask(FIND, tool_choice=ToolChoice("required"))
     assert accepts(data.smol_folder, "smollm2", conversation, CALL)
     assert not accepts(data.smol_folder, "smollm2", conversation, f"<think>a</think>{CALL}")
     assert not accepts(data.smol_folder, "smollm2", conversation, f"Sure! {CALL}")
+    assert not accepts(data.smol_folder, "smollm2", conversation, f"{CALL}\n{CALL}")

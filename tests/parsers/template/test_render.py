@@ -90,7 +90,9 @@ def test_tools_are_written_as_text_where_the_template_has_no_json_calls(name):
     text = prompt(with_template(name), Conversation(LOOP, [FIND]))
     assert text.count("Finds a place.") == 1
     assert text.count('<tool_call>\n{"name": "find", "arguments": {"q": "Münster"}}\n</tool_call>') == 2
-    assert "<tool_response>\nnorth\n</tool_response>\n\n<tool_response>\nwest\n</tool_response>" in text
+    tagged, plain = "<tool_response>\n{}\n</tool_response>", "The result of find is: {}\nWhat follows from that?"
+    result = tagged if name.startswith(("qwen3_coder", "qwen3_5")) else plain
+    assert f"{result.format('north')}\n\n{result.format('west')}" in text
 
 
 @pytest.mark.parametrize("name", WITH_JSON_CALLS + WITHOUT)
@@ -172,7 +174,7 @@ def test_each_image_gets_a_placeholder():
     assert model.takes_images
     assert not with_template("qwen2_5_vl").takes_images
     assert f"a{placeholder}b{placeholder}" in text
-    assert f"<tool_response>\n{placeholder}\n</tool_response>" in text
+    assert f"The result of find is: {placeholder}" in text
 
 
 def test_a_template_that_only_reads_parts():
