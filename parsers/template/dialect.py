@@ -25,6 +25,8 @@ class Dialect:
     has_system: bool
     """A leading system message is written, and stays at the start as the conversation grows."""
     has_late_system: bool
+    alternates: bool
+    """Two user messages in a row are refused."""
     has_tools: bool
     """Tools, results, and calls in the JSON syntax are all written by the template."""
     has_response_tags: bool
@@ -75,6 +77,7 @@ def probe_dialect(template: ChatTemplate) -> Dialect:
         wants_parts=wants_parts,
         has_system="probe-rule" in attempt([system, user, answer, user]).partition("probe-answer")[0],
         has_late_system="probe-rule" in attempt([user, answer, system, user]).partition("probe-answer")[2],
+        alternates=not attempt([user, user]),
         has_tools="probe-tool" in with_tools and "probe-result" in with_tools and bool(_JSON_CALL.search(with_tools)),
         has_response_tags=RESPONSE in template.source,
     )

@@ -99,7 +99,11 @@ class Messages:
 
     def _add(self, turn: _Turn) -> None:
         last = self._turns[-1] if self._turns else None
-        if last and last.role == turn.role == "user" and (last.improvised or turn.improvised):
+        if (
+            last
+            and last.role == turn.role == "user"
+            and (last.improvised or turn.improvised or self._dialect.alternates)
+        ):
             last.content += ["\n\n", *turn.content]
             last.improvised = True
         else:

@@ -23,6 +23,7 @@ class TemplateParser(TextParser):
         tags = (_MARKS[tag] if tag in controls else tag for tag in _MARKS)
         self._think, self._end_think, self._call, self._end_call = tags
         self._is_thinking = is_thinking
+        self._parallel = conversation.tool_choice.parallel
 
     def read(self) -> Reading[None]:
         cursor = self.cursor
@@ -30,7 +31,7 @@ class TemplateParser(TextParser):
         space = yield from cursor.space()
         if (yield from cursor.accept(self._think)) or self._is_thinking:
             space = yield from self._reasoning()
-        calls = (self._call,) if self.tools else ()
+        calls: tuple[str, ...] = (self._call,) if self.tools else ()
         while True:
             if not (yield from cursor.upcoming(*calls)):
                 self.say(space)
@@ -42,6 +43,8 @@ class TemplateParser(TextParser):
             space = ""
             if tag in calls:
                 space = yield from self._tool_call()
+                # A custom tool's open-ended grammar can't tell the end of its call from more of its text.
+                calls = calls if self._parallel else ()
             elif tag == self._think:
                 space = yield from self._reasoning()
             else:

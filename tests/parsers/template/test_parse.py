@@ -104,6 +104,11 @@ def test_text_under_a_tools_grammar_has_no_escapes(model):
     assert read(model, ask(QUOTE), call('{"input": ""ab"\\n\n"}', "quote")) == Parsed(calls=[("quote", '"ab"\\n\n')])
 
 
+def test_one_call_at_most_when_asked(model):
+    conversation = ask(QUOTE, tool_choice=ToolChoice(parallel=False))
+    assert read(model, conversation, call('{"input": "a"}', "quote") * 2).calls == [("quote", "a")]
+
+
 def test_tags_in_a_constrained_string_are_its_text(model):
     value = '{"q": "</tool_call><think><tool_call>"}'
     assert read(model, ask(STRICT), call(value)) == Parsed(calls=[("find", value)])

@@ -195,6 +195,12 @@ def test_effort_none_switches_thinking_off():
     assert prompt(with_template("qwen3"), ask(effort="none")).endswith("assistant\n<think>\n\n</think>\n\n")
 
 
+def test_user_messages_in_a_row_are_joined_only_where_roles_must_alternate():
+    conversation = Conversation([User(["a"]), User(["b"])])
+    assert "user\na\n\nb<" in prompt(with_template("gemma3"), conversation)
+    assert "user\nb<" in prompt(with_template("qwen3"), conversation)
+
+
 def test_a_templates_refusal_is_the_callers_error():
     with pytest.raises(InvalidRequestError, match="roles must alternate"):
         with_template("gemma3").render(Conversation([Assistant([Speech("Hello.")])]))
