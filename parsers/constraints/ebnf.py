@@ -6,6 +6,7 @@ automata for some expressions (`a|a{0,2}` takes `aaa`), so it gets only those wh
 """
 
 import itertools
+from collections.abc import Iterator
 
 from parsers.constraints.expressions import (
     Chain,
@@ -49,7 +50,7 @@ class Ebnf:
             case Literal(text=text):
                 return f'"{"".join(map(_in_quotes, text))}" {rest}'
             case Characters(ranges=ranges):
-                return "[" + "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in ranges) + f"] {rest}"
+                return "[" + "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in _blocks(ranges)) + f"] {rest}"
             case Choice(items=items):
                 rest = rest and self._named(rest)
                 return self._named(" | ".join(self._before(item, rest) for item in items))
@@ -119,13 +120,26 @@ def _regex(expression: Expression) -> str:
         case Literal(text=text):
             return "".join(_in_regex(ord(character)) for character in text)
         case Characters(ranges=ranges):
-            return "[" + "".join(f"{_in_regex(low)}-{_in_regex(high)}" for low, high in ranges) + "]"
+            # One class would join the blocks up again.
+            spans = [(low, f"{_in_regex(low)}-{_in_regex(high)}") for low, high in _blocks(ranges)]
+            classes = ["".join(span for low, span in spans if low < 128), *(span for low, span in spans if low >= 128)]
+            return "(" + "|".join(f"[{members}]" for members in classes if members) + ")"
         case Repeat(item=item, least=0, most=1):
             return f"({_regex(item)}|)"  # With a question mark, `(ab+)?` takes `b`.
         case Repeat(item=item, least=least, most=most):
             return f"({_regex(item)}){_count(least, most)}"
     separator = "" if isinstance(expression, Chain) else "|"
     return f"({separator.join(map(_regex, parts_of(expression)))})"
+
+
+def _blocks(ranges: Ranges) -> Iterator[tuple[int, int]]:
+    """Cut so that each byte of the UTF-8 varies on its own. Of other ranges xgrammar makes dead ends and bad bytes."""
+    for low, high in ranges:
+        cuts = [edge for edge in (0x7F, 0x7FF, 0xFFFF) if low <= edge < high]
+        for bits in (0x3F, 0xFFF, 0x3FFFF):
+            if high > 0x7F and low | bits != high | bits:
+                cuts += [low | bits] if low & bits else [(high & ~bits) - 1] if ~high & bits else []
+        yield from _blocks(((low, cuts[0]), (cuts[0] + 1, high))) if cuts else [(low, high)]
 
 
 def _count(least: int, most: int | None) -> str:

@@ -57,12 +57,17 @@ _FORMATS = {
     "uuid": rf"{_HEX}{{8}}(-{_HEX}{{4}}){{3}}-{_HEX}{{12}}",
 }
 FORMATS = {name: parse_regex(pattern) for name, pattern in _FORMATS.items()}
-# Zod's pattern for an address rules out stray dots by lookahead. Every address in `FORMATS` fits it.
-_ZOD_EMAIL = r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\-]*\.)+[A-Za-z]{2,}$"
+# Patterns that use lookahead and that schema libraries write, each with a narrower one that does not.
+_LIBRARY_PATTERNS = {
+    r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\-]*\.)+[A-Za-z]{2,}$": (
+        _FORMATS["email"]  # Zod's email
+    ),
+    r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$": r"[+-]?\d+(\.\d+)?",  # Pydantic's Decimal
+}
 
 
 def pattern_content(pattern: str) -> Expression:
-    return FORMATS["email"] if pattern == _ZOD_EMAIL else parse_regex(pattern, search=True)
+    return parse_regex(_LIBRARY_PATTERNS.get(pattern, pattern), search=pattern not in _LIBRARY_PATTERNS)
 
 
 def json_string(rules: Rules, content: Expression, least: int, most: int | None) -> Expression:

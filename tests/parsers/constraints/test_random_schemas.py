@@ -1,0 +1,133 @@
+"""A random schema is either refused, or every walk through its grammar fits it, as `jsonschema` sees it."""
+
+import json
+import random
+
+import jsonschema
+import pytest
+
+from parsers.constraints.content import answer_schema, arguments_schema, json_value
+from parsers.conversation import OutputFormat, Tool
+from parsers.errors import InvalidRequestError
+
+TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"]
+NAMES = ["a", "b", "ab", "", 'q"\\', "é\0\n", "$ref", "type"]
+VALUES = [0, 1, 1.0, -2.5, 30, True, False, None, "", "a", "abc", 'q"\0', "日本", [], [1], {}, {"a": 1}]
+NUMBERS = [0, 1, -1, 0.5, -0.25, 0.1, 7, 99, 100, 1234.5678, -1000, 1e-7, 2**53 + 1, 1e14, 1e30]
+PATTERNS = [
+    *(r"^[a-c]+$", r"^\d{2,4}-\w*$", r'^["\\\n]{1,3}$', r"^[^a]{0,20}$", r"^(ab|c)*$", r"^\S+$", r"^x", r"0", ""),
+    *(r"^\W\D\s$", r"^a$|^é+$", r"(?i)^[^k]k$", r"^[\s\S]{2}$", r"^.*$", r"^(?!a)", r"^[\x00-\x1f]?😀$", r"^0+,0*$"),
+]
+
+
+def random_schema(rng, depth):
+    if rng.random() < 0.06:
+        return rng.random() < 0.7
+    kind = rng.choice(TYPES if depth else TYPES[2:])
+    schema = {"type": kind if rng.random() < 0.8 else list({kind: 0, rng.choice(TYPES): 0})}
+    options = keywords(rng, kind, lambda: random_schema(rng, depth - 1))
+    if depth:
+        options += combinations(rng, lambda: random_schema(rng, depth - 1))
+    schema |= {keyword: setting() for keyword, chance, setting in options if rng.random() < chance}
+    if rng.random() < (0.7 if schema.keys() & {"anyOf", "oneOf", "allOf", "$ref", "enum", "const"} else 0.1):
+        del schema["type"]
+    return schema
+
+
+def keywords(rng, kind, inner):
+    def count():
+        return rng.choice([0, 1, 1, 2, 3, 5])
+
+    def names():
+        return rng.sample(NAMES, rng.randrange(4))
+
+    bounds = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+    number = [(bound, 0.25, lambda: rng.choice(NUMBERS)) for bound in bounds]
+    number.append(("multipleOf", 0.25, lambda: rng.choice([1, 2, 3, 10, 0.5, 0.25, 2.5, 1000])))
+    by_type = {
+        "number": number,
+        "integer": number,
+        "string": [
+            ("pattern", 0.5, lambda: rng.choice(PATTERNS)),
+            ("format", 0.1, lambda: rng.choice(["date", "uuid", "uri", "hostname", "unknown"])),
+            ("minLength", 0.3, lambda: rng.choice([0, 1, 2, 5, 18])),
+            ("maxLength", 0.5, lambda: rng.choice([0, 1, 4, 17, 20, 24, 100, 10**12])),
+        ],
+        "array": [
+            ("items", 0.8, inner),
+            ("prefixItems", 0.3, lambda: [inner() for _ in range(rng.randint(1, 3))]),
+            ("minItems", 0.4, count),
+            ("maxItems", 0.4, lambda: rng.choice([count(), 200])),
+            ("uniqueItems", 0.1, lambda: rng.random() < 0.5),
+        ],
+        "object": [
+            ("properties", 0.75, lambda: {name: inner() for name in names()}),
+            ("required", 0.4, names),
+            ("additionalProperties", 0.4, lambda: rng.choice([False, inner()])),
+            ("patternProperties", 0.08, lambda: {rng.choice(PATTERNS): inner()}),
+            ("propertyNames", 0.08, lambda: rng.choice([{"maxLength": 1}, {"enum": NAMES[:2]}, False])),
+            ("minProperties", 0.1, count),
+            ("maxProperties", 0.1, count),
+        ],
+    }
+    listed = [("enum", 0.1, lambda: rng.sample(VALUES, 7)), ("const", 0.03, lambda: rng.choice(VALUES))]
+    return by_type.get(kind, []) + listed
+
+
+def combinations(rng, inner):
+    def tagged():
+        return [{"type": "object", "properties": {"a": {"const": rng.choice(VALUES)}, "b": inner()}} for _ in range(2)]
+
+    return [
+        ("anyOf", 0.15, lambda: [inner(), inner()]),
+        ("oneOf", 0.12, lambda: tagged() if rng.random() < 0.4 else [inner(), inner()]),
+        ("allOf", 0.1, lambda: [inner(), inner()]),
+        ("not", 0.01, inner),
+        ("$ref", 0.15, lambda: rng.choice(["#", "#/$defs/a", "#/$defs/b~1c"])),
+    ]
+
+
+def random_root(rng):
+    schema = random_schema(rng, 3)
+    definitions = {"$defs": {"a": random_schema(rng, 2), "b/c": random_schema(rng, 1)}}
+    return (schema if isinstance(schema, dict) else {}) | definitions
+
+
+def check_walks(walker, seed):
+    """Whether the seed's schema was taken."""
+    schema = random_root(random.Random(seed))
+    try:
+        grammar = json_value(answer_schema(OutputFormat(schema)))
+    except InvalidRequestError:
+        return False
+    for walk in range(4):
+        text = walker.text(grammar, seed + walk, patience=20)
+        assert jsonschema.Draft202012Validator(schema).is_valid(json.loads(text)), (seed, schema, text)
+    return True
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(0, 400, 100))
+def test_walks_fit_the_schema(walker, first):
+    assert sum(check_walks(walker, seed) for seed in range(first, first + 100)) > 50
+
+
+def spoiled(value, rng):
+    if rng.random() < 0.05:
+        return rng.choice(VALUES)
+    if isinstance(value, dict):
+        return {key: spoiled(inner, rng) for key, inner in value.items()}
+    return [spoiled(inner, rng) for inner in value] if isinstance(value, list) else value
+
+
+def test_a_damaged_schema_raises_nothing_but_a_refusal():
+    refused = 0
+    for seed in range(300):
+        rng = random.Random(seed)
+        schema = {key: spoiled(value, rng) for key, value in random_root(rng).items()}
+        assert json_value(arguments_schema(Tool("f", parameters=schema), forced=True))["grammar"]
+        try:
+            answer_schema(OutputFormat(schema))
+        except InvalidRequestError:
+            refused += 1
+    assert 50 < refused < 250

@@ -1,0 +1,181 @@
+"""Custom tools' regexes and Lark grammars."""
+
+import itertools
+import random
+import re
+
+import pytest
+
+from parsers.constraints.content import raw_input
+from parsers.conversation import Tool, ToolGrammar
+from parsers.errors import InvalidRequestError
+
+PATCH = r"""
+start: "*** Begin Patch" LF edit+ "*** End Patch" LF?
+?edit: create
+     | remove   // One line is enough.
+     | amend
+create: "*** Add File: " path added+
+remove: "*** Delete File: " path -> deletion
+amend: "*** Update File: " path ["*** Move to: " path] (anchor | line)*
+path: /(.+)/ LF
+added: "+" /(.*)/ LF
+anchor: ("@@" | "@@ " /(.+)/) LF
+line: ("+" | "-" | " ") /(.*)/ LF
+%import common.LF
+""".replace("/(.*)/", "/(.+)/?")
+SUMS = r"""
+start: sum
+sum: sum SIGN term | term
+term.2: N | "(" sum ")" | "pi"i | HEX
+SIGN: "+" | "-"
+HEX: "#" ("0".."9" | "a".."f")~2..3
+%import common.NUMBER -> N
+%import common (WS_INLINE, LF)
+%ignore WS_INLINE
+"""
+
+
+def grammar_of(syntax, definition):
+    return raw_input(Tool("f", raw=True, grammar=ToolGrammar(syntax, definition), place="tools[0].format"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("definition", "good", "bad"),
+    [
+        (
+            PATCH,
+            ['*** Begin Patch\n*** Add File: ü.py\n+"a"\n+\n*** Update File: b\n@@ f\n-x\n y\n*** End Patch'],
+            ["*** Begin Patch\n*** End Patch", "*** Begin Patch\n*** Add File: a\nx\n*** End Patch"],
+        ),
+        (SUMS, [" 1 + (2.5e3-PI) ", "#0af"], ["1 +", "1 2", "#0", "# 0a"]),
+        ('start: /a.*/s "\\"\\d" | ', ['a\n"\\d', ""], ['a"d']),
+        ('start: letter* "."\nletter: /[a-z]/', ["abc."], ["A."]),
+    ],
+    ids=["patch", "sums", "escapes", "letters"],
+)
+def test_lark(accepts, definition, good, bad):
+    grammar = grammar_of("lark", definition)
+    assert [text for text in good + bad if accepts(grammar, text)] == good
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("definition", [PATCH, SUMS], ids=["patch", "sums"])
+def test_lark_reads_every_walk(walker, definition):
+    import lark
+
+    oracle = lark.Lark(definition, lexer="dynamic_complete")
+    for seed in range(15):
+        assert oracle.parse(walker.text(grammar_of("lark", definition), seed))
+
+
+def random_pattern(rng, depth):
+    if not depth:
+        return rng.choice(["a", "é", r"\.", '"', r"\\", r"\n", r"\0", ".", r"\d", r"\W", r"\S", "[^a-c]", r"[\]\-^]"])
+    parts = [random_pattern(rng, rng.randrange(depth)) for _ in range(rng.randint(0, 3))]
+    return f"({rng.choice(['', '|']).join(parts)}){rng.choice(['', '', '?', '{2}', '{0,3}', '{1,2}?'])}"
+
+
+@pytest.mark.slow
+def test_walks_match_the_regex(walker):
+    for seed in range(150):
+        pattern = random_pattern(random.Random(seed), 3) + "(x+|y*)"
+        if grammar := grammar_of("regex", pattern):
+            assert re.fullmatch(pattern, walker.text(grammar, seed)), pattern
+
+
+def overlapping_pattern(rng, depth):
+    if not depth:
+        return rng.choice(["a", "é", "è", "[aé]", "[éè]"])
+    parts = [overlapping_pattern(rng, rng.randrange(depth)) for _ in range(rng.randint(1, 3))]
+    count = rng.choice(["", "", "?", "*", "+", "{2}", "{0,2}", "{1,2}", "{2,}", "{2,3}"])
+    return f"({rng.choice(['', '', '|']).join(parts)}){count}"
+
+
+@pytest.mark.slow
+def test_a_regex_takes_exactly_what_it_matches(walker):
+    """The first few are ones that xgrammar gets wrong when it is given them as they are."""
+    words = ["".join(letters) for length in range(5) for letters in itertools.product("aéè", repeat=length)]
+    patterns = ["(éa+)?", "(a{2,})?", "a|a{0,2}", "((a?)*a{2,3}){2,3}", "((aé){2,3}|[aé]èé|é){2,}"]
+    patterns += [overlapping_pattern(random.Random(seed), 2) for seed in range(300)]
+    for pattern in patterns:
+        matcher = walker.matcher(grammar_of("regex", pattern))
+        for word in words:
+            matcher.reset()
+            is_taken = matcher.accept_string(word) and matcher.is_completed()
+            assert is_taken == bool(re.fullmatch(pattern, word)), (pattern, word)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", ["{0}", "{0}|{0}"], ids=["one reading", "two readings"])
+@pytest.mark.parametrize(("low", "high"), [(0x0B, 0xD7FF), (0x23A, 0x813), (0x1FDFA, 0x206EA), (0xE001, 0x10FFFE)])
+def test_a_range_holds_its_characters_and_no_stray_bytes(walker, accepts, shape, low, high):
+    grammar = grammar_of("regex", shape.format(f"[\\U{low:08x}-\\U{high:08x}]"))
+    assert all(accepts(grammar, chr(point)) for point in [*range(low, high, (high - low) // 20), high])
+    for seed in range(60):
+        spelled = b"".join(map(walker.vocabulary.spelling, walker.walk(grammar, seed)[:-1]))
+        assert low <= ord(spelled.decode()) <= high
+
+
+@pytest.mark.parametrize(
+    ("syntax", "definition"),
+    [
+        ("regex", r"(?<=a)b"),
+        ("regex", r"\bword\b"),
+        ("regex", r"\p{Greek}+"),
+        ("regex", r"[[:alpha:]]+"),
+        ("regex", r"(.{500}){500}"),
+        ("regex", "(" * 3000 + ")" * 3000),
+        ("lark", "start: WORD\n%import other.WORD"),
+        ("lark", 'start: list{"a"}\nlist{x}: x+'),
+        ("lark", 'start: %json {"type": "object"}'),
+        ("lark", "start: /(?!a)./"),
+        ("lark", 'start: A0\nA60: "a"\n' + "".join(f"A{n}: A{n + 1} A{n + 1}\n" for n in range(60))),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_cannot_be_enforced_is_left_to_the_model(syntax, definition):
+    assert grammar_of(syntax, definition) is None
+
+
+@pytest.mark.parametrize(
+    ("syntax", "definition", "words"),
+    [
+        ("regex", "(a", "not a regular expression"),
+        ("regex", r"[^\s\S]", "matches nothing"),
+        ("lark", "", "start is not defined"),
+        ("lark", "start: other", "other is not defined"),
+        ("lark", 'start: ("a"', "not closed"),
+        ("lark", 'start: "a")', "unexpected"),
+        ("lark", 'start = "a"', "not a rule"),
+        ("lark", 'start: "a"\nstart: "b"', "twice"),
+        ("lark", 'start: A\nA: "a" A?', "itself"),
+        ("lark", 'start: "a" start', "matches nothing"),
+        ("lark", "start: /[/", "not a regular expression"),
+    ],
+)
+def test_an_invalid_grammar_is_refused(syntax, definition, words):
+    with pytest.raises(InvalidRequestError, match=words) as refusal:
+        grammar_of(syntax, definition)
+    assert refusal.value.param == "tools[0].format"
+
+
+def damaged(rng):
+    characters = list(rng.choice([PATCH, SUMS]))
+    for _ in range(rng.randint(1, 3)):
+        at = rng.randrange(len(characters))
+        characters[at : at + rng.randrange(3)] = rng.choice([*'"/\\()[]|~.:?*\n\0é%', "", "->", ".."])
+    return "".join(characters)
+
+
+@pytest.mark.slow
+def test_a_damaged_grammar_is_refused_or_compiles(walker):
+    compiled = 0
+    for seed in range(400):
+        try:
+            grammar = grammar_of("lark", damaged(random.Random(seed)))
+        except InvalidRequestError:
+            continue
+        compiled += bool(grammar and walker.allowed(walker.matcher(grammar)).any())
+    assert compiled > 20
