@@ -9,12 +9,15 @@ Melody's reader is quadratic in a long argument and says nothing of a malformed 
 import re
 from dataclasses import dataclass, field
 
-from parsers.reading.cursor import MARKS, Reading
+from parsers.cohere.dialect import END_ACTION
+from parsers.reading.cursor import END, MARKS, Reading
 from parsers.reading.json_call import read_arguments
 from parsers.reading.parser import TextParser
 from parsers.reading.strings import read_string
 
 LIST_END = "\n]"
+# A custom tool's grammar may allow any text, so its input runs to the end of the output.
+_VERBATIM_ENDING = "}" + LIST_END + END_ACTION + END
 _NAME_KEYS = ("tool_name", "name")
 _ARGUMENT_KEYS = ("parameters", "arguments")
 _PUNCTUATION = "[], \t\r\n"
@@ -24,7 +27,6 @@ _SCALAR = re.compile(rf"[^,}}\]{MARKS}]*")
 
 @dataclass(slots=True)
 class _Entry:
-    number: int
     name: str = ""
     arguments: str | None = None
     """None until their key has come; then as much of them as had to be read before the name."""
@@ -33,21 +35,18 @@ class _Entry:
 
 
 class ActionReader:
-    def __init__(self, parser: TextParser, first_call: int) -> None:
-        self.misnumbered = False
-        """Whether a call has another number than the next prompt will give its result."""
+    def __init__(self, parser: TextParser) -> None:
         self._parser = parser
         self._cursor = parser.cursor
-        self._next_call = first_call
+        self._calls = 0
         self._outside: list[str] = []
 
     def read(self) -> Reading[None]:
         """Reads up to the next mark."""
-        parser, first_call = self._parser, self._next_call
-        self._outside = []
+        parser = self._parser
         while (yield from self._cursor.until(("{",), self._outside.append)) == "{":
             yield from self._entry()
-        outside, calls = "".join(self._outside), self._next_call - first_call
+        outside, calls = "".join(self._outside), self._calls
         is_regular = calls and (parser.constrained or "".join(outside.split()) == f"[{',' * (calls - 1)}]")
         if not is_regular:
             parser.repair("malformed_action")
@@ -57,7 +56,7 @@ class ActionReader:
             parser.say(outside.strip(_PUNCTUATION))
 
     def _entry(self) -> Reading[None]:
-        cursor, entry = self._cursor, _Entry(self._next_call)
+        cursor, entry = self._cursor, _Entry()
         cursor.start_recording()
         cursor.advance(1)
         while (key := (yield from self._key())) is not None:
@@ -71,7 +70,7 @@ class ActionReader:
 
     def _member(self, entry: _Entry, key: str) -> Reading[None]:
         if key == "tool_call_id":
-            self.misnumbered |= (yield from self._value()).strip('"') != str(entry.number)
+            yield from self._value()
         elif key in _NAME_KEYS and not entry.name and self._cursor.unread[0] == '"':
             entry.name = yield from self._string()
         elif key in _ARGUMENT_KEYS and entry.arguments is None:
@@ -82,9 +81,9 @@ class ActionReader:
     def _call(self, entry: _Entry) -> Reading[bool]:
         """False when the rest of the entry has been read too, or will never come."""
         entry.reported = True
-        self._next_call += 1
+        self._calls += 1
         self._cursor.unread = f"{entry.arguments}{self._cursor.unread}"
-        return (yield from read_arguments(self._parser, entry.name, "}" + LIST_END))
+        return (yield from read_arguments(self._parser, entry.name, _VERBATIM_ENDING))
 
     def _close(self, entry: _Entry) -> Reading[None]:
         parser = self._parser
@@ -96,7 +95,7 @@ class ActionReader:
             if entry.arguments or entry.surplus or not parser.cut_off:  # A cut-off header holds nothing yet.
                 self._outside.append(source)
         elif not entry.reported:
-            self._next_call += 1
+            self._calls += 1
             parser.open_call(entry.name)
             parser.close_call(closed)
 

@@ -49,8 +49,8 @@ def _answer(conversation: Conversation, tokens: Tokens) -> Json:
 def _action(conversation: Conversation, tokens: Tokens) -> Json:
     tools = conversation.callable_tools
     calls = [_call(tool, conversation) for tool in tools]
-    elements = [literal(f"[{_BEFORE_NUMBER}{Numbering(conversation).next_call}")]
-    # Text under a custom tool's grammar is not escaped, so only the end of the list tells where it stops.
+    elements = [literal(f"[{_BEFORE_NUMBER}{Numbering(conversation, tokens).next_call}")]
+    # Text under a custom tool's grammar is not escaped, so only the end of the output tells where it stops.
     followable = [call for tool, call in zip(tools, calls, strict=True) if not is_verbatim(tool)]
     if conversation.tool_choice.parallel and followable:
         elements.append(repeated(sequence(either(*followable), literal(f",{_BEFORE_NUMBER}"), _LATER_NUMBER)))

@@ -27,10 +27,9 @@ class CommandParser(TextParser):
         marks = {tokens.start_thinking: THINKING, tokens.start_text: TEXT, tokens.start_action: ACTION}
         marks |= {tokens.end_thinking: END_THINKING, tokens.end_text: END_TEXT, tokens.end_action: END_ACTION}
         super().__init__(model, conversation, marks)
-        numbering = Numbering(conversation)
+        numbering = Numbering(conversation, tokens)
         self._starts_thinking = tokens.dialect.starts_thinking(conversation)
         self._end_of_turn = tokens.end_of_turn
-        self._actions = ActionReader(self, numbering.next_call)
         self._citations: CitationFilter | None = None
         if conversation.tools or numbering.next_call:
             kinds = (Reasoning,) if conversation.output_format else (Reasoning, Text)
@@ -46,7 +45,7 @@ class CommandParser(TextParser):
 
     def transcript(self) -> Sequence[int] | None:
         generated = super().transcript()
-        if not generated or self._actions.misnumbered:
+        if not generated:
             return None
         return token_ids([*generated[:-1], self._end_of_turn])  # Any stop token may have ended it.
 
@@ -75,8 +74,8 @@ class CommandParser(TextParser):
             self.repair("stray_token")
         elif self.tools:
             self.channel = "call"
-            yield from self._actions.read()
-            if not (yield from self.cursor.accept(END_ACTION)):
+            yield from ActionReader(self).read()
+            if not (yield from self.cursor.accept(END_ACTION)) and not self.constrained:
                 self.repair("unclosed_section")
         else:
             self.repair("malformed_action")

@@ -27,17 +27,19 @@ from parsers.reading.functions import arguments_text, declaration, dump, leading
 from parsers.vocabulary import TokenIds, token_ids
 
 _SLOT = f'"{secrets.token_hex(12)}"'
-_CALL_NUMBER = re.compile(r'"tool_call_id"\s*:\s*"?(\d+)')
-_TOKENS_TO_CALL_NUMBER = 64
+_RESULTS = re.compile(r"<\|START_TOOL_RESULT\|>.*?<\|END_TOOL_RESULT\|>", re.DOTALL)
+_RESULT_NUMBER = re.compile(r'(?<=\n        "tool_call_id": ")\d+')
 
 
 def render_prompt(conversation: Conversation, tokens: Tokens) -> TokenIds:
-    numbering, vocabulary = Numbering(conversation), tokens.vocabulary
+    numbering, vocabulary = Numbering(conversation, tokens), tokens.vocabulary
     opening = tokens.dialect.opening(conversation)
     *turns, last = _lay_out(conversation, numbering, tokens).split(CHATBOT)
-    steps = _steps(conversation, numbering, tokens)
+    steps = _steps(conversation, numbering)
     ids = token_ids()
     for turn in turns:
+        if numbering.as_written:
+            turn = _renumber_results(turn, numbering.as_written)
         if _SLOT in turn:
             message, transcript = next(steps)
             body, _, rest = turn.partition(END_OF_TURN)
@@ -101,28 +103,18 @@ def _text(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _steps(
-    conversation: Conversation, numbering: Numbering, tokens: Tokens
-) -> Iterator[tuple[Assistant, Sequence[int] | None]]:
+def _steps(conversation: Conversation, numbering: Numbering) -> Iterator[tuple[Assistant, Sequence[int] | None]]:
     """Each message that has calls, with the ids that stand for it if it is to be repeated as generated."""
-    open_turn = conversation.open_turn_start
     for index, message in enumerate(conversation.messages):
         if isinstance(message, Assistant) and message.calls:
-            transcript = message.transcript if index >= open_turn else None
-            fits = transcript and _fits(transcript, numbering.of_message[index], conversation, tokens)
-            yield message, transcript if fits else None
+            yield message, message.transcript if index in numbering.replayed else None
 
 
-def _fits(transcript: Sequence[int], first_call: int, conversation: Conversation, tokens: Tokens) -> bool:
-    """A client may since have switched reasoning on or off, or renumbered the calls by cutting the history."""
-    thinks = tokens.end_thinking in transcript
-    if thinks and conversation.effort == "none":
-        return False
-    if tokens.start_action not in transcript or (tokens.dialect.starts_thinking(conversation) and not thinks):
-        return False
-    start = transcript.index(tokens.start_action)
-    written = _CALL_NUMBER.search(tokens.vocabulary.decode(transcript[start : start + _TOKENS_TO_CALL_NUMBER]))
-    return not written or written[1] == str(first_call)
+def _renumber_results(markup: str, as_written: dict[int, int]) -> str:
+    def renumber(number: re.Match[str]) -> str:
+        return str(as_written.get(int(number[0]), number[0]))
+
+    return _RESULTS.sub(lambda results: _RESULT_NUMBER.sub(renumber, results[0]), markup)
 
 
 def _complete(body: str, message: Assistant, tokens: Tokens) -> str:

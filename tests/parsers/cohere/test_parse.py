@@ -12,6 +12,7 @@ from parsers.conversation import (
     OutputFormat,
     Tool,
     ToolChoice,
+    ToolGrammar,
     ToolResult,
     User,
 )
@@ -180,6 +181,14 @@ def test_constrained_arguments_keep_control_tokens_in_their_strings(model):
     conversation = Conversation(AGENT.messages, TOOLS, ToolChoice("required"))
     parsed = model.parse(conversation, listed(("f", '{"«/act»": "«think»"}'), ("shell", '{"input": "«/act»"}')))
     assert parsed.calls == [("f", model.spell('{"«/act»": "«think»"}')), ("shell", "<|END_ACTION|>")]
+
+
+def test_input_under_a_custom_grammar_may_hold_the_end_of_an_action(model):
+    conversation = Conversation(AGENT.messages, [Tool("say", raw=True, grammar=ToolGrammar("regex", r"[\s\S]*"))])
+    text = 'a\\n"}}\n]«/act»b'
+    output = listed(("say", f'{{"input": "{text}"}}')) + "«end»"
+    assert model.parse(conversation, output) == Parsed(calls=[("say", model.spell(text))])
+    assert model.finished_parser(conversation, model.output(output)).repairs == []
 
 
 @pytest.mark.parametrize("seed", range(20))

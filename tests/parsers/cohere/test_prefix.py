@@ -1,6 +1,7 @@
 """Inside a tool loop, each prompt is the last one, then what the model generated, then the new input."""
 
 import dataclasses
+import re
 
 import pytest
 
@@ -49,9 +50,15 @@ def test_any_stop_token_is_replayed_as_the_end_of_the_turn(model):
     assert list(parser.transcript()) == model.output(action(0) + "«end»")
 
 
-def test_misnumbered_calls_have_no_transcript(model):
-    parser = model.finished_parser(Conversation([User(["Go"])], [Tool("f")]), model.output(action(0, 0) + "«end»"))
-    assert parser.transcript() is None
+def test_results_and_citations_use_the_numbers_that_the_model_wrote(model):
+    conversation = Conversation([User(["Go"])], [Tool("f")])
+    prompt, tokens = list(model.format.render(conversation)), model.output(action(0, 7) + "«end»")
+    take_step(model, conversation, tokens, calls=2)
+    following = list(model.format.render(conversation))
+    assert following[: len(prompt) + len(tokens)] == prompt + tokens
+    assert re.findall(r'"tool_call_id": "(\d+)",\s+"results"', model.vocabulary.decode(following)) == ["0", "7"]
+    [citation] = model.parse(conversation, "«text»<co>a</co: 7:[0]>«/text»«end»").citations
+    assert [source.id for source in citation.sources] == [conversation.messages[-1].call.id]
 
 
 @pytest.mark.parametrize(
