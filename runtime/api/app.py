@@ -1,0 +1,40 @@
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+
+from runtime.api import render, status
+from runtime.api.chat import routes as chat
+from runtime.api.completions import routes as completions
+from runtime.api.gate import Gate
+from runtime.api.openapi import ErrorReply, install_spec
+from runtime.api.responses import conversation_routes
+from runtime.api.responses import routes as responses
+from runtime.api.state import ServerState
+
+
+def create_app(state: ServerState) -> FastAPI:
+    app = FastAPI(
+        title="Descant",
+        version=version("descant"),
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        responses={"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}},
+        exception_handlers={HTTPException: _leave_to_gate, RequestValidationError: _leave_to_gate},
+    )
+    app.state.descant = state
+    for module in chat, responses, completions, conversation_routes, render, status:
+        app.include_router(module.router)
+    install_spec(app)
+    app.add_middleware(Gate, state=state)
+    if origins := state.settings.cors_origins:
+        everything = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": ["x-request-id", "retry-after"]}
+        app.add_middleware(CORSMiddleware, allow_origins=origins, **everything)  # type: ignore[arg-type]
+    return app
+
+
+async def _leave_to_gate(request: Request, error: Exception) -> Response:
+    raise error

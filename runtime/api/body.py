@@ -1,0 +1,81 @@
+"""Reads a request's JSON body into a model, within the limits on size and nesting."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import orjson
+import pydantic
+from fastapi import Request
+
+from parsers.conversation import Json
+from parsers.errors import InvalidRequestError
+from runtime.api.exchange import Exchange
+from runtime.errors import ApiError
+from runtime.limits import MAX_JSON_DEPTH
+
+M = TypeVar("M", bound="Shape")
+
+
+class Shape(pydantic.BaseModel):
+    """Unknown fields are ignored."""
+
+    model_config = pydantic.ConfigDict(defer_build=True)
+
+
+async def read_body(request: Request, shape: type[M]) -> M:
+    return validate(await read_json(request), shape)
+
+
+async def read_json(request: Request) -> Json:
+    limit_mb = Exchange.of(request).settings.max_body_mb
+    chunks: list[bytes] = []
+    size = int(request.headers.get("content-length", 0))
+    if size <= limit_mb << 20:
+        size = 0
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > limit_mb << 20:
+                break
+    if size > limit_mb << 20:
+        raise ApiError(413, "request_too_large", f"the body is larger than this server's limit of {limit_mb} MiB")
+    try:
+        data = orjson.loads(b"".join(chunks) or b"{}")
+    except orjson.JSONDecodeError as error:
+        raise InvalidRequestError(f"the body is not valid JSON: {error}", code="invalid_json") from None
+    if not isinstance(data, dict):
+        raise InvalidRequestError("the body must be a JSON object", code="invalid_json")
+    _check_depth(data)
+    return data
+
+
+def validate(data: Json, shape: type[M]) -> M:
+    try:
+        return shape.model_validate(data)
+    except pydantic.ValidationError as invalid:
+        # Of a union's complaints, the one that got furthest into the data is about what the caller meant.
+        faults = invalid.errors(include_url=False, include_input=False)[:100]
+        path, fault = max(((_path(data, f["loc"], f["type"]), f) for f in faults), key=lambda pair: len(pair[0]))
+        param = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+        raise InvalidRequestError(f"{param[:200]}: {fault['msg'][:400]}", param[:200]) from None
+
+
+def _path(data: Any, location: Sequence[int | str], kind: str) -> list[int | str]:
+    """Pydantic's location, less the names of union members."""
+    path: list[int | str] = []
+    for position, step in enumerate(location, 1):
+        if (isinstance(data, list) and isinstance(step, int)) or (isinstance(data, dict) and step in data):
+            data = data[step]  # type: ignore[index]
+            path.append(step)
+        elif kind == "missing" and position == len(location):
+            path.append(step)
+    return path
+
+
+def _check_depth(data: Json) -> None:
+    level: list[Any] = [data]
+    for _ in range(MAX_JSON_DEPTH):
+        members = (member for node in level for member in (node.values() if type(node) is dict else node))
+        level = [member for member in members if type(member) in (dict, list)]
+        if not level:
+            return
+    raise InvalidRequestError(f"the body is nested more than {MAX_JSON_DEPTH} deep", code="invalid_json")

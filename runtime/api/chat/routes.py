@@ -1,0 +1,22 @@
+from fastapi import APIRouter, Request, Response
+
+from runtime.api.body import read_body
+from runtime.api.chat.request import ChatRequest
+from runtime.api.chat.writer import ChatWriter
+from runtime.api.exchange import Exchange
+from runtime.api.openapi import takes
+from runtime.api.state import ServerState
+
+router = APIRouter()
+
+
+@router.post("/v1/chat/completions", openapi_extra=takes(ChatRequest))
+async def create_chat_completion(request: Request) -> Response:
+    service, exchange = ServerState.of(request).service, Exchange.of(request)
+    with service.admitted():
+        body = await read_body(request, ChatRequest)
+        service.check_model(body.model)
+        conversation = body.to_conversation()
+        plan = await service.plan(exchange.caller, conversation, body.to_sampling(), "messages")
+        writer = ChatWriter(exchange, service, plan, body, conversation)
+        return await (writer.send_stream() if body.stream else writer.send_whole())

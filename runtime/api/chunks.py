@@ -1,0 +1,76 @@
+"""What Chat and plain completions share: a reply's envelope, its usage, and the course of a request."""
+
+import secrets
+import time
+from abc import ABC, abstractmethod
+
+from fastapi import Response
+
+from parsers.conversation import Json
+from runtime.api.body import Shape
+from runtime.api.errors import error_body
+from runtime.api.exchange import EventStream, Exchange, data_frame, json_response, raise_unless_finished
+from runtime.generation.output import Listener, Output, Usage
+from runtime.generation.plan import Plan
+from runtime.generation.service import Service
+
+
+class StreamOptions(Shape):
+    include_usage: bool | None = None
+
+
+class ChunkWriter(Listener, ABC):
+    id_prefix: str
+    whole_object: str
+    chunk_object: str
+
+    def __init__(self, exchange: Exchange, service: Service, plan: Plan, options: StreamOptions | None) -> None:
+        self._exchange, self._service, self.plan = exchange, service, plan
+        self.vocabulary = service.vocabulary
+        self.stream = EventStream(exchange)
+        self.flush = self.stream.flush  # type: ignore[method-assign]
+        self._includes_usage = bool(options and options.include_usage)
+        identifier = f"{self.id_prefix}-{secrets.token_hex(12)}"
+        self._envelope = {"id": identifier, "object": self.chunk_object, "created": int(time.time())}
+        self._envelope |= {"model": service.name} | ({"usage": None} if self._includes_usage else {})
+
+    @abstractmethod
+    def whole_choice(self, output: Output) -> Json: ...
+
+    @abstractmethod
+    def begin_choice(self, index: int) -> None: ...
+
+    def chunk(self, choice: Json) -> bytes:
+        return data_frame(self._envelope | {"choices": [choice]})
+
+    async def send_whole(self) -> Response:
+        generation = self._service.start(self.plan, Listener())
+        await self._exchange.see_through(generation)
+        raise_unless_finished(generation)
+        choices = [self.whole_choice(output) for output in generation.outputs]
+        reply = {"object": self.whole_object, "choices": choices, "usage": _usage(generation.usage)}
+        return json_response(self._envelope | reply)
+
+    async def send_stream(self) -> Response:
+        generation = self._service.start(self.plan, self)
+        for output in generation.outputs:
+            self.begin_choice(output.index)
+        await self.stream.follow(generation)
+        if not self.stream.is_open:
+            raise_unless_finished(generation)
+        if generation.error:
+            self.stream.write(data_frame(error_body(generation.error)))
+        elif self._includes_usage:
+            self.stream.write(data_frame(self._envelope | {"choices": [], "usage": _usage(generation.usage)}))
+        self.stream.write(b"data: [DONE]\n\n")
+        return await self.stream.close()
+
+
+def _usage(usage: Usage) -> Json:
+    return {
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": usage.output_tokens,
+        "total_tokens": usage.prompt_tokens + usage.output_tokens,
+        "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+    }

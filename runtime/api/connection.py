@@ -1,0 +1,71 @@
+"""uvicorn's HTTP protocol, extended so that a stream can write to its socket from a plain callback.
+
+Through ASGI each token would wake a task and pass every middleware's `send`.
+"""
+
+import asyncio
+from typing import cast
+
+from starlette.types import Scope
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from runtime import limits
+
+_SCOPE_KEY = "descant.connection"
+_CHECK_SECONDS = 1.0
+_CHECKS_FALLING_BEHIND = 3
+
+
+class Connection(HttpToolsProtocol):
+    lost: asyncio.Future[None]
+    streamed_bytes = 0
+    was_dropped = False
+    _backlog_check: asyncio.TimerHandle | None = None
+
+    @staticmethod
+    def of(scope: Scope) -> "Connection":
+        return cast(Connection, scope[_SCOPE_KEY])
+
+    def write_chunk(self, data: bytes) -> None:
+        """Only between the head of a chunked response and its end, which both go through ASGI."""
+        if not self.transport.is_closing():
+            self.streamed_bytes += (size := len(data))
+            self.transport.write(b"%x\r\n%b\r\n" % (size, data))
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.lost = self.loop.create_future()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._stop_checking()
+        self.lost.set_result(None)
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        cast(Scope, self.scope)[_SCOPE_KEY] = self
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._check_backlog(self.transport.get_write_buffer_size(), self.streamed_bytes, stalled=-1, behind=0)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._stop_checking()
+
+    def _check_backlog(self, last_backlog: int, last_streamed: int, stalled: int, behind: int) -> None:
+        """Drops a client that reads nothing, or that is far behind and losing ground. One large event is neither."""
+        backlog = self.transport.get_write_buffer_size()
+        has_read = backlog - last_backlog < self.streamed_bytes - last_streamed
+        stalled = 0 if has_read else stalled + 1
+        behind = behind + 1 if backlog > max(last_backlog, limits.MAX_UNREAD_BYTES) else 0
+        if stalled * _CHECK_SECONDS >= limits.MAX_STALLED_SECONDS or behind >= _CHECKS_FALLING_BEHIND:
+            self.was_dropped = True
+            self.transport.abort()
+        else:
+            state = backlog, self.streamed_bytes, stalled, behind
+            self._backlog_check = self.loop.call_later(_CHECK_SECONDS, self._check_backlog, *state)
+
+    def _stop_checking(self) -> None:
+        if self._backlog_check:
+            self._backlog_check.cancel()

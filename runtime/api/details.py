@@ -1,0 +1,44 @@
+"""Logprobs and citations, in the shapes that Chat and Responses share."""
+
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from parsers.conversation import Conversation, Json
+from parsers.events import Citation
+from parsers.vocabulary import Vocabulary
+from runtime.engine.base import Logprob
+
+# JSON has no minus infinity; this is what OpenAI writes for it.
+_IMPOSSIBLE = -9999.0
+
+
+def finite(logprob: float | None) -> float:
+    return logprob if logprob is not None and logprob > _IMPOSSIBLE else _IMPOSSIBLE
+
+
+def logprob_entries(logprobs: Iterable[Logprob], vocabulary: Vocabulary) -> list[Json]:
+    def entry(token: int, logprob: float) -> Json:
+        spelling = vocabulary.spelling(token)
+        return {"token": spelling.decode(errors="replace"), "logprob": finite(logprob), "bytes": list(spelling)}
+
+    return [
+        entry(token, logprob) | {"top_logprobs": [entry(*other) for other in top]} for token, logprob, top in logprobs
+    ]
+
+
+class Citations:
+    """As `url_citation`, the one kind of annotation with a span that OpenAI's SDKs accept on both APIs."""
+
+    def __init__(self, conversation: Conversation) -> None:
+        self._documents = {document.id: document.data for document in conversation.documents}
+
+    def fields(self, citation: Citation, offset: int = 0) -> list[Json]:
+        """One for each source. `offset` is where the annotated text starts in the choice's."""
+        span = {"start_index": max(citation.start - offset, 0), "end_index": citation.end - offset}
+        annotations = []
+        for source in citation.sources:
+            data = self._documents.get(source.id, {}) if source.kind == "document" else {}
+            url = str(data.get("url") or f"{source.kind.replace('_', '-')}:{quote(source.id)}")
+            names = {"title": str(data.get("title") or source.id), "url": url}
+            annotations.append(span | names | {"source": {"type": source.kind, "id": source.id}})
+        return annotations

@@ -1,0 +1,124 @@
+"""Request fields that mean the same on more than one API."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints
+
+from parsers.conversation import Content, Conversation, Document, Effort, Image, Json, OutputFormat, ToolPromptFormat
+from parsers.errors import InvalidRequestError
+from runtime import limits
+from runtime.api.body import Shape
+from runtime.generation.plan import Sampling
+
+AskedEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+TokenLimit = Annotated[int, Field(ge=1)]
+TopLogprobs = Annotated[int, Field(ge=0, le=limits.MAX_TOP_LOGPROBS)]
+ChoiceCount = Annotated[int, Field(ge=1, le=limits.MAX_CHOICES)]
+_Stop = Annotated[str, Field(max_length=limits.MAX_STOP_LENGTH)]
+_TokenId = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,9}$")]
+_Biases = Annotated[dict[_TokenId, Annotated[float, Field(ge=-100, le=100)]], Field(max_length=limits.MAX_LOGIT_BIASES)]
+_EFFORTS: dict[str, Effort] = {"none": "none", "minimal": "low", "low": "low", "medium": "medium"}
+_FOR_THE_ENGINE = [
+    *("temperature", "top_p", "top_k", "min_p", "logit_bias", "ignore_eos"),
+    *("frequency_penalty", "presence_penalty", "repetition_penalty"),
+]
+
+
+class SamplingFields(Shape):
+    model: str | None = None
+    stream: bool | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Field(ge=0, le=1)] | None = None
+    top_k: Annotated[int, Field(ge=-1, le=2**30)] | None = None
+    min_p: Annotated[float, Field(ge=0, le=1)] | None = None
+    frequency_penalty: Annotated[float, Field(ge=-2, le=2)] | None = None
+    presence_penalty: Annotated[float, Field(ge=-2, le=2)] | None = None
+    repetition_penalty: Annotated[float, Field(ge=0.01, le=2)] | None = None
+    logit_bias: _Biases | None = None
+    ignore_eos: bool | None = None
+    seed: Annotated[int, Field(ge=-(2**63), lt=2**64)] | None = None
+    stop: Annotated[list[_Stop], Field(max_length=limits.MAX_STOP_STRINGS)] | _Stop | None = None
+    cache_salt: Annotated[str, Field(max_length=1024)] | None = None
+
+    def sampling(self, max_tokens: int | None, top_logprobs: int | None, choices: int | None = None) -> Sampling:
+        parameters = {name: value for name in _FOR_THE_ENGINE if (value := getattr(self, name)) not in (None, {})}
+        if self.top_p is not None and self.top_p < 1e-6:  # OpenAI takes 0 for the likeliest token. SGLang refuses it.
+            parameters |= {"top_p": 1.0, "top_k": 1}
+        stops = [self.stop] if isinstance(self.stop, str) else self.stop or []
+        stops = [stop for stop in stops if stop]
+        return Sampling(parameters, max_tokens, self.seed, stops, top_logprobs, choices or 1, self.cache_salt)
+
+    def refuse(self, *names: str) -> None:
+        """For fields of OpenAI's that ask for something which Descant doesn't do."""
+        for name in names:
+            if getattr(self, name):
+                raise unsupported(name)
+
+
+class ReasoningFields(Shape):
+    effort: AskedEffort | None = None
+    max_tokens: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    exclude: bool | None = None
+    summary: str | None = None
+
+
+class PromptFields(SamplingFields):
+    reasoning: ReasoningFields | None = None
+    parallel_tool_calls: bool | None = None
+    documents: Annotated[list[Json | str], Field(max_length=limits.MAX_DOCUMENTS)] | None = None
+    tool_prompt_format: ToolPromptFormat | None = None
+    system_message_behavior: Literal["append", "replace"] | None = None
+    chat_template_kwargs: Json | None = None
+
+    def apply_to(self, conversation: Conversation, effort: AskedEffort | None = None) -> Conversation:
+        if effort := effort or (self.reasoning.effort if self.reasoning else None):
+            conversation.effort = _EFFORTS.get(effort, "high")
+        conversation.reasoning_budget = self.reasoning.max_tokens if self.reasoning else None
+        conversation.tool_choice.parallel = self.parallel_tool_calls is not False
+        conversation.documents = [_document(index, entry) for index, entry in enumerate(self.documents or ())]
+        conversation.tool_prompt_format = self.tool_prompt_format
+        conversation.system_message_behavior = self.system_message_behavior or "append"
+        conversation.template_variables = self.chat_template_kwargs or {}
+        return conversation
+
+
+class SchemaFields(Shape):
+    name: Annotated[str, Field(max_length=256)] | None = None
+    description: str | None = None
+    schema_: Json | None = Field(None, alias="schema")
+    strict: bool | None = None
+
+    def output_format(self, place: str) -> OutputFormat:
+        if self.schema_ is None:
+            raise InvalidRequestError(f"{place}: a json_schema format needs its schema", place)
+        return OutputFormat(self.schema_, self.name or "response", self.description or "", place)
+
+
+def unsupported(param: str, what: str | None = None) -> InvalidRequestError:
+    return InvalidRequestError(f"{param}: {what or 'this field'} is not supported", param, "unsupported_parameter")
+
+
+def joined(parts: Iterable[str | Image], separator: str = "\n") -> Content:
+    content: list[Any] = []
+    for part in parts:
+        if isinstance(part, Image):
+            content.append(part)
+        elif content and isinstance(content[-1], list):
+            content[-1].append(part)
+        else:
+            content.append([part])
+    return [separator.join(run) if isinstance(run, list) else run for run in content]
+
+
+def text_only(content: Content, param: str) -> str:
+    if any(isinstance(part, Image) for part in content):
+        raise InvalidRequestError(f"{param}: only user messages and tool results can hold images", param)
+    return "".join(map(str, content))
+
+
+def _document(index: int, entry: Json | str) -> Document:
+    """Cohere's shapes: a string, `{id, data}`, or the fields themselves."""
+    fields = {"text": entry} if isinstance(entry, str) else entry
+    data = fields.get("data", {name: value for name, value in fields.items() if name != "id"})
+    return Document(str(fields.get("id", f"doc_{index}")), data if isinstance(data, dict) else {"text": data})

@@ -1,0 +1,88 @@
+"""The Responses API's state: the stores, the sealer, the responses running here, and their upkeep."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from runtime.api.responses.run import Run
+from runtime.api.responses.sealing import Sealer, key_id
+from runtime.logs import log
+from runtime.settings import Settings
+from runtime.store.conversations import ConversationStore
+from runtime.store.database import Database, StoreUnavailableError
+from runtime.store.keys import KeyStore, data_folder, own_key
+from runtime.store.responses import LEASE_SECONDS, ResponseStore
+
+POLL_SECONDS = 0.25
+_PURGE_SECONDS = 600
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        self._database = Database(settings.store or f"sqlite:///{data_folder() / 'responses.db'}")
+        self._retention = settings.retention_days * 86400
+        self._keys = KeyStore(self._database)
+        self._unpublished_key = None if settings.encryption_keys else own_key()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.responses = ResponseStore(self._database, self._retention)
+        self.conversations = ConversationStore(self._database, self._retention)
+        self.sealer = Sealer(settings.encryption_keys or [str(self._unpublished_key)], self._keys.find)
+        self.running: dict[str, Run] = {}
+
+    @classmethod
+    async def open(cls, settings: Settings) -> "Backend":
+        backend = cls(settings)
+        with contextlib.suppress(StoreUnavailableError):
+            await backend._database.migrate()
+            await backend._publish_key()
+        backend._repeat(backend._publish_key, 1)
+        backend._repeat(backend._renew_leases, LEASE_SECONDS / 4)
+        backend._repeat(backend._grant_wishes, POLL_SECONDS)
+        backend._repeat(backend._purge, min(_PURGE_SECONDS, backend._retention))
+        return backend
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await self._database.close()
+
+    def _repeat(self, chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+        async def forever() -> None:
+            while True:
+                try:
+                    await chore()
+                except StoreUnavailableError:
+                    pass  # The database has logged it, and the next round tries again.
+                except Exception:
+                    log.exception("The store's upkeep failed")
+                await asyncio.sleep(seconds)
+
+        self.spawn(forever())
+
+    async def _publish_key(self) -> None:
+        if self._unpublished_key:
+            await self._keys.publish(key_id(self._unpublished_key), self._unpublished_key)
+            self._unpublished_key = None
+
+    async def _renew_leases(self) -> None:
+        if self.running:
+            await self.responses.renew_leases(list(self.running))
+
+    async def _grant_wishes(self) -> None:
+        background = {run.id: run for run in self.running.values() if run.log}
+        if background:
+            for response_id, wishes in (await self.responses.wishes(list(background))).items():
+                if wishes.cancel:
+                    background[response_id].generation.cancel("cancelled")
+                elif wishes.events:
+                    await background[response_id].share_events()
+
+    async def _purge(self) -> None:
+        await self.responses.purge()
+        await self.conversations.purge()

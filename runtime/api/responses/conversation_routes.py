@@ -1,0 +1,97 @@
+import secrets
+import time
+from typing import Annotated
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
+
+from runtime.api.body import Shape, read_body
+from runtime.api.exchange import json_response
+from runtime.api.openapi import takes
+from runtime.api.responses.items import InputItem, Metadata
+from runtime.api.responses.paging import PagingQuery, item_list
+from runtime.api.responses.turn import to_entries
+from runtime.api.state import backend_and_owner
+from runtime.errors import not_found
+from runtime.limits import MAX_MESSAGES
+from runtime.store.history import Entry
+
+router = APIRouter(prefix="/v1/conversations")
+_Items = Annotated[list[InputItem], Field(max_length=MAX_MESSAGES)]
+
+
+class NewConversation(Shape):
+    items: _Items | None = None
+    metadata: Metadata | None = None
+
+
+class ConversationUpdate(Shape):
+    metadata: Metadata | None
+
+
+class NewItems(Shape):
+    items: _Items
+
+
+@router.post("", openapi_extra=takes(NewConversation))
+async def create_conversation(request: Request) -> Response:
+    backend, owner = backend_and_owner(request)
+    body = await read_body(request, NewConversation)
+    conversation = {"id": f"conv_{secrets.token_hex(16)}", "object": "conversation", "created_at": int(time.time())}
+    conversation["metadata"] = body.metadata or {}
+    await backend.conversations.create(owner, conversation, await _new_entries(request, body.items or []))
+    return json_response(conversation)
+
+
+@router.get("/{conversation_id}")
+async def retrieve_conversation(request: Request, conversation_id: str) -> Response:
+    backend, owner = backend_and_owner(request)
+    return json_response(await backend.conversations.get(owner, conversation_id))
+
+
+@router.post("/{conversation_id}", openapi_extra=takes(ConversationUpdate))
+async def update_conversation(request: Request, conversation_id: str) -> Response:
+    backend, owner = backend_and_owner(request)
+    body = await read_body(request, ConversationUpdate)
+    return json_response(await backend.conversations.set_metadata(owner, conversation_id, body.metadata or {}))
+
+
+@router.delete("/{conversation_id}")
+async def delete_conversation(request: Request, conversation_id: str) -> Response:
+    backend, owner = backend_and_owner(request)
+    await backend.conversations.delete(owner, conversation_id)
+    return json_response({"id": conversation_id, "object": "conversation.deleted", "deleted": True})
+
+
+@router.post("/{conversation_id}/items", openapi_extra=takes(NewItems))
+async def add_items(request: Request, conversation_id: str) -> Response:
+    backend, owner = backend_and_owner(request)
+    entries = await _new_entries(request, (await read_body(request, NewItems)).items)
+    await backend.conversations.add(owner, conversation_id, entries)
+    return json_response(item_list([entry.item for entry in entries]))
+
+
+@router.get("/{conversation_id}/items")
+async def list_items(request: Request, conversation_id: str, paging: PagingQuery) -> Response:
+    backend, owner = backend_and_owner(request)
+    return json_response(paging.page(await backend.conversations.entries(owner, conversation_id)))
+
+
+@router.get("/{conversation_id}/items/{item_id}")
+async def retrieve_item(request: Request, conversation_id: str, item_id: str) -> Response:
+    backend, owner = backend_and_owner(request)
+    for entry in await backend.conversations.entries(owner, conversation_id):
+        if entry.item["id"] == item_id:
+            return json_response(entry.item)
+    raise not_found("item", item_id)
+
+
+@router.delete("/{conversation_id}/items/{item_id}")
+async def delete_item(request: Request, conversation_id: str, item_id: str) -> Response:
+    backend, owner = backend_and_owner(request)
+    return json_response(await backend.conversations.delete_item(owner, conversation_id, item_id))
+
+
+async def _new_entries(request: Request, items: list[InputItem]) -> list[Entry]:
+    backend, owner = backend_and_owner(request)
+    return [entry.with_id(secrets.token_hex(16)) for entry in await to_entries(items, owner, backend, "items")]

@@ -1,0 +1,125 @@
+"""A Responses request: the conversation that it asks for, and the settings that the response repeats."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from parsers.conversation import Conversation, Instruction, Json, Message, OutputFormat
+from parsers.errors import InvalidRequestError
+from runtime.api.body import Shape
+from runtime.api.fields import PromptFields, SchemaFields, TokenLimit, TopLogprobs
+from runtime.api.responses.items import InputItem, MessageItem, Metadata
+from runtime.api.responses.tools import ChosenTools, DeclaredTool, echo_tools, to_tools
+from runtime.api.tools import ChoiceMode, check_tools, choose
+from runtime.generation.plan import Sampling
+from runtime.limits import MAX_MESSAGES, MAX_TOOLS
+
+
+class TextFormat(SchemaFields):
+    type: Literal["text", "json_object", "json_schema"]
+
+    def echo(self) -> Json:
+        if self.type != "json_schema":
+            return {"type": self.type}
+        named = {"type": self.type, "name": self.name or "response", "description": self.description}
+        return named | {"schema": self.schema_, "strict": bool(self.strict)}
+
+
+class TextOptions(Shape):
+    format: TextFormat | None = None
+
+
+class ConversationReference(Shape):
+    id: str
+
+
+class ResponsesRequest(PromptFields):
+    input: str | Annotated[list[InputItem], Field(max_length=MAX_MESSAGES)] | None = None
+    instructions: str | None = None
+    previous_response_id: str | None = None
+    conversation: str | ConversationReference | None = None
+    tools: Annotated[list[DeclaredTool], Field(max_length=MAX_TOOLS)] | None = None
+    tool_choice: ChoiceMode | ChosenTools | None = None
+    text: TextOptions | None = None
+    max_output_tokens: TokenLimit | None = None
+    top_logprobs: TopLogprobs | None = None
+    include: list[str] | None = None
+    truncation: Literal["auto", "disabled"] | None = None
+    store: bool | None = None
+    background: bool | None = None
+    metadata: Metadata | None = None
+    max_tool_calls: TokenLimit | None = None
+    prompt_cache_key: str | None = None
+    safety_identifier: str | None = None
+    user: str | None = None
+    prompt: Any = None
+    context_management: Any = None
+
+    @property
+    def items(self) -> list[InputItem]:
+        return [MessageItem(role="user", content=self.input)] if isinstance(self.input, str) else self.input or []
+
+    @property
+    def conversation_id(self) -> str | None:
+        return self.conversation.id if isinstance(self.conversation, ConversationReference) else self.conversation
+
+    @property
+    def stores(self) -> bool:
+        return self.store is not False
+
+    @property
+    def seals_reasoning(self) -> bool:
+        return "reasoning.encrypted_content" in (self.include or ())
+
+    def check(self) -> None:
+        self.refuse("prompt", "context_management")
+        if self.conversation_id and self.previous_response_id:
+            raise InvalidRequestError("give conversation or previous_response_id, not both", "conversation")
+        for name in "background", "conversation":
+            if getattr(self, name) and not self.stores:
+                raise InvalidRequestError(f"{name} needs store to be true", name)
+
+    def to_conversation(self, history: list[Message]) -> Conversation:
+        messages = [Instruction("system", self.instructions), *history] if self.instructions else history
+        if not messages:
+            raise InvalidRequestError("input: there is nothing to respond to", "input")
+        tools = list(to_tools(self.tools or ()))
+        check_tools(tools)
+        asked = self.tool_choice or "auto"
+        choice = choose(tools, asked) if isinstance(asked, str) else asked.among(tools)
+        return self.apply_to(Conversation(messages, tools, choice, self._output_format()))
+
+    def to_sampling(self) -> Sampling:
+        wants_logprobs = "message.output_text.logprobs" in (self.include or ()) or self.top_logprobs
+        return self.sampling(self.max_output_tokens, (self.top_logprobs or 0) if wants_logprobs else None)
+
+    def echo(self, conversation: Conversation, defaults: Json) -> Json:
+        """`defaults` are the model's sampling defaults."""
+        neutral = {"temperature": 1.0, "top_p": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
+        sampling = {name: defaults.get(name, value) for name, value in neutral.items()}
+        as_sent = "instructions", "previous_response_id", "max_output_tokens", "max_tool_calls", "prompt_cache_key"
+        summary = self.reasoning.summary if self.reasoning else None
+        return {
+            **{name: getattr(self, name) for name in (*as_sent, "safety_identifier", "user")},
+            **{name: value if getattr(self, name) is None else getattr(self, name) for name, value in sampling.items()},
+            "conversation": {"id": self.conversation_id} if self.conversation_id else None,
+            "tools": echo_tools(self.tools or ()),
+            "tool_choice": self.tool_choice.echo()
+            if isinstance(self.tool_choice, ChosenTools)
+            else self.tool_choice or "auto",
+            "parallel_tool_calls": conversation.tool_choice.parallel,
+            "text": {"format": self.text.format.echo() if self.text and self.text.format else {"type": "text"}},
+            "reasoning": {"effort": conversation.effort, "summary": summary if summary != "none" else None},
+            "top_logprobs": self.top_logprobs or 0,
+            "truncation": self.truncation or "disabled",
+            "store": self.stores,
+            "background": bool(self.background),
+            "metadata": self.metadata or {},
+            "service_tier": "default",
+        }
+
+    def _output_format(self) -> OutputFormat | None:
+        asked = self.text.format if self.text else None
+        if asked and asked.type == "json_schema":
+            return asked.output_format("text.format.schema")
+        return OutputFormat() if asked and asked.type == "json_object" else None

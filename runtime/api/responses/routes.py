@@ -1,0 +1,57 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from runtime.api.body import read_json
+from runtime.api.exchange import EventStream, Exchange, json_response
+from runtime.api.openapi import takes
+from runtime.api.render import render_responses
+from runtime.api.responses import background
+from runtime.api.responses.create import create_response
+from runtime.api.responses.paging import PagingQuery
+from runtime.api.responses.request import ResponsesRequest
+from runtime.api.state import backend_and_owner
+
+router = APIRouter(prefix="/v1/responses")
+router.post("", openapi_extra=takes(ResponsesRequest))(create_response)
+
+
+@router.post("/input_tokens", openapi_extra=takes(ResponsesRequest))
+async def count_input_tokens(request: Request) -> Response:
+    prompt = await render_responses(request, await read_json(request))
+    return json_response({"object": "response.input_tokens", "input_tokens": len(prompt)})
+
+
+@router.get("/{response_id}")
+async def retrieve_response(
+    request: Request,
+    response_id: str,
+    stream: bool = False,
+    starting_after: Annotated[int, Query(ge=-1, lt=2**30)] = -1,
+) -> Response:
+    backend, owner = backend_and_owner(request)
+    if stream:
+        return await background.resume(
+            backend, owner, response_id, EventStream(Exchange.of(request)), starting_after + 1
+        )
+    return json_response((await backend.responses.get(owner, response_id)).body)
+
+
+@router.delete("/{response_id}")
+async def delete_response(request: Request, response_id: str) -> Response:
+    backend, owner = backend_and_owner(request)
+    await backend.responses.delete(owner, response_id)
+    return json_response({"id": response_id, "object": "response", "deleted": True})
+
+
+@router.post("/{response_id}/cancel")
+async def cancel_response(request: Request, response_id: str) -> Response:
+    return json_response(await background.cancel(*backend_and_owner(request), response_id))
+
+
+@router.get("/{response_id}/input_items")
+async def list_input_items(request: Request, response_id: str, paging: PagingQuery) -> Response:
+    backend, owner = backend_and_owner(request)
+    stored = await backend.responses.get(owner, response_id)
+    chain = await backend.responses.chain(stored)
+    return json_response(paging.page(link.entry for link in chain[: stored.input_count]))

@@ -1,0 +1,68 @@
+"""`encrypted_content`: `dsc1.KEY_ID.PAYLOAD`, where the payload is a nonce and AES-256-GCM over compressed JSON.
+
+Clients keep these, so version 1 has to open for ever. The header and the owner are authenticated with the content.
+"""
+
+import base64
+import hmac
+import os
+import re
+import zlib
+from collections.abc import Awaitable, Callable, Sequence
+
+import orjson
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from parsers.conversation import Json
+from parsers.errors import InvalidRequestError
+
+_SEALED = re.compile(r"(dsc1\.([0-9a-f]{16}))\.([A-Za-z0-9_-]+=*)")
+_NONCE_SIZE = 12
+
+
+def key_id(secret: str) -> str:
+    return _derive(secret, b"key id")[:8].hex()
+
+
+class Sealer:
+    def __init__(self, secrets: Sequence[str], find_secret: Callable[[str], Awaitable[str | None]]) -> None:
+        """It seals with the first secret. `find_secret` is asked for the key of any other replica."""
+        self._ciphers = {key_id(secret): _cipher(secret) for secret in secrets}
+        self._sealing_id = key_id(secrets[0])
+        self._find_secret = find_secret
+
+    def seal(self, owner: str, content: Json) -> str:
+        header, nonce = f"dsc1.{self._sealing_id}", os.urandom(_NONCE_SIZE)
+        packed = zlib.compress(orjson.dumps(content), 1)
+        ciphertext = self._ciphers[self._sealing_id].encrypt(nonce, packed, f"{header}.{owner}".encode())
+        return f"{header}.{base64.urlsafe_b64encode(nonce + ciphertext).decode()}"
+
+    async def open(self, owner: str, sealed: str, param: str) -> Json:
+        found = _SEALED.fullmatch(sealed)
+        if not found:
+            raise _refusal("it was not made by Descant", param)
+        header, wanted, encoded = found.groups()
+        if wanted not in self._ciphers:
+            if not (secret := await self._find_secret(wanted)):
+                raise _refusal("this server does not have the key that sealed it", param)
+            self._ciphers[wanted] = _cipher(secret)
+        try:
+            payload = base64.urlsafe_b64decode(encoded)
+            nonce, ciphertext = payload[:_NONCE_SIZE], payload[_NONCE_SIZE:]
+            packed = self._ciphers[wanted].decrypt(nonce, ciphertext, f"{header}.{owner}".encode())
+        except (ValueError, InvalidTag):
+            raise _refusal("it was changed, or was made for another API key", param) from None
+        return dict(orjson.loads(zlib.decompress(packed)))
+
+
+def _derive(secret: str, purpose: bytes) -> bytes:
+    return hmac.digest(secret.encode(), b"descant sealing 1: " + purpose, "sha256")
+
+
+def _cipher(secret: str) -> AESGCM:
+    return AESGCM(_derive(secret, b"key"))
+
+
+def _refusal(reason: str, param: str) -> InvalidRequestError:
+    return InvalidRequestError(f"{param} can't be opened: {reason}", param, "invalid_encrypted_content")

@@ -1,0 +1,111 @@
+"""A choice's items as Responses items and their events. The final response is made of these same items."""
+
+import functools
+import secrets
+from collections.abc import Callable
+
+from parsers.conversation import Conversation, Json
+from parsers.events import Citation
+from runtime.api.details import Citations, logprob_entries
+from runtime.api.responses.events import Events
+from runtime.api.responses.records import to_record
+from runtime.api.responses.shapes import MESSAGE, opening_fields, part, shape_of
+from runtime.generation.output import Item, Listener, Output, WriteDelta
+from runtime.generation.plan import Plan
+from runtime.generation.service import Service
+from runtime.settings import ReasoningEvents
+from runtime.store.history import Entry
+
+
+class ResponseWriter(Listener):
+    def __init__(
+        self,
+        events: Events,
+        service: Service,
+        plan: Plan,
+        conversation: Conversation,
+        reasoning_events: ReasoningEvents,
+        seal: Callable[[Json], str] | None,
+    ) -> None:
+        self.items: list[Json] = []
+        self.flush = events.flush  # type: ignore[method-assign]
+        self._events, self._format, self._seal = events, service.format, seal
+        self._reasoning_events, self._wants_logprobs = reasoning_events, plan.wants_logprobs
+        self._citations = Citations(conversation)
+        self._annotations: list[Json] = []
+        self._may_call = bool(conversation.callable_tools)
+        self._done_count = 0
+        self._output = Output(0)
+
+    def open_item(self, output: Output, item: Item) -> WriteDelta:
+        self._output = output
+        if item.kind == "text" and not item.is_preamble and self._events.sink:
+            self.announce_done()
+        shape = shape_of(item, self._reasoning_events)
+        opened = {"type": shape.type, "id": f"{shape.id_prefix}_{secrets.token_hex(16)}", "status": "in_progress"}
+        self.items.append(opened | opening_fields(item, shape))
+        self._annotations = []
+        self._events.emit("response.output_item.added", output_index=len(self.items) - 1, item=self.items[-1])
+        place, delta = self._place(item), f"{shape.events}.delta"
+        if shape.part_type:
+            self._events.emit(f"{shape.part_events}.added", **place, part=part(shape))
+        if shape is not MESSAGE:
+            return self._events.delta_writer(delta, **place)
+        if not (self._wants_logprobs and self._events.sink):
+            return self._events.delta_writer(delta, **place, logprobs=[])
+        entries = functools.partial(logprob_entries, vocabulary=self._format.vocabulary)
+        return lambda text: self._events.emit(delta, **place, delta=text, logprobs=entries(item.unsent_logprobs()))
+
+    def cite(self, output: Output, item: Item, citation: Citation) -> None:
+        for fields in self._citations.fields(citation, item.offset):
+            added = {"annotation_index": len(self._annotations), "annotation": {"type": "url_citation"} | fields}
+            self._events.emit("response.output_text.annotation.added", **self._place(item), **added)
+            self._annotations.append({"type": "url_citation"} | fields)
+
+    def close_item(self, output: Output, item: Item) -> None:
+        shape, place, written, text = (
+            shape_of(item, self._reasoning_events),
+            self._place(item),
+            self.items[-1],
+            item.text,
+        )
+        written["status"] = "completed" if item.complete else "incomplete"
+        logprobs = logprob_entries(item.logprobs, self._format.vocabulary)
+        details = {"name": item.call.name} if item.call else {"logprobs": logprobs} if shape is MESSAGE else {}
+        self._events.emit(f"{shape.events}.done", **place, **{shape.text_field: text}, **details)
+        if shape.part_type:
+            written[shape.parts_field] = [part(shape, text, annotations=self._annotations, logprobs=logprobs)]
+            self._events.emit(f"{shape.part_events}.done", **place, part=written[shape.parts_field][0])
+        else:
+            written[shape.text_field] = text
+        # Sealed reasoning carries the ids of the call that follows it, so it can't be done before that call is.
+        if not (self._seal and self._may_call and self.items[self._done_count]["type"] == "reasoning"):
+            self.announce_done()
+
+    def announce_done(self) -> None:
+        """Sends `output_item.done`, in order, for the closed items that have not had it."""
+        record = self._record() if self._seal else None
+        for index in range(self._done_count, len(self.items)):
+            written = self.items[index]
+            if self._seal and written["type"] == "reasoning":
+                written["encrypted_content"] = self._seal({"text": self._output.items[index].text, "record": record})
+                record = None
+            self._events.emit("response.output_item.done", output_index=index, item=written)
+        self._done_count = len(self.items)
+
+    def entries(self) -> list[Entry]:
+        """The items as they are stored."""
+        entries = [
+            Entry({key: value for key, value in item.items() if key != "encrypted_content"}) for item in self.items
+        ]
+        if entries:
+            entries[-1].record = self._record()
+        return entries
+
+    def _record(self) -> Json | None:
+        return to_record(self._output.to_step(), self._format) if self._output.finish_reason == "tool_calls" else None
+
+    def _place(self, item: Item) -> Json:
+        shape = shape_of(item, self._reasoning_events)
+        place = {"item_id": self.items[-1]["id"], "output_index": len(self.items) - 1}
+        return place | {f"{shape.parts_field}_index": 0} if shape.part_type else place

@@ -1,0 +1,50 @@
+from dataclasses import dataclass, field
+from typing import NoReturn, cast
+
+from fastapi import Request
+
+from runtime.api.exchange import Exchange
+from runtime.api.responses.backend import Backend
+from runtime.engine.base import Engine
+from runtime.errors import ApiError
+from runtime.generation.service import Service
+from runtime.metrics import Metrics
+from runtime.settings import Settings
+
+
+@dataclass
+class ServerState:
+    """What the routes share. The port opens before the model has loaded, so some of it comes later."""
+
+    settings: Settings
+    metrics: Metrics = field(default_factory=Metrics)
+    engine: Engine | None = None
+    loaded_service: Service | None = None
+    loaded_backend: Backend | None = None
+    loaded: bool = False
+    draining: bool = False
+    open_requests: int = 0
+
+    @staticmethod
+    def of(request: Request) -> "ServerState":
+        return cast(ServerState, request.app.state.descant)
+
+    @property
+    def ready(self) -> bool:
+        return self.loaded and not self.draining and self.engine is not None and self.engine.ready
+
+    @property
+    def service(self) -> Service:
+        return self.loaded_service or self._not_yet()
+
+    @property
+    def backend(self) -> Backend:
+        return self.loaded_backend or self._not_yet()
+
+    def _not_yet(self) -> NoReturn:
+        reason = "this node only runs schedulers; send requests to rank 0" if self.loaded else "the model is loading"
+        raise ApiError(503, "engine_unavailable", reason)
+
+
+def backend_and_owner(request: Request) -> tuple[Backend, str]:
+    return ServerState.of(request).backend, Exchange.of(request).caller.owner

@@ -1,0 +1,113 @@
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from parsers.conversation import Json
+from parsers.vocabulary import TokenIds
+from runtime.errors import ApiError
+from runtime.logs import log
+
+Abort = Callable[[], object]
+
+
+@dataclass(slots=True)
+class EngineRequest:
+    """One sample."""
+
+    prompt: TokenIds
+    sampling_params: Json
+    top_logprobs: int | None = None
+    """None asks for no logprobs at all."""
+    images: Sequence[str] = ()
+    """As `data:` URLs, so that the engine never fetches anything."""
+    cache_salt: str | None = None
+    traceparent: str | None = None
+    dp_rank: int | None = None
+
+    def generate_fields(self, rid: str) -> Json:
+        """SGLang's `/generate` body, which is also its in-process request, less the prompt."""
+        fields: Json = {"rid": rid, "sampling_params": self.sampling_params, "stream": True}
+        if self.top_logprobs is not None:
+            fields |= {"return_logprob": True, "top_logprobs_num": self.top_logprobs}
+        optional = {
+            "image_data": list(self.images) or None,
+            "cache_salt": self.cache_salt,
+            "routed_dp_rank": self.dp_rank,
+        }
+        return fields | {name: value for name, value in optional.items() if value is not None}
+
+
+class Prefill(NamedTuple):
+    prompt_tokens: int
+    cached_tokens: int
+    dp_rank: int | None
+
+
+class Logprob(NamedTuple):
+    token: int
+    logprob: float
+    top: Sequence[tuple[int, float]]
+
+
+class Receiver(Protocol):
+    """Called on the event loop as the engine's output arrives, and never after the end or an abort."""
+
+    def on_prefill(self, prefill: Prefill) -> None: ...
+
+    def on_tokens(self, tokens: Sequence[int], logprobs: Sequence[Logprob] | None = None) -> None: ...
+
+    def on_finish(self, cut_off: bool) -> None: ...
+
+    def on_failure(self, error: ApiError) -> None: ...
+
+
+class Engine(ABC):
+    ready = False
+    """Whether it takes requests now."""
+    healthy = True
+    """False when only a restart of this process would help."""
+    max_tokens = 0
+    """The most that a prompt and its output may hold together. Known once ready."""
+    honours_seed = False
+
+    @abstractmethod
+    async def run(self) -> None:
+        """Brings the engine up and watches it, until cancelled. It raises when the engine is lost for good."""
+
+    @abstractmethod
+    def submit(self, request: EngineRequest, receiver: Receiver) -> Abort: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def metrics(self) -> bytes:
+        """The engine's own metrics in Prometheus's text format, where they live in this process tree."""
+        return b""
+
+
+def new_rid() -> str:
+    """All of one length, because SGLang aborts every request whose id starts with the given one."""
+    return secrets.token_hex(16)
+
+
+def engine_error(message: object, status: object = None) -> ApiError:
+    if status == 400:
+        return ApiError(400, "engine_refused", f"the engine refused the request: {message}")
+    if status in (429, 503):
+        return ApiError(503, "engine_unavailable", f"the engine is unavailable: {message}")
+    return ApiError(502, "engine_failed", f"the engine failed: {message}")
+
+
+def abort_error(finish_reason: Json | None) -> ApiError | None:
+    """SGLang reports its refusals and failures as the finish reason `abort`."""
+    if finish_reason is None or finish_reason["type"] != "abort":
+        return None
+    return engine_error(finish_reason.get("message") or "aborted", finish_reason.get("status_code"))
+
+
+def report_fault(receiver: Receiver) -> None:
+    """For an unexpected exception around one request, which must end that request and no other."""
+    log.exception("A generation failed unexpectedly")
+    receiver.on_failure(ApiError(500, "internal_error", "the server failed while generating"))

@@ -1,0 +1,160 @@
+"""SGLang's schedulers as children of this process, with each step fanned out to its requests as it arrives."""
+
+import asyncio
+import os
+import shutil
+import signal
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from parsers.vocabulary import token_ids
+from runtime.engine import children
+from runtime.engine.base import (
+    Abort,
+    Engine,
+    EngineRequest,
+    Receiver,
+    abort_error,
+    engine_error,
+    new_rid,
+    report_fault,
+)
+from runtime.engine.step import Step
+from runtime.errors import ApiError
+from runtime.logs import log
+
+if TYPE_CHECKING:
+    from runtime.engine.sglang_internals import Schedulers
+
+_PING_INTERVAL = 5.0
+
+
+class EngineLostError(Exception):
+    pass
+
+
+class EmbeddedEngine(Engine):
+    _schedulers: "Schedulers"
+
+    def __init__(self, start: Callable[[], "Schedulers"], stall_timeout: float) -> None:
+        self._start, self._stall_timeout = start, stall_timeout
+        self._receivers: dict[str, Receiver] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    async def run(self) -> None:
+        crashed = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGQUIT, crashed.set)  # How a scheduler reports a crash.
+        try:
+            await _first_failure(self._serve(), _lost_after(crashed.wait(), "a scheduler crashed"))
+        except Exception as error:
+            self.ready = self.healthy = False
+            self._fail_all(engine_error(error))
+            raise
+
+    def submit(self, request: EngineRequest, receiver: Receiver) -> Abort:
+        rid = new_rid()
+        self._receivers[rid] = receiver
+        task = self._tasks[rid] = asyncio.create_task(self._generate(rid, request, receiver))
+        task.add_done_callback(lambda _: self._tasks.pop(rid))
+
+        def abort() -> None:
+            if self._receivers.pop(rid, None):
+                task.cancel()
+
+        return abort
+
+    async def close(self) -> None:
+        self.ready = False
+        children.kill_children()
+        if self.max_tokens:  # By then the variable names a folder that SGLang made.
+            shutil.rmtree(os.environ["PROMETHEUS_MULTIPROC_DIR"], ignore_errors=True)
+
+    async def metrics(self) -> bytes:
+        if not os.environ.get("PROMETHEUS_MULTIPROC_DIR"):
+            return b""
+        registry = CollectorRegistry()
+        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        return await asyncio.to_thread(generate_latest, registry)
+
+    async def _serve(self) -> None:
+        schedulers = self._schedulers = await children.in_parent_thread(self._start)
+        exited = _lost_after(children.first_exit(schedulers.pids), "a scheduler exited")
+        if schedulers.is_follower:
+            self.ready = True
+            await exited
+        else:
+            self.max_tokens, self.honours_seed = schedulers.max_tokens, schedulers.honours_seed
+            await _first_failure(schedulers.listen(self._fan_out), self._watch_progress(), exited)
+
+    async def _watch_progress(self) -> None:
+        if self._schedulers.warms_up:
+            await self._schedulers.generate(new_rid(), EngineRequest(token_ids([1, 2, 3]), {"max_new_tokens": 2}))
+        while True:
+            self.ready = self.healthy = True
+            await asyncio.sleep(_PING_INTERVAL)
+            ping = asyncio.create_task(self._schedulers.ping())
+            await asyncio.wait([ping], timeout=self._stall_timeout)
+            if not ping.done():
+                log.error("A scheduler has not answered for %g s", self._stall_timeout)
+                self.ready = self.healthy = False
+                self._fail_all(engine_error("a scheduler stopped answering"))
+            await ping
+
+    async def _generate(self, rid: str, request: EngineRequest, receiver: Receiver) -> None:
+        try:
+            await self._schedulers.generate(rid, request)
+        except ApiError as error:
+            if self._receivers.pop(rid, None):
+                receiver.on_failure(error)
+        except Exception:
+            report_fault(receiver)
+
+    def _fan_out(self, step: Step) -> None:
+        """The hot path: no task is woken, and a plain row costs one lookup and one call."""
+        receivers = self._receivers
+        unusual = step.prefills.keys() | step.logprobs.keys() | step.finishes.keys()
+        for rid, tokens in zip(step.rids, step.tokens, strict=True):
+            receiver = receivers.get(rid)
+            if receiver is None:
+                continue
+            try:
+                if rid in unusual:
+                    self._deliver_unusual(step, rid, tokens, receiver)
+                else:
+                    receiver.on_tokens(tokens)
+            except Exception:
+                report_fault(receiver)
+
+    def _deliver_unusual(self, step: Step, rid: str, tokens: list[int], receiver: Receiver) -> None:
+        finish_reason = step.finishes.get(rid)
+        if error := abort_error(finish_reason):
+            del self._receivers[rid]
+            receiver.on_failure(error)
+            return
+        if rid in step.prefills:
+            receiver.on_prefill(step.prefills[rid])
+        receiver.on_tokens(tokens, step.logprobs.get(rid))
+        if finish_reason and self._receivers.pop(rid, None):
+            receiver.on_finish(cut_off=finish_reason["type"] == "length")
+
+    def _fail_all(self, error: ApiError) -> None:
+        for receiver in list(self._receivers.values()):
+            receiver.on_failure(error)
+
+
+async def _lost_after(event: Coroutine[Any, Any, object], reason: str) -> None:
+    await event
+    raise EngineLostError(reason)
+
+
+async def _first_failure(*watchers: Coroutine[Any, Any, None]) -> None:
+    """Runs all until one raises. A TaskGroup would wrap that error in a group."""
+    tasks = [asyncio.create_task(watcher) for watcher in watchers]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()

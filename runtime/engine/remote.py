@@ -1,0 +1,186 @@
+"""Attached mode: an SGLang server, or SGLang's router, reached over its native HTTP API."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any
+
+import aiohttp
+import orjson
+
+from parsers.conversation import Json
+from runtime.engine.base import (
+    Abort,
+    Engine,
+    EngineRequest,
+    Logprob,
+    Prefill,
+    Receiver,
+    abort_error,
+    engine_error,
+    new_rid,
+    report_fault,
+)
+from runtime.errors import ApiError, StartupError
+from runtime.logs import log
+
+_PROBE_INTERVAL = 2.0
+_RETRY_INTERVAL = 0.5
+_BRIEF = aiohttp.ClientTimeout(total=10)
+# SGLang's /health generates a token, and gives up after 20 s.
+_HEALTH = aiohttp.ClientTimeout(total=30, sock_connect=5)
+# SGLang's scheduler keeps this much of the context to itself.
+_CONTEXT_RESERVE = 6
+
+
+class RemoteEngine(Engine):
+    def __init__(self, url: str, api_key: str | None, context_length: int) -> None:
+        """`context_length` stands in for the engine's own limit behind a router, which doesn't report one."""
+        self._context_length = context_length
+        self._session = aiohttp.ClientSession(
+            url.rstrip("/") + "/",
+            # An idle connection is dropped before SGLang's 5 s are up, so that no request races the close.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
+            headers={"Content-Type": "application/json"} | ({"Authorization": f"Bearer {api_key}"} if api_key else {}),
+        )
+        self._receivers: dict[str, Receiver] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._last_output = 0.0
+
+    async def run(self) -> None:
+        last_problem: str | None = None
+        while True:
+            problem = await self._probe()
+            self.ready = problem is None
+            if problem and problem != last_problem:
+                log.warning("Waiting for the engine: %s", problem)
+            elif last_problem and not problem:
+                log.info("The engine is up")
+            last_problem = problem
+            await asyncio.sleep(_RETRY_INTERVAL if problem else _PROBE_INTERVAL)
+
+    def submit(self, request: EngineRequest, receiver: Receiver) -> Abort:
+        rid = new_rid()
+        self._receivers[rid] = receiver
+        reading = self._spawn(self._generate(rid, request, receiver))
+
+        def abort() -> None:
+            if self._receivers.pop(rid, None):
+                self._spawn(self._abort(rid, reading))
+
+        return abort
+
+    async def close(self) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=2)
+        await self._session.close()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _probe(self) -> str | None:
+        began = time.monotonic()
+        try:
+            async with self._session.get("health", timeout=_HEALTH) as response:
+                if response.status != 200:
+                    return f"its /health answers {response.status}"
+            if not self.ready:
+                await self._read_limits()
+        except TimeoutError:
+            if self._last_output < began:  # A host that vanished closes no connection.
+                for receiver in list(self._receivers.values()):
+                    receiver.on_failure(engine_error("it stopped answering"))
+            return "it does not answer"
+        except aiohttp.ClientError as error:
+            return str(error)
+        return None
+
+    async def _read_limits(self) -> None:
+        async with self._session.get("server_info", timeout=_BRIEF) as response:
+            if response.status in (401, 403):
+                raise StartupError("the engine refuses Descant's credentials; set --engine-api-key")
+            info = await response.json() if response.ok and response.content_type == "application/json" else {}
+        drafted = (info.get("speculative_num_steps") or 0) * (info.get("speculative_eagle_topk") or 1)
+        drafted = max(drafted, info.get("speculative_num_draft_tokens") or 0)
+        self.max_tokens = (info.get("max_req_input_len") or self._context_length - _CONTEXT_RESERVE) - drafted
+        self.honours_seed = bool(info.get("enable_deterministic_inference"))
+        if info.get("skip_tokenizer_init"):
+            raise StartupError("the engine runs with --skip-tokenizer-init, which turns its grammars off")
+        if info.get("incremental_streaming_output") is False:
+            log.info("The engine resends all output on each step; --incremental-streaming-output there saves CPU")
+
+    async def _generate(self, rid: str, request: EngineRequest, receiver: Receiver) -> None:
+        body = orjson.dumps(request.generate_fields(rid) | {"input_ids": request.prompt.tolist()})
+        headers = {"traceparent": request.traceparent} if request.traceparent else None
+        try:
+            async with self._session.post("generate", data=body, headers=headers) as response:
+                if response.status != 200:
+                    raise engine_error((await response.text(errors="replace"))[:500], response.status)
+                await self._relay(rid, response, receiver)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            status = 503 if isinstance(error, aiohttp.ClientConnectorError | TimeoutError) else None
+            self._fail(rid, engine_error(f"its connection broke ({type(error).__name__})", status))
+        except ApiError as error:
+            self._fail(rid, error)
+        except Exception:
+            report_fault(receiver)
+        else:
+            self._fail(rid, engine_error("its stream ended early"))
+
+    def _fail(self, rid: str, error: ApiError) -> None:
+        if receiver := self._receivers.pop(rid, None):
+            receiver.on_failure(error)
+
+    async def _relay(self, rid: str, response: aiohttp.ClientResponse, receiver: Receiver) -> None:
+        seen = 0
+        async for event in _events(response):
+            self._last_output = time.monotonic()
+            if rid not in self._receivers:
+                continue
+            if "error" in event:
+                raise engine_error(event["error"].get("message"), event["error"].get("code"))
+            meta = event["meta_info"]
+            if error := abort_error(meta["finish_reason"]):
+                raise error
+            if not seen:
+                receiver.on_prefill(Prefill(meta["prompt_tokens"], meta.get("cached_tokens", 0), None))
+            # Counting from the end suits cumulative and incremental output alike.
+            if fresh := meta["completion_tokens"] - seen:
+                if len(event["output_ids"]) < fresh:
+                    raise engine_error("it left tokens out of its stream")
+                seen += fresh
+                receiver.on_tokens(event["output_ids"][-fresh:], _logprobs(meta, fresh))
+            if meta["finish_reason"] and self._receivers.pop(rid, None):
+                receiver.on_finish(cut_off=meta["finish_reason"]["type"] == "length")
+
+    async def _abort(self, rid: str, reading: asyncio.Task[None]) -> None:
+        """By id first, while the id is still running: SGLang may go on decoding for a connection that closed."""
+        with contextlib.suppress(aiohttp.ClientError, TimeoutError):
+            async with self._session.post("abort_request", data=orjson.dumps({"rid": rid}), timeout=_BRIEF):
+                pass
+        reading.cancel()
+
+
+async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
+    """aiohttp's own line reader has a length limit, which a long cumulative event passes."""
+    unfinished = b""
+    async for data in response.content.iter_any():
+        *lines, unfinished = (unfinished + data).split(b"\n")
+        for line in lines:
+            if line.startswith(b"data: {"):
+                yield orjson.loads(line[6:])
+
+
+def _logprobs(meta: Json, count: int) -> list[Logprob] | None:
+    if not (chosen := meta.get("output_token_logprobs")):
+        return None
+    tops = (meta.get("output_top_logprobs") or [None] * count)[-count:]
+    return [
+        Logprob(token, logprob, [(other, value) for value, other, _ in top or ()])
+        for (logprob, token, _), top in zip(chosen[-count:], tops, strict=True)
+    ]

@@ -1,0 +1,228 @@
+"""All that depends on SGLang's internals. tests/runtime/engine/test_sglang_internals.py notices when they move.
+
+Stock SGLang sends each step's output to a detokenizer process and on to a tokenizer manager, which wakes one task
+per request. Here no detokenizer starts. Each scheduler sends a small `Step` to the detokenizer's address, where
+Descant listens. The tokenizer manager still admits and aborts requests, and hears of each one's first and last
+step, which keeps its metrics, traces and clean-up right.
+"""
+
+import asyncio
+import dataclasses
+import os
+import pickle
+import secrets
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+import prometheus_client.values
+import torch
+import zmq
+from sglang.srt.platforms.cpu import CpuDeviceMixin
+from sglang.srt.platforms.device_mixin import PlatformEnum
+from sglang.srt.platforms.interface import SRTPlatform
+
+from parsers.conversation import Json
+from runtime.engine.base import EngineRequest, Logprob, Prefill, abort_error, engine_error
+from runtime.engine.devices import CPU_PLATFORM
+from runtime.engine.step import Step
+
+
+class PlainTorchPlatform(CpuDeviceMixin, SRTPlatform):  # type: ignore[misc]
+    """SGLang's own CPU engine needs kernels that its published wheels lack."""
+
+    _enum = PlatformEnum.OOT
+
+    def get_default_attention_backend(self) -> str:
+        return "torch_native"
+
+    def is_pin_memory_available(self, device: object = None) -> bool:
+        return False
+
+
+# The rest imports SGLang inside functions, because SGLang imports this file for the class above while it loads.
+
+
+def parse_engine_flags(argv: Sequence[str]) -> Any:
+    """Exits through argparse on a flag that SGLang doesn't know."""
+    from sglang.srt.plugins import load_plugins
+    from sglang.srt.server_args import prepare_server_args
+
+    load_plugins()
+    return prepare_server_args(list(argv))
+
+
+class Schedulers:
+    """SGLang's scheduler processes and tokenizer manager. Making one blocks until the weights are loaded."""
+
+    def __init__(self, server_args: Any) -> None:
+        from sglang.srt.entrypoints.engine import Engine
+
+        class EngineWithoutDetokenizer(Engine):  # type: ignore[misc]
+            run_scheduler_process_func = staticmethod(_run_scheduler)
+            init_tokenizer_manager_func = staticmethod(_init_tokenizer_manager)
+
+            @classmethod
+            def _launch_detokenizer_subprocesses(cls, **_: object) -> tuple[list[Any], list[str]]:
+                return [], []
+
+        os.environ["SGLANG_BLOCK_NONZERO_RANK_CHILDREN"] = "0"  # Or a follower node would serve SGLang's own probes.
+        self._engine = EngineWithoutDetokenizer(server_args=server_args)
+        self._manager = self._engine.tokenizer_manager
+        self.pids: list[int] = self._engine.get_all_child_pids()
+        self.is_follower = self._manager is None
+        self.honours_seed = _on_plain_torch() or bool(server_args.enable_deterministic_inference)
+        self.warms_up = not server_args.skip_server_warmup
+        if not self.is_follower:
+            self._manager._subprocess_watchdog.stop()  # It would kill this process before streams hear why.
+            self.max_tokens: int = self._manager.max_req_input_len - self._manager.num_reserved_tokens
+
+    async def listen(self, on_step: Callable[[Step], None]) -> None:
+        from sglang.srt.utils.network import get_zmq_socket
+
+        loop = asyncio.get_running_loop()
+        socket = get_zmq_socket(zmq.Context.instance(), zmq.PULL, self._engine.port_args.detokenizer_ipc_name, True)
+
+        def receive() -> None:
+            # The descriptor signals only an edge. One step a turn keeps the loop serving when it has fallen behind.
+            if not socket.closed and socket.getsockopt(zmq.EVENTS) & zmq.POLLIN:
+                loop.call_soon(receive)
+                on_step(pickle.loads(socket.recv()))
+
+        self._manager.event_loop = loop  # With this set, the manager leaves SIGTERM and SIGQUIT alone.
+        loop.add_reader(socket.FD, receive)
+        loop.call_soon(receive)
+        try:
+            await self._manager.handle_loop()
+        finally:
+            loop.remove_reader(socket.FD)
+            socket.close(linger=0)
+
+    async def generate(self, rid: str, request: EngineRequest) -> None:
+        """Runs while the request does; cancelling it aborts the request. Tokens arrive in steps, not here."""
+        from sglang.srt.managers.io_struct import GenerateReqInput
+
+        fields = request.generate_fields(rid)
+        if self.honours_seed:  # Or SGLang would give every request without a seed the same one.
+            fields["sampling_params"] = {"sampling_seed": secrets.randbits(62)} | request.sampling_params
+        if request.traceparent:
+            fields["external_trace_header"] = {"traceparent": request.traceparent}
+        prompt = request.prompt.tolist() if request.images else request.prompt  # Image processors want a list.
+        try:
+            async for output in self._manager.generate_request(GenerateReqInput(input_ids=prompt, **fields)):
+                if error := abort_error(output["meta_info"]["finish_reason"]):
+                    raise error
+        except ValueError as refusal:
+            raise engine_error(refusal, 400) from refusal
+
+    async def ping(self) -> None:
+        """Returns when every scheduler has been round its loop."""
+        await self._manager.get_internal_state()
+
+
+def _init_tokenizer_manager(server_args: Any, port_args: Any) -> tuple[Any, None]:
+    from sglang.srt.managers.tokenizer_manager import TokenizerManager
+
+    # prometheus_client chose in-memory values on import, before SGLang made the folder that its processes share.
+    prometheus_client.values.ValueClass = prometheus_client.values.get_value_class()  # type: ignore[no-untyped-call]
+    return TokenizerManager(server_args, port_args), None
+
+
+def _on_plain_torch() -> bool:
+    return os.environ.get("SGLANG_PLATFORM") == CPU_PLATFORM
+
+
+def _run_scheduler(*args: Any, **kwargs: Any) -> None:
+    """The entry point of each scheduler process."""
+    from sglang.srt.managers.scheduler import run_scheduler_process
+    from sglang.srt.managers.scheduler_components.ipc_channels import SchedulerIpcChannels
+
+    create_channels = SchedulerIpcChannels.create
+
+    def create_direct_channels(**options: Any) -> Any:
+        channels = create_channels(**options)
+        sender = _StepSender(channels.send_to_detokenizer.socket, channels.send_to_tokenizer)
+        return dataclasses.replace(channels, send_to_detokenizer=sender)
+
+    SchedulerIpcChannels.create = create_direct_channels
+    if _on_plain_torch():
+        _seed_plain_torch_sampling()
+    run_scheduler_process(*args, **kwargs)
+
+
+class _StepSender:
+    """Takes the place of a scheduler's sender to the detokenizer. Ranks that send nothing have no socket."""
+
+    def __init__(self, socket: Any, to_manager: Any) -> None:
+        from sglang.srt.managers.io_struct import BatchTokenIDOutput
+
+        self.socket, self._to_manager, self._batch_type = socket, to_manager, BatchTokenIDOutput
+
+    def send_output(self, output: Any, recv_obj: object = None) -> None:
+        if self.socket is None or not isinstance(output, self._batch_type):
+            self._to_manager.send_output(output, recv_obj)
+        elif output.rids:
+            step, notable_rows = _to_step(output)
+            self.socket.send(pickle.dumps(step, pickle.HIGHEST_PROTOCOL))
+            if notable_rows:
+                self._to_manager.send_output(_only_rows(output, notable_rows))
+
+
+def _to_step(batch: Any) -> tuple[Step, list[int]]:
+    step, notable_rows = Step(batch.rids, [list(tokens) for tokens in batch.output_ids], {}, {}, {}), []
+    for row, (rid, tokens, finish_reason) in enumerate(
+        zip(batch.rids, step.tokens, batch.finished_reasons, strict=True)
+    ):
+        is_first = batch.completion_tokens[row] == len(tokens)
+        if is_first:
+            dp_rank = batch.dp_ranks[row] if batch.dp_ranks else None
+            step.prefills[rid] = Prefill(batch.prompt_tokens[row], batch.cached_tokens[row], dp_rank)
+        if finish_reason:
+            step.finishes[rid] = finish_reason
+        if batch.output_token_logprobs_val and batch.output_token_logprobs_val[row]:
+            step.logprobs[rid] = _logprobs(batch, row)
+        if is_first or finish_reason:
+            notable_rows.append(row)
+    return step, notable_rows
+
+
+def _logprobs(batch: Any, row: int) -> list[Logprob]:
+    chosen = zip(batch.output_token_logprobs_idx[row], batch.output_token_logprobs_val[row], strict=True)
+    tops = zip(batch.output_top_logprobs_idx[row], batch.output_top_logprobs_val[row], strict=True)
+    return [Logprob(token, value, list(zip(*next(tops, ((), ())), strict=True))) for token, value in chosen]
+
+
+def _only_rows(batch: Any, rows: list[int]) -> Any:
+    from sglang.srt.managers.io_struct import unwrap_from_pickle, wrap_as_pickle
+
+    columns: Json = msgspec.structs.asdict(batch) | {"time_stats": unwrap_from_pickle(batch.time_stats)}
+    size = len(batch.rids)
+    picked = {
+        name: [column[row] for row in rows] if isinstance(column, list) and len(column) == size else column
+        for name, column in columns.items()
+    }
+    return type(batch)(**picked | {"time_stats": wrap_as_pickle(picked["time_stats"]), "customized_info": None})
+
+
+def _seed_plain_torch_sampling() -> None:
+    """SGLang reads seeds only in its deterministic mode, whose kernels don't run on plain PyTorch."""
+    from sglang.srt.layers import sampler
+    from sglang.srt.sampling.sampling_batch_info import SamplingBatchInfo
+
+    from_batch = SamplingBatchInfo.from_schedule_batch
+
+    def from_batch_with_seeds(batch: Any, vocab_size: int) -> Any:
+        info = from_batch(batch, vocab_size)
+        info.sampling_seed = torch.tensor([request.sampling_params.sampling_seed or 0 for request in batch.reqs])
+        return info
+
+    def multinomial_with_seed(logprobs: Any, seeds: Any, positions: Any) -> Any:
+        keys = zip(seeds.tolist(), positions.tolist(), strict=True)
+        draws = [
+            [torch.rand((), generator=torch.Generator().manual_seed(hash(key)), dtype=torch.float64)] for key in keys
+        ]
+        cumulative = logprobs.double().softmax(dim=-1).cumsum(dim=-1)
+        return torch.searchsorted(cumulative, torch.tensor(draws, dtype=torch.float64) * cumulative[:, -1:], right=True)
+
+    SamplingBatchInfo.from_schedule_batch = from_batch_with_seeds
+    sampler.multinomial_with_seed = multinomial_with_seed

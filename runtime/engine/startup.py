@@ -1,0 +1,67 @@
+"""Gets the embedded engine ready to start: the device, the default model and SGLang's own flags."""
+
+import argparse
+import dataclasses
+import logging
+import os
+import warnings
+from typing import Any
+
+from runtime.engine import devices
+from runtime.errors import StartupError
+from runtime.logs import log
+from runtime.settings import Settings
+
+
+def prepare_embedded(settings: Settings) -> tuple[Settings, Any]:
+    """The settings with a model named, and SGLang's parsed arguments. It imports torch, and loads no weights."""
+    if settings.log_level not in ("debug", "info"):
+        _quieten_imports()
+    peeked = _peek(settings)
+    device = peeked.device or devices.detect_device()
+    if not settings.model_path:
+        settings = dataclasses.replace(
+            settings, model_path=devices.DEFAULT_MODELS["cpu" if device == "cpu" else "cuda"]
+        )
+        log.info("No --model-path was given, so this serves %s, the default for %s", settings.model_path, device)
+    device_flags = devices.use_cpu(peeked.tp_size * peeked.dp_size) if device == "cpu" else []
+    log.info("Importing SGLang, to run on %s", device)
+    from runtime.engine.sglang_internals import parse_engine_flags
+
+    try:
+        return settings, parse_engine_flags([*device_flags, *engine_argv(settings)])
+    except ValueError as error:
+        raise StartupError(str(error)) from error
+
+
+def engine_argv(settings: Settings) -> list[str]:
+    shared = {
+        "--model-path": settings.model_path,
+        "--tokenizer-path": settings.tokenizer_path,
+        "--revision": settings.revision,
+        "--served-model-name": settings.served_model_name,
+        "--host": settings.host,
+        "--port": settings.port or None,
+        "--log-level": settings.log_level or "error",
+    }
+    flags = [f"{flag}={value}" for flag, value in shared.items() if value is not None]
+    return [*flags, "--enable-metrics", *settings.engine_flags]
+
+
+def _peek(settings: Settings) -> argparse.Namespace:
+    """The engine flags that have to be known before SGLang is imported."""
+    parser = argparse.ArgumentParser(prog="descant", add_help=False, allow_abbrev=False)
+    parser.add_argument("--device")
+    parser.add_argument("--tp-size", "--tp", "--tensor-parallel-size", type=int, default=1)
+    parser.add_argument("--dp-size", "--dp", "--data-parallel-size", type=int, default=1)
+    return parser.parse_known_args(settings.engine_flags)[0]
+
+
+def _quieten_imports() -> None:
+    """Here, and through the environment in SGLang's processes."""
+    if "PYTHONWARNINGS" not in os.environ:
+        os.environ["PYTHONWARNINGS"] = "ignore"
+        warnings.simplefilter("ignore")
+    logging.getLogger().setLevel(logging.ERROR)
+    for variable, quiet in {"TRANSFORMERS_VERBOSITY": "error", "TORCH_CPP_LOG_LEVEL": "ERROR"}.items():
+        os.environ.setdefault(variable, quiet)

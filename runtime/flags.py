@@ -1,0 +1,231 @@
+"""The command line: Descant's own flags, the SGLang flags that it supersedes, and the rest, which pass through."""
+
+import argparse
+import dataclasses
+import datetime
+import os
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, get_args
+
+import orjson
+import yaml
+
+from parsers.conversation import Json, ToolPromptFormat
+from parsers.registry import FORMATS
+from runtime.settings import ReasoningEvents, Settings
+
+_PARSES = "Descant parses the model's output itself (see --format)"
+_TOKENISES = "Descant encodes and decodes tokens itself"
+_OWN_SERVER = "it configures SGLang's HTTP server, which does not run"
+# Each flag, whether it takes a value, and why it has no effect.
+SUPERSEDED: dict[str, tuple[bool, str]] = {
+    "--tool-call-parser": (True, _PARSES),
+    "--reasoning-parser": (True, _PARSES),
+    "--tokenizer-worker-num": (True, _TOKENISES),
+    "--detokenizer-worker-num": (True, _TOKENISES),
+    "--skip-tokenizer-init": (False, _TOKENISES),
+    "--incremental-streaming-output": (False, _TOKENISES),
+    "--stream-output": (False, _TOKENISES),
+    "--grammar-backend": (True, "Descant's grammars are written for xgrammar"),
+    "--enable-strict-thinking": (False, "a request sets reasoning.max_tokens"),
+    "--enable-cache-report": (False, "usage always has cached_tokens"),
+    "--enable-response-store": (False, "responses are stored by default (see --store)"),
+    "--allow-auto-truncate": (False, 'a Responses request sets truncation to "auto"'),
+    "--log-requests": (False, "Descant logs one line per request, and never a prompt"),
+    "--tool-server": (True, "Descant runs no tools"),
+    "--admin-api-key": (True, "there are no admin routes"),
+    "--completion-template": (True, _OWN_SERVER),
+    "--hf-chat-template-name": (True, "give the template's file with --chat-template"),
+    "--fastapi-root-path": (True, _OWN_SERVER),
+    "--log-level-http": (True, _OWN_SERVER),
+    "--warmups": (True, _OWN_SERVER),
+    "--enable-http2": (False, _OWN_SERVER),
+    "--enable-ssl-refresh": (False, _OWN_SERVER),
+    "--ssl-ca-certs": (True, _OWN_SERVER),
+    "--stream-response-default-include-usage": (False, "a request sets stream_options.include_usage"),
+    "--grpc-mode": (False, "Descant serves HTTP only"),
+    "--smg-grpc-mode": (False, "Descant serves HTTP only"),
+}
+_FROM_ENVIRONMENT = {
+    "api_keys": "DESCANT_API_KEYS",
+    "encryption_keys": "DESCANT_ENCRYPTION_KEYS",
+    "engine_api_key": "DESCANT_ENGINE_API_KEY",
+    "store": "DESCANT_STORE",
+}
+MIN_ENCRYPTION_KEY_LENGTH = 32
+
+
+def parse_flags(argv: Sequence[str]) -> tuple[Settings, list[str]]:
+    """The settings, and a notice for each superseded flag. Exits with a message on a mistake."""
+    parser = build_parser()
+    if config := getattr(parser.parse_known_args(argv)[0], "config", None):
+        argv = [*_flags_in_config(config, parser), *argv]
+    known, engine_flags = parser.parse_known_args(argv)
+    given = _environment() | vars(known)
+    notices = [f"{flag} is ignored: {reason}" for flag, (_, reason) in SUPERSEDED.items() if flag in given]
+    if "chat_template" in given and not given["chat_template"].is_file():
+        if given["chat_template"].suffix:
+            parser.error(f"--chat-template: there is no file {given['chat_template']}")
+        notices.append(f"--chat-template {given.pop('chat_template')} is ignored: it takes a Jinja file, not a name")
+    names = {field.name for field in dataclasses.fields(Settings)}
+    settings = Settings(**{name: value for name, value in given.items() if name in names}, engine_flags=engine_flags)
+    if problem := _problem(settings):
+        parser.error(problem)
+    return settings, notices
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="descant",
+        usage="%(prog)s [--model-path MODEL] [Descant's flags] [SGLang's engine flags]",
+        description="Serves a model over OpenAI's Chat Completions and Responses APIs.",
+        epilog="Every other flag goes to SGLang: see `python -m sglang.launch_server --help`.",
+        allow_abbrev=False,
+        argument_default=argparse.SUPPRESS,
+    )
+    parser.add_argument("--version", action="version", version=version("descant"))
+    parser.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of flags, as SGLang takes one")
+    for title, add_flags in (
+        ("model", _model_flags),
+        ("engine", _engine_flags),
+        ("server", _server_flags),
+        ("state", _state_flags),
+    ):
+        add_flags(_with_defaults(parser.add_argument_group(title).add_argument))
+    for flag, (takes_value, _) in SUPERSEDED.items():
+        parser.add_argument(flag, dest=flag, action="store" if takes_value else "store_true", help=argparse.SUPPRESS)
+    return parser
+
+
+_Add = Callable[..., Any]
+
+
+def _model_flags(add: _Add) -> None:
+    add(
+        "--model-path", "--model", metavar="MODEL", help="a folder or a Hugging Face name (default: one for the device)"
+    )
+    add("--served-model-name", metavar="NAME", help="the model's name in the API (default: its path)")
+    add("--tokenizer-path", metavar="MODEL", help="where the tokenizer is, if not with the model")
+    add("--revision", help="the model's revision on Hugging Face")
+    add("--format", choices=list(FORMATS), help="the prompt and output format (default: detected)")
+    add("--chat-template", type=Path, metavar="FILE", help="a Jinja template in place of the model's own")
+    add("--default-chat-template-kwargs", type=_json_object, metavar="JSON", help="variables for the chat template")
+    add("--identity", metavar="TEXT", help="the first line of harmony's system message")
+    add("--date", type=datetime.date.fromisoformat, metavar="YYYY-MM-DD", help="the date in prompts (default: today)")
+    add("--strict-headers", action="store_true", help="hold all harmony output to valid headers and declared tools")
+    add("--tool-prompt-format", choices=get_args(ToolPromptFormat), help="for Llama 3 (default: by family)")
+    add("--sampling-defaults", choices=["model", "openai"], help="whether generation_config.json sets the defaults")
+    add("--preferred-sampling-params", type=_json_object, metavar="JSON", help="sampling defaults, by SGLang's names")
+
+
+def _engine_flags(add: _Add) -> None:
+    add("--engine-url", metavar="URL", help="attach to this SGLang server or router, and embed none")
+    add("--engine-api-key", metavar="KEY", help="that server's API key")
+    add("--engine-stall-seconds", type=_positive(float), metavar="S", help="how long a scheduler may not answer")
+
+
+def _server_flags(add: _Add) -> None:
+    several = {"action": "extend", "nargs": "+"}
+    add("--host", help="the address to listen on")
+    add("--port", type=_port, help="the port to listen on")
+    add("--ssl-certfile", metavar="FILE", help="serve HTTPS with this certificate")
+    add("--ssl-keyfile", metavar="FILE", help="its private key")
+    add("--ssl-keyfile-password", metavar="TEXT", help="that key's password")
+    add("--api-key", dest="api_keys", metavar="KEY", help="require one of these keys", **several)
+    add("--cors-origin", dest="cors_origins", metavar="ORIGIN", help="let browsers call from these", **several)
+    add("--max-body-mb", type=_positive(int), metavar="MIB", help="the largest request body")
+    add("--max-concurrent-requests", type=_positive(int), metavar="N", help="past this many, answer 429")
+    add("--keep-alive-seconds", type=_positive(float), metavar="S", help="the longest that a stream stays silent")
+    add("--drain-seconds", type=_not_negative(float), metavar="S", help="how long requests may run on after SIGTERM")
+    add("--image-host", dest="image_hosts", type=str.lower, metavar="HOST", help="fetch images from these", **several)
+    add("--image-folder", type=Path, metavar="FOLDER", help="allow file: images under this folder")
+    levels = ["debug", "info", "warning", "error", "critical"]
+    add("--log-level", type=str.lower, choices=levels, help="for both (default: Descant info, SGLang error)")
+
+
+def _state_flags(add: _Add) -> None:
+    add("--store", metavar="URL", help="sqlite:///FILE or postgresql://… (default: SQLite under XDG_DATA_HOME)")
+    add("--retention-days", type=_positive(float), metavar="DAYS", help="how long stored state is kept")
+    help_text = "seal reasoning with the first, open it with any (default: one is made and kept)"
+    add("--encryption-key", dest="encryption_keys", action="extend", nargs="+", metavar="KEY", help=help_text)
+    add("--reasoning-events", choices=get_args(ReasoningEvents), help="how Responses shows reasoning")
+    add("--call-record-mb", type=_not_negative(int), metavar="MIB", help="memory for the call record; 0 is off")
+    add("--token-cache-mb", type=_not_negative(int), metavar="MIB", help="memory for messages' tokens; 0 is off")
+
+
+def _with_defaults(add_argument: _Add) -> _Add:
+    defaults = Settings()
+
+    def add(*flags: str, **options: Any) -> None:
+        action = add_argument(*flags, **options)
+        if default := getattr(defaults, action.dest):
+            action.help += f" (default: {default})"
+        if variable := _FROM_ENVIRONMENT.get(action.dest):
+            action.help += f" [{variable}]"
+
+    return add
+
+
+def _environment() -> Json:
+    found = {name: value for name, variable in _FROM_ENVIRONMENT.items() if (value := os.environ.get(variable))}
+    return {
+        name: [key.strip() for key in value.split(",")] if name.endswith("keys") else value.strip()
+        for name, value in found.items()
+    }
+
+
+def _flags_in_config(file: Path, parser: argparse.ArgumentParser) -> list[str]:
+    try:
+        entries = dict(yaml.safe_load(file.read_bytes()) or {})
+    except (OSError, TypeError, ValueError, yaml.YAMLError) as error:
+        parser.error(f"--config: {file} is not a readable YAML mapping: {error}")
+    flags: list[str] = []
+    for name, value in entries.items():
+        if value is not False and value is not None and value != []:
+            values = [] if value is True else value if isinstance(value, list) else [value]
+            flags.append(f"--{name.replace('_', '-')}")
+            flags += [orjson.dumps(each).decode() if isinstance(each, dict) else str(each) for each in values]
+    return flags
+
+
+def _problem(settings: Settings) -> str | None:
+    if settings.engine_url:
+        if not settings.engine_url.startswith(("http://", "https://")):
+            return "--engine-url must start with http:// or https://"
+        if settings.engine_flags:
+            return f"unrecognized arguments: {' '.join(settings.engine_flags)} (with --engine-url none go to SGLang)"
+        if not settings.model_path:
+            return "--engine-url needs --model-path, for the model's tokenizer and config"
+    if not all(settings.api_keys):
+        return "an API key is empty"
+    if any(len(key) < MIN_ENCRYPTION_KEY_LENGTH for key in settings.encryption_keys):
+        return f"an encryption key needs {MIN_ENCRYPTION_KEY_LENGTH} characters or more: try `openssl rand -hex 32`"
+    if settings.image_folder and not settings.image_folder.is_dir():
+        return f"--image-folder: there is no folder {settings.image_folder}"
+    if settings.ssl_keyfile and not settings.ssl_certfile:
+        return "--ssl-keyfile needs --ssl-certfile"
+    return None
+
+
+def _checked(convert: Callable[[str], Any], holds: Callable[[Any], bool], name: str) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        if not holds(value := convert(text)):
+            raise ValueError(text)
+        return value
+
+    parse.__name__ = name  # argparse says "invalid NAME value".
+    return parse
+
+
+def _positive(kind: type) -> Callable[[str], Any]:
+    return _checked(kind, lambda value: 0 < value < 1e9, f"positive {kind.__name__}")
+
+
+def _not_negative(kind: type) -> Callable[[str], Any]:
+    return _checked(kind, lambda value: 0 <= value < 1e9, f"non-negative {kind.__name__}")
+
+
+_port = _checked(int, lambda value: 0 <= value < 65536, "port")
+_json_object = _checked(orjson.loads, lambda value: isinstance(value, dict), "JSON object")

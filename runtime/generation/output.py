@@ -1,0 +1,96 @@
+"""A choice's events, folded into items. Streaming writers watch the fold; a whole reply reads its result."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from parsers.conversation import Assistant, Call, Part, Speech, Thought
+from parsers.events import CallOpened, Citation
+from runtime.engine.base import Logprob
+
+FinishReason = Literal["stop", "length", "tool_calls"]
+WriteDelta = Callable[[str], object]
+
+
+@dataclass(slots=True)
+class Item:
+    """A run of reasoning, a run of text, or one call."""
+
+    kind: Literal["reasoning", "text", "call"]
+    call: CallOpened | None = None
+    call_id: str = ""
+    is_preamble: bool = False
+    offset: int = 0
+    """For text, how many code points of text the choice had before this item."""
+    chunks: list[str] = field(default_factory=list)
+    citations: list[Citation] = field(default_factory=list)
+    logprobs: list[Logprob] = field(default_factory=list)
+    """Those of a delta are added before the delta is written."""
+    complete: bool = False
+    _logprobs_sent: int = 0
+
+    @classmethod
+    def for_call(cls, call: CallOpened) -> "Item":
+        """The id is unguessable, because it is the key to the call record."""
+        return cls("call", call, f"call_{secrets.token_hex(12)}")
+
+    @property
+    def text(self) -> str:
+        return "".join(self.chunks)
+
+    def unsent_logprobs(self) -> list[Logprob]:
+        sent, self._logprobs_sent = self._logprobs_sent, len(self.logprobs)
+        return self.logprobs[sent:]
+
+    def to_part(self) -> Part:
+        if self.call:
+            return Call(self.call_id, self.call.name, self.text, self.call.namespace, self.call.raw)
+        return Thought(self.text) if self.kind == "reasoning" else Speech(self.text)
+
+
+@dataclass(slots=True)
+class Output:
+    index: int
+    items: list[Item] = field(default_factory=list)
+    finish_reason: FinishReason | None = None
+    transcript: Sequence[int] | None = None
+    """Set only when the choice ended in calls, since only then does a later prompt repeat it."""
+
+    def to_step(self) -> Assistant:
+        return Assistant([item.to_part() for item in self.items], self.transcript)
+
+    def text_of(self, kind: str) -> str:
+        return "".join(item.text for item in self.items if item.kind == kind)
+
+    @property
+    def calls(self) -> list[Item]:
+        return [item for item in self.items if item.call]
+
+
+@dataclass(slots=True)
+class Usage:
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+class Listener:
+    """Told of each change to an output as it happens. This one, for replies sent whole, does nothing."""
+
+    def open_item(self, output: Output, item: Item) -> WriteDelta:
+        """Returns what to call with each delta of the item, so that the work per token can be made ready once."""
+        return len
+
+    def cite(self, output: Output, item: Item, citation: Citation) -> None:
+        pass
+
+    def close_item(self, output: Output, item: Item) -> None:
+        pass
+
+    def finish_choice(self, output: Output) -> None:
+        pass
+
+    def flush(self) -> None:
+        """Called once after each of the engine's steps."""

@@ -1,0 +1,59 @@
+"""What a request asks of the engine, with everything that can be refused already checked."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from time import monotonic
+
+from parsers.conversation import Json
+from parsers.format import Parser
+from runtime.engine.base import EngineRequest
+
+
+@dataclass(slots=True)
+class Caller:
+    """Who asked, and what the request's log line says."""
+
+    owner: str = ""
+    """A digest of the API key. Stored state is visible only under the same one."""
+    traceparent: str | None = None
+    arrived: float = field(default_factory=monotonic)
+    log_fields: Json = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Sampling:
+    parameters: Json = field(default_factory=dict)
+    """Under SGLang's names."""
+    max_tokens: int | None = None
+    seed: int | None = None
+    stops: Sequence[str] = ()
+    top_logprobs: int | None = None
+    choices: int = 1
+    cache_salt: str | None = None
+
+
+@dataclass(slots=True)
+class Plan:
+    caller: Caller
+    prompts: Sequence[EngineRequest]
+    sampling: Sampling
+    new_parser: Callable[[], Parser]
+    one_call_only: bool = False
+
+    @property
+    def stops(self) -> Sequence[str]:
+        return self.sampling.stops
+
+    @property
+    def wants_logprobs(self) -> bool:
+        return self.sampling.top_logprobs is not None
+
+    def request(self, index: int, dp_rank: int | None = None) -> EngineRequest:
+        """Choices are numbered prompt by prompt. Each has a seed of its own, or they would all be alike."""
+        prompt, repeat = divmod(index, self.sampling.choices)
+        request = dataclasses.replace(self.prompts[prompt], dp_rank=dp_rank)
+        if self.sampling.seed is not None:
+            seed = (self.sampling.seed + repeat * 0x9E3779B97F4A7C15) % 2**63
+            request.sampling_params = request.sampling_params | {"sampling_seed": seed}
+        return request

@@ -1,0 +1,62 @@
+"""Renders a conversation and holds it to the context. It runs in worker threads."""
+
+import dataclasses
+from bisect import bisect_left
+
+from parsers.conversation import Assistant, Call, Conversation, Instruction, Message, User
+from parsers.errors import InvalidRequestError
+from parsers.format import Format
+from parsers.vocabulary import TokenIds
+from runtime.limits import MAX_CHARACTERS_PER_CONTEXT_TOKEN
+
+
+def too_long(size: str, context: int, param: str) -> InvalidRequestError:
+    message = f"the prompt has {size}, and this model's maximum context length is {context} tokens"
+    return InvalidRequestError(message, param, "context_length_exceeded")
+
+
+def check_characters(count: int, context: int, param: str) -> None:
+    """Refuses at once what would take seconds to encode and could not fit."""
+    if count > context * MAX_CHARACTERS_PER_CONTEXT_TOKEN:
+        raise too_long(f"{count} characters", context, param)
+
+
+def render(conversation: Conversation, model_format: Format, context: int, param: str) -> TokenIds:
+    if conversation.images and not model_format.takes_images:
+        raise InvalidRequestError("this model takes text only, and the request has an image", param)
+    if conversation.documents and not model_format.takes_documents:
+        raise InvalidRequestError(f"the {model_format.name} format has no place for documents", "documents")
+    check_characters(sum(map(_characters, conversation.messages)), context, param)
+    return model_format.render(conversation)
+
+
+def drop_old_turns(conversation: Conversation, model_format: Format, context: int, reserve: int) -> Conversation:
+    """Drops the fewest whole turns that leave `reserve` tokens free. Instructions and the last turn always stay."""
+    messages = conversation.messages
+    starts = [
+        index
+        for index, message in enumerate(messages)
+        if index == 0 or (isinstance(message, User) and not isinstance(messages[index - 1], User | Instruction))
+    ]
+
+    def from_turn(start: int) -> Conversation:
+        instructions = [message for message in messages[:start] if isinstance(message, Instruction)]
+        return dataclasses.replace(conversation, messages=[*instructions, *messages[start:]])
+
+    def fits(start: int) -> bool:
+        shortened = from_turn(start)
+        if sum(map(_characters, shortened.messages)) > context * MAX_CHARACTERS_PER_CONTEXT_TOKEN:
+            return False
+        return len(model_format.render(shortened)) + reserve <= context
+
+    if fits(0):
+        return conversation
+    return from_turn(starts[bisect_left(starts, True, hi=len(starts) - 1, key=fits)])
+
+
+def _characters(message: Message) -> int:
+    if isinstance(message, Instruction):
+        return len(message.text)
+    if isinstance(message, Assistant):
+        return sum(len(part.arguments if isinstance(part, Call) else part.text) for part in message.parts)
+    return sum(len(part) for part in message.content if isinstance(part, str))

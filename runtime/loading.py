@@ -1,0 +1,67 @@
+"""The stages of start-up, which fill in the server's state while its probes already answer."""
+
+import asyncio
+import functools
+
+from parsers.format import Format, FormatSettings
+from parsers.registry import load_format
+from runtime.api.responses.backend import Backend
+from runtime.api.state import ServerState
+from runtime.engine.base import Engine
+from runtime.engine.children import in_parent_thread
+from runtime.engine.embedded import EmbeddedEngine
+from runtime.engine.remote import RemoteEngine
+from runtime.engine.startup import prepare_embedded
+from runtime.generation.service import Service
+from runtime.logs import log
+from runtime.model_files import read_model_files
+from runtime.settings import Settings
+
+_USUAL_CONTEXT = 131072
+
+
+async def load(state: ServerState) -> asyncio.Task[None]:
+    """Returns the task that runs the engine. All that can be refused quickly is refused before any weights load."""
+    settings, server_args = state.settings, None
+    if not settings.engine_url:
+        settings, server_args = await in_parent_thread(functools.partial(prepare_embedded, settings))
+    if server_args and server_args.node_rank > 0:
+        state.engine = _embedded(server_args, settings)
+    else:
+        state.loaded_backend = await Backend.open(settings)
+        model_format = await in_parent_thread(functools.partial(_read_format, settings))
+        state.engine = _embedded(server_args, settings) if server_args else _remote(model_format, settings)
+        name = settings.served_model_name or model_format.files.name
+        state.loaded_service = Service(name, model_format, state.engine, settings, state.metrics)
+    state.loaded = True
+    return asyncio.create_task(state.engine.run())
+
+
+def _read_format(settings: Settings) -> Format:
+    assert settings.model_path
+    log.info("Reading the tokenizer of %s", settings.model_path)
+    files = read_model_files(
+        settings.model_path,
+        settings.tokenizer_path,
+        settings.revision,
+        settings.chat_template,
+        settings.token_cache_mb << 20,
+    )
+    choices = FormatSettings(settings.identity, settings.date, settings.strict_headers, settings.tool_prompt_format)
+    model_format = load_format(files, choices, settings.format or ("template" if settings.chat_template else None))
+    log.info("The format is %s", model_format.name)
+    return model_format
+
+
+def _embedded(server_args: object, settings: Settings) -> Engine:
+    from runtime.engine.sglang_internals import Schedulers
+
+    log.info("Starting SGLang's schedulers and loading the weights; --log-level info shows its progress")
+    return EmbeddedEngine(functools.partial(Schedulers, server_args), settings.engine_stall_seconds)
+
+
+def _remote(model_format: Format, settings: Settings) -> Engine:
+    assert settings.engine_url
+    config = model_format.files.config
+    context = config.get("text_config", config).get("max_position_embeddings", _USUAL_CONTEXT)
+    return RemoteEngine(settings.engine_url, settings.engine_api_key, context)

@@ -1,0 +1,30 @@
+"""Notices for people and one JSON line per request, both on standard error. Neither ever holds a prompt."""
+
+import functools
+import logging
+import sys
+
+import orjson
+
+from parsers.conversation import Json
+
+log = logging.getLogger("descant")
+
+
+def configure(level: str) -> None:
+    """Descant has a handler of its own, because SGLang replaces the root logger's."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("descant: %(message)s"))
+    log.addHandler(handler)
+    log.setLevel(level.upper())
+    log.propagate = False
+
+
+@functools.lru_cache(maxsize=256)
+def notice_once(message: str) -> None:
+    log.warning("%s", message)
+
+
+def log_request(fields: Json) -> None:
+    if log.isEnabledFor(logging.INFO):
+        print(orjson.dumps(fields).decode(), file=sys.stderr)

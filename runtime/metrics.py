@@ -1,0 +1,70 @@
+"""Descant's own metrics, as plain numbers that only the event loop touches.
+
+prometheus_client's counters take a lock and its histograms scan their buckets, which would add half again to the
+cost of a token, so the numbers become Prometheus families only when they are scraped.
+"""
+
+import itertools
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+
+class Histogram:
+    __slots__ = ("bounds", "counts", "total")
+
+    def __init__(self, *bounds: float) -> None:
+        self.bounds = bounds
+        self.counts = [0] * (len(bounds) + 1)
+        self.total = 0.0
+
+    def observe(self, value: float) -> None:
+        self.counts[bisect_left(self.bounds, value)] += 1
+        self.total += value
+
+    def family(self, name: str, description: str) -> Metric:
+        buckets = zip([*map(str, self.bounds), "+Inf"], itertools.accumulate(self.counts), strict=True)
+        return HistogramMetricFamily(name, description, buckets=list(buckets), sum_value=self.total)
+
+
+class Metrics(Collector):
+    def __init__(self) -> None:
+        self.first_token = Histogram(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
+        self.token_gap = Histogram(0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.6, 1.2, 5.0)
+        self.output_tokens = Counter[str](dict.fromkeys(["reasoning", "text", "call", "framing"], 0))
+        self.repairs = Counter[str]()
+        self.aborts = Counter[str]()
+        self.refusals = Counter[str]()
+        self.responses = Counter[str]()
+        self.recalls = Counter[str]()
+        self.prompt_tokens = self.cached_tokens = self.tool_calls = self.running = 0
+
+    def collect(self) -> Iterable[Metric]:
+        yield self.first_token.family("descant_time_to_first_token_seconds", "From a request to its first token.")
+        yield self.token_gap.family("descant_token_gap_seconds", "Between the engine's steps for one choice.")
+        yield _by("channel", self.output_tokens, "descant_output_tokens", "Generated tokens of ended choices.")
+        yield _by("kind", self.repairs, "descant_repairs", "Malformations recovered from in the model's output.")
+        yield _by("reason", self.aborts, "descant_aborts", "Generations that ended before the model did.")
+        yield _by("code", self.refusals, "descant_refusals", "Requests answered with an HTTP error.")
+        yield _by("status", self.responses, "descant_http_responses", "Answered requests, less probes and metrics.")
+        yield _by("outcome", self.recalls, "descant_recalls", "Tool-call steps looked up in the call record.")
+        yield CounterMetricFamily("descant_prompt_tokens", "Prompt tokens.", self.prompt_tokens)
+        yield CounterMetricFamily("descant_cached_tokens", "Prompt tokens found in the cache.", self.cached_tokens)
+        yield CounterMetricFamily("descant_tool_calls", "Tool calls returned.", self.tool_calls)
+        hit_ratio = self.cached_tokens / max(self.prompt_tokens, 1)
+        yield GaugeMetricFamily("descant_cache_hit_ratio", "Cached over all prompt tokens, since start-up.", hit_ratio)
+        yield GaugeMetricFamily("descant_running_requests", "Generations admitted and not yet ended.", self.running)
+
+    def exposition(self) -> bytes:
+        return generate_latest(self)
+
+
+def _by(label: str, counts: Counter[str], name: str, description: str) -> Metric:
+    family = CounterMetricFamily(name, description, labels=[label])
+    for value, count in counts.items():
+        family.add_metric([value], count)
+    return family

@@ -1,0 +1,56 @@
+import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from parsers.conversation import Json, ToolPromptFormat
+
+ReasoningEvents = Literal["text", "summary", "open-responses"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The operator's choices and their defaults. `runtime.flags` describes each."""
+
+    model_path: str | None = None
+    served_model_name: str | None = None
+    tokenizer_path: str | None = None
+    revision: str | None = None
+    format: str | None = None
+    chat_template: Path | None = None
+    default_chat_template_kwargs: Json = field(default_factory=dict)
+    identity: str | None = None
+    date: datetime.date | None = None
+    strict_headers: bool = False
+    tool_prompt_format: ToolPromptFormat | None = None
+    sampling_defaults: Literal["model", "openai"] = "model"
+    preferred_sampling_params: Json = field(default_factory=dict)
+
+    engine_url: str | None = None
+    engine_api_key: str | None = field(default=None, repr=False)
+    engine_stall_seconds: float = 120
+    engine_flags: Sequence[str] = ()
+
+    host: str = "127.0.0.1"
+    port: int = 30000
+    ssl_certfile: str | None = None
+    ssl_keyfile: str | None = None
+    ssl_keyfile_password: str | None = field(default=None, repr=False)
+    api_keys: Sequence[str] = field(default=(), repr=False)
+    cors_origins: Sequence[str] = ()
+    max_body_mb: int = 64
+    max_concurrent_requests: int = 4096
+    keep_alive_seconds: float = 10
+    drain_seconds: float = 120
+    image_hosts: Sequence[str] = ()
+    image_folder: Path | None = None
+    log_level: str | None = None
+
+    store: str | None = field(default=None, repr=False)
+    retention_days: float = 30
+    encryption_keys: Sequence[str] = field(default=(), repr=False)
+    reasoning_events: ReasoningEvents = "text"
+
+    call_record_mb: int = 256
+    token_cache_mb: int = 128

@@ -1,0 +1,107 @@
+"""Histories as chains of items, each item named by a hash of itself and of all that came before it.
+
+A response points at the end of its chain. Histories with the same beginning share its rows, whether the client sent
+`previous_response_id` or everything again, and a row stays for as long as any response's chain runs through it.
+"""
+
+import hashlib
+import time
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from parsers.conversation import Json
+from runtime.store.database import Database, is_identifier
+from runtime.store.schema import history, responses
+
+_ID_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "custom_tool_call": "ctc"}
+_LOOKUP_SIZE = 500
+
+
+@dataclass(slots=True)
+class Entry:
+    item: Json
+    """In the Responses API's own shape."""
+    record: Json | None = None
+    """On one item of a step that ended in calls: what the model generated, to the token."""
+
+    def dumps(self) -> bytes:
+        return orjson.dumps([self.item, self.record])
+
+    @classmethod
+    def loads(cls, stored: bytes) -> "Entry":
+        return cls(*orjson.loads(stored))
+
+    def with_id(self, unique: str) -> "Entry":
+        """The item's own id stays if it can be stored."""
+        if is_identifier(self.item.get("id") or ""):
+            return self
+        return Entry(self.item | {"id": f"{_ID_PREFIXES.get(self.item['type'], 'fco')}_{unique}"}, self.record)
+
+
+class Link(NamedTuple):
+    id: str
+    entry: Entry
+
+
+Chain = Sequence[Link]
+
+
+def extend(owner: str, chain: Chain, entries: Iterable[Entry]) -> Chain:
+    links = list(chain)
+    for entry in entries:
+        before = links[-1].id if links else owner
+        link_id = hashlib.sha256(before.encode() + entry.dumps()).hexdigest()[:32]
+        links.append(Link(link_id, entry.with_id(link_id)))
+    return links
+
+
+async def save(database: Database, connection: AsyncConnection, owner: str, chain: Chain) -> None:
+    """Adds the links that are missing, which includes any that were deleted since the chain was read."""
+    present = await _present_length(connection, chain)
+    parents, now = [None, *(link.id for link in chain)], time.time()
+    rows = [
+        {"id": link.id, "parent": parents[index], "item_id": link.entry.item["id"], "entry": link.entry.dumps()}
+        | {"owner": owner, "created_at": now}
+        for index, link in enumerate(chain[present:], present)
+    ]
+    if rows:
+        await connection.execute(database.insert_if_new(history), rows)
+
+
+async def load(connection: AsyncConnection, tail: str | None) -> Chain:
+    """One statement, so a chain comes whole or not at all."""
+    columns = history.c.id, history.c.parent, history.c.entry
+    chain = sa.select(*columns, sa.literal_column("0").label("depth")).where(history.c.id == tail).cte(recursive=True)
+    chain = chain.union_all(sa.select(*columns, chain.c.depth + 1).where(history.c.id == chain.c.parent))
+    rows = await connection.execute(sa.select(chain.c.id, chain.c.entry).order_by(chain.c.depth.desc()))
+    return [Link(link_id, Entry.loads(entry)) for link_id, entry in rows]
+
+
+async def find_items(connection: AsyncConnection, owner: str, item_ids: Sequence[str]) -> dict[str, Entry]:
+    """Where a client has sent an item back changed, the first version is the one that its id names."""
+    query = sa.select(history.c.item_id, history.c.entry).where(history.c.owner == owner)
+    rows = await connection.execute(query.where(history.c.item_id.in_(item_ids)).order_by(history.c.created_at.desc()))
+    return {item_id: Entry.loads(entry) for item_id, entry in rows}
+
+
+async def prune(connection: AsyncConnection, tails: Collection[str | None]) -> None:
+    """Deletes, from these ends back, the links that nothing needs now. It takes an exclusive transaction."""
+    child = history.alias()
+    unneeded = ~sa.exists().where(child.c.parent == history.c.id), ~sa.exists().where(responses.c.tail == history.c.id)
+    while tails := set(tails) - {None}:
+        delete = sa.delete(history).where(history.c.id.in_(tails), *unneeded).returning(history.c.parent)
+        tails = (await connection.scalars(delete)).all()
+
+
+async def _present_length(connection: AsyncConnection, chain: Chain) -> int:
+    for end in range(len(chain), 0, -_LOOKUP_SIZE):
+        start = max(end - _LOOKUP_SIZE, 0)
+        ids = [link.id for link in chain[start:end]]
+        if count := await connection.scalar(sa.select(sa.func.count()).where(history.c.id.in_(ids))):
+            return start + count  # A link's ancestors are always present.
+    return 0

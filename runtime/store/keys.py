@@ -1,0 +1,46 @@
+"""Sealing keys that nobody configured. Each server makes one, and shares it with its replicas through the store."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from runtime.errors import StartupError
+from runtime.store.database import Database
+from runtime.store.schema import sealing_keys
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "descant"
+
+
+def own_key() -> str:
+    """It is kept in a file, so that sealing works while the store is down."""
+    file = data_folder() / "sealing.key"
+    try:
+        if not file.exists():
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=file.parent, buffering=0) as draft, suppress(FileExistsError):
+                draft.write(secrets.token_hex(32).encode())
+                os.fsync(draft.fileno())
+                os.link(draft.name, file)  # Of two servers that start at once, one wins and both read its key.
+        return file.read_text().strip()
+    except OSError as error:
+        raise StartupError(f"a key can't be kept at {file} ({error.strerror}); set --encryption-key") from error
+
+
+class KeyStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def publish(self, key_id: str, secret: str) -> None:
+        async with self._database.write() as connection:
+            await connection.execute(self._database.insert_if_new(sealing_keys), {"id": key_id, "secret": secret})
+
+    async def find(self, key_id: str) -> str | None:
+        async with self._database.read() as connection:
+            secret: str | None = await connection.scalar(sa.select(sealing_keys.c.secret).filter_by(id=key_id))
+        return secret

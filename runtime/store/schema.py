@@ -1,0 +1,68 @@
+"""The tables as they are now. A change here needs a migration in `migrations/versions`.
+
+JSON is kept as bytes, because PostgreSQL's text and jsonb types refuse the NUL character.
+"""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Integer, LargeBinary, MetaData, String, Table
+
+metadata = MetaData()
+
+history = Table(
+    "history",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("parent", String, ForeignKey("history.id"), index=True),
+    Column("owner", String, nullable=False),
+    Column("item_id", String, nullable=False, index=True),
+    Column("created_at", Double, nullable=False),
+    Column("entry", LargeBinary, nullable=False),
+)
+
+responses = Table(
+    "responses",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("owner", String, nullable=False),
+    Column("created_at", Double, nullable=False, index=True),
+    Column("body", LargeBinary, nullable=False),
+    Column("tail", String, ForeignKey("history.id"), index=True),
+    Column("input_count", Integer, nullable=False),
+    Column("runner", String),  # Null once the response has ended.
+    Column("lease_until", Double, nullable=False),
+    Column("cancel_requested", Boolean, nullable=False),
+    Column("watched", Boolean, nullable=False),
+)
+
+event_batches = Table(
+    "event_batches",
+    metadata,
+    Column("response_id", String, ForeignKey("responses.id", ondelete="CASCADE"), primary_key=True),
+    Column("first_sequence", Integer, primary_key=True),
+    Column("end_sequence", Integer, nullable=False),
+    Column("frames", LargeBinary, nullable=False),
+)
+
+conversations = Table(
+    "conversations",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("owner", String, nullable=False),
+    Column("used_at", Double, nullable=False, index=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
+conversation_items = Table(
+    "conversation_items",
+    metadata,
+    Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("conversation_id", String, ForeignKey("conversations.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("item_id", String, nullable=False, index=True),
+    Column("entry", LargeBinary, nullable=False),
+)
+
+sealing_keys = Table(
+    "sealing_keys",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("secret", String, nullable=False),
+)
