@@ -19,8 +19,8 @@ def read_model_files(
     chat_template: Path | None = None,
     cache_bytes: int = DEFAULT_CACHE_BYTES,
 ) -> ModelFiles:
-    model_folder = _folder(model_path, revision)
-    folder = _folder(tokenizer_path, revision) if tokenizer_path else model_folder
+    model_folder = _folder(model_path, revision, "config.json")
+    folder = _folder(tokenizer_path, revision, "tokenizer.json") if tokenizer_path else model_folder
     if not (folder / "tokenizer.json").exists():
         raise UnsupportedModelError(f"{tokenizer_path or model_path} has no tokenizer.json")
     tokenizer_config = _json(folder / "tokenizer_config.json")
@@ -34,13 +34,19 @@ def read_model_files(
     )
 
 
-def _folder(path: str, revision: str | None) -> Path:
+def pinned_revision(model_path: str, revision: str | None) -> str | None:
+    """The commit that a hub model's revision names now, so that its tokenizer and its weights come from one."""
+    return revision if Path(model_path).expanduser().is_dir() else _folder(model_path, revision, "config.json").name
+
+
+def _folder(path: str, revision: str | None, required_file: str) -> Path:
     if (local := Path(path).expanduser()).is_dir():
         return local
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
 
     try:
-        return Path(snapshot_download(path, revision=revision, allow_patterns=_WANTED))
+        commit = Path(hf_hub_download(path, required_file, revision=revision)).parent.name
+        return Path(snapshot_download(path, revision=commit, allow_patterns=_WANTED))
     except (OSError, ValueError) as error:
         raise UnsupportedModelError(f"{path} is no folder, and Hugging Face did not supply it: {error}") from error
 

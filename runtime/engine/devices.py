@@ -10,7 +10,7 @@ DEFAULT_MODELS = {"cuda": "openai/gpt-oss-20b", "cpu": "HuggingFaceTB/SmolLM2-13
 def activate_cpu_platform() -> str | None:
     """SGLang asks every installed platform plugin on every start, so this one declines unless it was chosen."""
     chosen = os.environ.get("SGLANG_PLATFORM") == CPU_PLATFORM
-    return "runtime.engine.sglang_internals:PlainTorchPlatform" if chosen else None
+    return "runtime.engine.cpu_platform:PlainTorchPlatform" if chosen else None
 
 
 def detect_device() -> str:

@@ -18,29 +18,13 @@ import msgspec
 import prometheus_client.values
 import torch
 import zmq
-from sglang.srt.platforms.cpu import CpuDeviceMixin
-from sglang.srt.platforms.device_mixin import PlatformEnum
-from sglang.srt.platforms.interface import SRTPlatform
 
 from parsers.conversation import Json
 from runtime.engine.base import EngineRequest, Logprob, Prefill, abort_error, engine_error
 from runtime.engine.devices import CPU_PLATFORM
 from runtime.engine.step import Step
 
-
-class PlainTorchPlatform(CpuDeviceMixin, SRTPlatform):  # type: ignore[misc]
-    """SGLang's own CPU engine needs kernels that its published wheels lack."""
-
-    _enum = PlatformEnum.OOT
-
-    def get_default_attention_backend(self) -> str:
-        return "torch_native"
-
-    def is_pin_memory_available(self, device: object = None) -> bool:
-        return False
-
-
-# The rest imports SGLang inside functions, because SGLang imports this file for the class above while it loads.
+# SGLang is imported inside functions, so that a mistyped flag fails before the slow half of it has loaded.
 
 
 def parse_engine_flags(argv: Sequence[str]) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 from runtime.engine import devices
 from runtime.errors import StartupError
 from runtime.logs import log
+from runtime.model_files import pinned_revision
 from runtime.settings import Settings
 
 
@@ -24,6 +25,8 @@ def prepare_embedded(settings: Settings) -> tuple[Settings, Any]:
             settings, model_path=devices.DEFAULT_MODELS["cpu" if device == "cpu" else "cuda"]
         )
         log.info("No --model-path was given, so this serves %s, the default for %s", settings.model_path, device)
+    if settings.model_path and not settings.tokenizer_path:  # SGLang has one revision for both.
+        settings = dataclasses.replace(settings, revision=pinned_revision(settings.model_path, settings.revision))
     device_flags = devices.use_cpu(peeked.tp_size * peeked.dp_size) if device == "cpu" else []
     log.info("Importing SGLang, to run on %s", device)
     from runtime.engine.sglang_internals import parse_engine_flags

@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from runtime.model_files import pinned_revision
+
 CACHE = Path(sys.prefix) / "test-data"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -44,6 +46,7 @@ def smol_folder():
     from huggingface_hub import snapshot_download
 
     def build(folder):
-        snapshot_download(SMOL, allow_patterns=["*.json", "*.txt", "model.safetensors"], local_dir=folder)
+        wanted = ["*.json", "*.txt", "model.safetensors"]
+        snapshot_download(SMOL, revision=pinned_revision(SMOL, None), allow_patterns=wanted, local_dir=folder)
 
     return cached_folder("SmolLM2-135M-Instruct", build)

@@ -1,0 +1,147 @@
+"""What every format owes, checked in the same way for each."""
+
+import dataclasses
+import random
+
+import pytest
+
+from parsers.conversation import (
+    Assistant,
+    Call,
+    Conversation,
+    Document,
+    Instruction,
+    OutputFormat,
+    Speech,
+    Thought,
+    Tool,
+    ToolChoice,
+    ToolGrammar,
+    ToolResult,
+    User,
+)
+from tests.support.every_format import SETUPS, ask, byte_tokens
+from tests.support.parsing import parse
+
+TOOLS = [Tool("find", parameters={"type": "object"}), Tool("run", raw=True, namespace="box")]
+FRAGMENTS = [
+    *("assistant", "analysis", "final", "commentary", " to=functions.find", " json", "<think>", "</think>", "\n", " "),
+    *("<tool_call>", "</tool_call>", "<function=find>", "</function>", "[find(", "q=", ")]", "brave_search.call("),
+    *('{"name": "find", ', '"parameters": ', '"arguments": ', '{"tool_call_id": "0", "tool_name": "find", '),
+    *('{"name": "box.run", ', '{"input": "', "{", "}", "[", "]", '"', "\\", "\\u", ",", ";", "<co>", "</co: 0:[0]>"),
+    *("Münster", "日本語", "🙂"),
+]
+SPLIT = "Grüße aus 東京 🙂👩‍🔬"
+
+
+@pytest.fixture(params=SETUPS, ids=str)
+def setup(request):
+    return request.param
+
+
+def test_the_format_is_detected(setup):
+    assert setup.load().name == setup.format_name
+
+
+def test_a_request_without_constraints_has_no_grammar(setup):
+    model = setup.load()
+    assert model.grammar(ask()) is None
+    assert model.grammar(ask(*TOOLS, effort="high")) is None
+
+
+def soup(vocabulary, controls, rng):
+    tokens = []
+    for _ in range(rng.randrange(30)):
+        draw = rng.random()
+        if draw < 0.3:
+            tokens.append(rng.choice(controls))
+        elif draw < 0.85:
+            tokens += vocabulary.encode(rng.choice(FRAGMENTS))
+        else:
+            tokens.append(rng.randrange(rng.choice([256, vocabulary.size + 10])))
+    return tokens
+
+
+def own_controls(model):
+    """Those that mean something, and one that is reserved."""
+    names = model.vocabulary.control_names
+    reserved = [token for token, name in names.items() if "reserved" in name]
+    return sorted(names.keys() - reserved[1:])
+
+
+@pytest.mark.parametrize("mode", ["auto", "none", "no tools"])
+def test_any_tokens_parse_and_show_no_control_token(setup, mode):
+    model = setup.load()
+    conversation = ask() if mode == "no tools" else ask(*TOOLS, tool_choice=ToolChoice(mode))
+    controls = own_controls(model)
+    # A fragment's text may be shown, so a token that is spelled like one proves nothing.
+    telling = [name for token in controls if (name := model.vocabulary.control_names[token]) not in FRAGMENTS]
+    for seed in range(150):
+        rng = random.Random(seed)
+        tokens = soup(model.vocabulary, controls, rng)
+        parsed = parse(model.parser(conversation), tokens, cut_off=rng.random() < 0.3)
+        shown = "\n".join([parsed.reasoning, parsed.text, *(part for call in parsed.calls for part in call)])
+        assert not [name for name in telling if name in shown], model.vocabulary.decode(tokens)
+        assert mode == "auto" or not parsed.calls, model.vocabulary.decode(tokens)
+        assert shown.encode()
+
+
+def filled_with(text, takes_documents):
+    """A conversation that has `text` in every field that a caller writes."""
+    schema = {"type": "object", "properties": {text: {"enum": [text], "description": text, "default": text}}}
+    function = Tool(text, text, schema, namespace=text, namespace_description=text)
+    custom = Tool("custom", text, raw=True, grammar=ToolGrammar("regex", text))
+    calls = [Call(text, text, f'{{"{text}": "{text}"}}', text), Call("second", "custom", text, raw=True)]
+    messages = [Instruction("system", text), Instruction("developer", text), User([text], text)]
+    messages += [Assistant([Thought(text), Speech(text)]), User([text])]
+    messages += [Assistant([Thought(text), Speech(text), *calls]), *(ToolResult(call, [text]) for call in calls)]
+    documents = [Document(text, {text: text})] if takes_documents else ()
+    choice, output = ToolChoice("required", [function]), OutputFormat(schema, text, text)
+    return Conversation(messages, [function, custom], choice, output, documents=documents)
+
+
+def test_callers_text_never_becomes_a_control_token(setup):
+    model = setup.load()
+    names = model.vocabulary.control_names
+
+    def controls_in_prompt(text):
+        prompt = model.render(filled_with(text, model.takes_documents))
+        return [names[token] for token in prompt if token in names]
+
+    spellings = [names[token] for token in own_controls(model)]
+    for text in [*spellings, "".join(spellings)]:
+        assert controls_in_prompt(text) == controls_in_prompt("<plain>"), text
+
+
+def test_text_in_parts_never_joins_into_a_control_token(setup):
+    model = setup.load()
+    names = model.vocabulary.control_names
+
+    def controls_in_prompt(head, tail):
+        messages = [Instruction("system", head), Instruction("system", tail), User([head, tail]), User([head])]
+        messages += [User([tail]), Assistant([Speech(head), Speech(tail)]), User(["Go on."])]
+        return [names[token] for token in model.render(Conversation(messages)) if token in names]
+
+    for name in (names[token] for token in own_controls(model)):
+        assert controls_in_prompt(name[:3], name[3:]) == controls_in_prompt("a", "b"), name
+
+
+def test_split_characters_come_out_whole(setup):
+    model = setup.load()
+    arguments = f'{{"q": "{SPLIT}"}}'
+    for markup, expected in [
+        (setup.answer % SPLIT, (SPLIT, [])),
+        (setup.call % arguments, ("", [("find", arguments)])),
+    ]:
+        parsed = parse(model.parser(ask(*TOOLS)), byte_tokens(model.vocabulary, markup))
+        assert (parsed.text, parsed.calls) == expected
+
+
+def test_a_parser_keeps_nothing_from_another_choice(setup):
+    model, conversation = setup.load(), ask(*TOOLS)
+    before = dataclasses.asdict(conversation)
+    tokens = byte_tokens(model.vocabulary, setup.call % f'{{"q": "{SPLIT}"}}')
+    first, second = model.parser(conversation), model.parser(conversation)
+    interleaved = [(list(first.feed(token)), list(second.feed(token))) for token in tokens]
+    assert all(ours == theirs for ours, theirs in interleaved)
+    assert dataclasses.asdict(conversation) == before

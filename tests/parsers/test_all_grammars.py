@@ -1,0 +1,133 @@
+"""Whatever a format's grammar lets a model write, its parser reads as what the request asked for."""
+
+import dataclasses
+import json
+import re
+
+import jsonschema
+import pytest
+
+from parsers.conversation import (
+    Assistant,
+    Call,
+    OutputFormat,
+    Speech,
+    Thought,
+    Tool,
+    ToolChoice,
+    ToolGrammar,
+    ToolResult,
+)
+from parsers.events import Reasoning
+from parsers.vocabulary import token_ids
+from tests.support import grammar_walk
+from tests.support.every_format import SETUPS, ask
+from tests.support.parsing import parse
+
+pytestmark = pytest.mark.slow
+WALKS = 12
+BUDGET = 4
+
+
+def record(**properties):
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+STRING = {"type": "string"}
+NODE = {"$ref": "#/$defs/Node"}
+WEATHER = Tool("weather", "", record(city=STRING, days={"type": "integer", "minimum": 1, "maximum": 14}), strict=True)
+LINKED = {"$defs": {"Node": record(tag={"enum": ["é", 'a"b', None]}, next={"anyOf": [NODE, {"type": "null"}]})}}
+STORE = Tool("put", "", record(head=NODE) | LINKED, strict=True, namespace="store")
+LOOSE = Tool("weather_history", parameters=record(note={**STRING, "maxLength": 30}))
+FREE = Tool("shell", raw=True)
+REGEX = Tool("quote", raw=True, grammar=ToolGrammar("regex", r'[a-c]{1,3}["\\\n]{2}.*\)'))
+LARK = Tool("sum", raw=True, grammar=ToolGrammar("lark", 'start: INT ("+" INT)* "\\n"\n%import common.INT'))
+INPUTS = {"quote": REGEX.grammar.definition, "sum": r"\d+(\+\d+)*\n"}
+ANSWER = OutputFormat(record(verdict=STRING, scores={"type": "array", "items": {"type": "number"}, "maxItems": 2}))
+TOOLS = (WEATHER, STORE, LOOSE, FREE)
+
+REQUESTS = {
+    "required": ask(*TOOLS, tool_choice=ToolChoice("required")),
+    "named": ask(*TOOLS, tool_choice=ToolChoice("required", [STORE], parallel=False)),
+    "allowed subset": ask(*TOOLS, tool_choice=ToolChoice("auto", [WEATHER, FREE])),
+    "none": ask(*TOOLS, tool_choice=ToolChoice("none")),
+    "one call": ask(LOOSE, FREE, tool_choice=ToolChoice(parallel=False)),
+    "strict under auto": ask(*TOOLS),
+    "json_object": ask(output_format=OutputFormat()),
+    "json_schema": ask(output_format=ANSWER),
+    "schema beside tools": ask(WEATHER, output_format=ANSWER),
+    "custom grammars": ask(REGEX, LARK, WEATHER, tool_choice=ToolChoice("required")),
+    "budget": ask(reasoning_budget=BUDGET),
+    "budget and call": ask(WEATHER, tool_choice=ToolChoice("required"), reasoning_budget=BUDGET),
+    "no reasoning": ask(WEATHER, output_format=ANSWER, effort="none"),
+}
+
+
+@pytest.fixture(params=SETUPS, ids=str)
+def setup(request):
+    return request.param
+
+
+def walks(setup, model, conversation):
+    grammar = model.grammar(conversation)
+    return [grammar_walk.walker(setup.folder()).walk(grammar, seed) for seed in range(WALKS)]
+
+
+def assert_as_asked(conversation, parsed):
+    choice, tools = conversation.tool_choice, {tool.qualified_name: tool for tool in conversation.callable_tools}
+    assert parsed.calls or choice.mode != "required"
+    assert len(parsed.calls) <= 1 or choice.parallel
+    for name, arguments in parsed.calls:
+        tool = tools[name]
+        if tool.grammar:
+            assert re.fullmatch(INPUTS[name], arguments)
+        elif not tool.raw and (tool.strict or choice.mode == "required"):
+            jsonschema.validate(json.loads(arguments), tool.parameters)
+    if conversation.output_format and not parsed.calls:
+        jsonschema.validate(json.loads(parsed.text), conversation.output_format.schema or {"type": "object"})
+    if conversation.reasoning_budget is not None:
+        # A token makes one event at most, and a half-written character one more.
+        assert sum(isinstance(event, Reasoning) for event in parsed.events) <= conversation.reasoning_budget + 1
+
+
+@pytest.mark.parametrize("mode", REQUESTS)
+def test_every_walk_is_what_was_asked_for(setup, mode):
+    model, conversation = setup.load(), REQUESTS[mode]
+    if mode == "budget" and model.name == "llama3":
+        assert model.grammar(conversation) is None  # It does not reason.
+        return
+    for tokens in walks(setup, model, conversation):
+        try:
+            assert_as_asked(conversation, parse(model.parser(conversation), tokens))
+        except Exception as error:
+            error.add_note(f"The walk: {model.vocabulary.decode(tokens)!r}")
+            raise
+
+
+@pytest.mark.parametrize("tools", [(), (LOOSE, FREE, dataclasses.replace(STORE, strict=False))], ids=["chat", "tools"])
+def test_strict_headers_leave_harmony_nothing_to_repair(tools):
+    setup, conversation = SETUPS[0], ask(*tools)
+    model = setup.load(strict_headers=True)
+    for tokens in walks(setup, model, conversation):
+        parser = model.parser(conversation)
+        assert_as_asked(conversation, parse(parser, tokens))
+        assert not parser.repairs, model.vocabulary.decode(tokens)
+
+
+@pytest.mark.parametrize("mode", ["required", "custom grammars", "budget and call"])
+def test_the_next_prompt_starts_with_the_last_one_and_its_output(setup, mode):
+    model, conversation = setup.load(), REQUESTS[mode]
+    tools = {tool.qualified_name: tool for tool in conversation.tools}
+    for tokens in walks(setup, model, conversation):
+        parser = model.parser(conversation)
+        parsed = parse(parser, tokens)
+        calls = [
+            Call(f"call_{index}", tools[name].name, arguments, tools[name].namespace, tools[name].raw)
+            for index, (name, arguments) in enumerate(parsed.calls)
+        ]
+        parts = [part for part in (Thought(parsed.reasoning), Speech(parsed.text)) if part.text]
+        step = [Assistant([*parts, *calls], parser.transcript()), *(ToolResult(call, ["Sunny"]) for call in calls)]
+        following = model.render(dataclasses.replace(conversation, messages=conversation.messages + step))
+        # A finished grammar takes any stop token, and the prompt puts the right one in its place.
+        seen = model.render(conversation) + token_ids(tokens[:-1])
+        assert following[: len(seen)] == seen, model.vocabulary.decode(tokens)
