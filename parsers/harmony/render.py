@@ -1,4 +1,4 @@
-"""A conversation as a harmony prompt. Each message's text is encoded on its own, so a known one comes from the cache."""
+"""A conversation as a harmony prompt. Each message is encoded on its own, so a known one comes from the cache."""
 
 import itertools
 

@@ -175,7 +175,22 @@ def test_a_schema_whose_references_explode_is_refused(harmony):
 
 def test_any_json_can_be_shown_as_a_schema(harmony):
     rng = random.Random(0)
-    keys = "type properties items required enum const oneOf anyOf allOf $ref default title description examples".split()
+    keys = [
+        "type",
+        "properties",
+        "items",
+        "required",
+        "enum",
+        "const",
+        "oneOf",
+        "anyOf",
+        "allOf",
+        "$ref",
+        "default",
+        "title",
+        "description",
+        "examples",
+    ]
 
     def junk(depth):
         if depth > 3 or rng.random() < 0.3:

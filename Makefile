@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: serve test test-fast lint benchmark soak constraints
+
+serve: $(INSTALLED)
+	exec $(BIN)/python -m runtime.launch $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest $(ARGS)
+
+test-fast: $(INSTALLED)
+	$(BIN)/python -m pytest -m "not slow" $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+benchmark: $(INSTALLED)
+	$(BIN)/python -m scripts.benchmark $(ARGS)
+
+soak: $(INSTALLED)
+	$(BIN)/python -m scripts.soak $(ARGS)
+
+# Run it after a change to the dependencies in pyproject.toml.
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --group dev --no-header --no-annotate --output-file constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --constraints constraints.txt --group dev --editable .
+	touch $@

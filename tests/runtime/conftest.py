@@ -1,0 +1,22 @@
+import pytest
+
+from tests.support import servers
+from tests.support.scripted_engine import ScriptedEngine
+
+
+@pytest.fixture(scope="session")
+def engine():
+    with ScriptedEngine() as scripted:
+        yield scripted
+
+
+@pytest.fixture(scope="session")
+def server(engine):
+    """Descant with its default flags."""
+    with servers.attached(engine) as running:
+        yield running
+
+
+@pytest.fixture
+def http(server):
+    return server.http

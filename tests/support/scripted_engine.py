@@ -1,0 +1,190 @@
+"""A stand-in for an SGLang server's native API that plays staged tokens. It has no grammars and no cache.
+
+It runs on a thread of the test's own process, so a test can look at what it was sent.
+"""
+
+import asyncio
+import contextlib
+import json
+import re
+import secrets
+import threading
+from dataclasses import dataclass, field
+
+import orjson
+from aiohttp import web
+from tokenizers import Tokenizer
+
+from tests.support import o200k
+
+MARKER = re.compile(r"\[\[play [0-9a-f]{12}\]\]")
+CACHED_TOKENS = 7
+
+
+@dataclass
+class Play:
+    """Put `marker` in a prompt, and the engine answers with these tokens."""
+
+    turns: list[list[int]]
+    """Turn k plays when `turn_mark` stands k times after the marker. The last turn repeats."""
+    turn_mark: str = "<|call|>"
+    step: int = 1
+    """Tokens in each event."""
+    pause: float = 0
+    """Seconds before each event."""
+    hold_after: int | None = None
+    """After this many tokens the engine waits until `release()`."""
+    die_after: int | None = None
+    """After this many tokens the engine cuts the connection."""
+    refusal: str | None = None
+    marker: str = field(default_factory=lambda: f"[[play {secrets.token_hex(6)}]]")
+    requests: list[dict] = field(default_factory=list)
+    """Each `/generate` body, oldest first."""
+    prompts: list[str] = field(default_factory=list)
+    """Their `input_ids` as text, with control tokens spelled out."""
+    aborts: int = 0
+
+    def release(self):
+        self.hold_after = None
+
+
+class ScriptedEngine:
+    """A context manager. After `stop()`, `start()` brings it back on the same port."""
+
+    def __init__(self, model_folder=None, incremental=True, api_key=None, port=0, **server_info):
+        self.model_folder = model_folder or o200k.model_folder()
+        self.running = set()
+        self.headers = {}
+        """Those of the last `/generate`."""
+        self._tokenizer = Tokenizer.from_file(str(self.model_folder / "tokenizer.json"))
+        eos = json.loads((self.model_folder / "generation_config.json").read_text()).get("eos_token_id", [])
+        self._eos = set(eos if isinstance(eos, list) else [eos])
+        self._info = {"max_req_input_len": o200k.CONTEXT - 6, "incremental_streaming_output": incremental} | server_info
+        self._incremental, self._api_key, self._port = incremental, api_key, port
+        self._plays = {}
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self._port}"
+
+    def stage(self, *turns, **options):
+        """Each turn is token ids, or text in which control tokens are spelled out."""
+        play = Play([self.encode(turn) if isinstance(turn, str) else list(turn) for turn in turns], **options)
+        self._plays[play.marker] = play
+        return play
+
+    def encode(self, text):
+        return self._tokenizer.encode(text, add_special_tokens=False).ids
+
+    def start(self):
+        asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
+
+    def stop(self):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+
+    async def _start(self):
+        app = web.Application(client_max_size=1 << 28, middlewares=[self._check_key])
+        app.router.add_get("/health", self._health)
+        app.router.add_get("/server_info", self._server_info)
+        app.router.add_post("/abort_request", self._abort)
+        app.router.add_post("/generate", self._generate)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=4096).start()
+        self._port = self._runner.addresses[0][1]
+
+    @web.middleware
+    async def _check_key(self, request, handler):
+        allowed = not self._api_key or request.headers.get("Authorization") == f"Bearer {self._api_key}"
+        return await handler(request) if allowed or request.path == "/health" else web.Response(status=401)
+
+    async def _health(self, request):
+        return web.Response()
+
+    async def _server_info(self, request):
+        return web.json_response(self._info)
+
+    async def _abort(self, request):
+        self.running.discard((await request.json())["rid"])
+        return web.Response()
+
+    async def _generate(self, request):
+        """Like SGLang at its worst, it goes on decoding for a closed connection until it is told to abort."""
+        body, self.headers = orjson.loads(await request.read()), dict(request.headers)
+        play, tokens = self._find_play(body)
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        self.running.add(body["rid"])
+        try:
+            async for event in self._events(body, play, tokens):
+                with contextlib.suppress(ConnectionError):
+                    await response.write(b"data: %b\n\n" % orjson.dumps(event))
+            with contextlib.suppress(ConnectionError):
+                await response.write(b"data: [DONE]\n\n")
+        except _Death:
+            request.transport.close()
+        finally:
+            self.running.discard(body["rid"])
+        return response
+
+    def _find_play(self, body):
+        prompt = self._tokenizer.decode(body["input_ids"], skip_special_tokens=False)
+        markers = MARKER.findall(prompt)
+        if not markers:
+            return Play([]), self.encode("<|channel|>final<|message|>Hello.<|return|>")
+        play = self._plays[markers[-1]]
+        play.requests.append(body)
+        play.prompts.append(prompt)
+        turn = prompt.rpartition(play.marker)[2].count(play.turn_mark)
+        return play, play.turns[min(turn, len(play.turns) - 1)]
+
+    async def _events(self, body, play, tokens):
+        if play.refusal:
+            yield {"error": {"message": play.refusal, "code": 400}}
+            return
+        tokens, ending = self._until_stop(tokens, body["sampling_params"])
+        sent, finish = 0, None
+        while not finish:
+            await asyncio.sleep(play.pause)
+            while body["rid"] in self.running and play.hold_after is not None and sent >= play.hold_after:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+            if play.die_after is not None and sent >= play.die_after:
+                raise _Death
+            end = min(sent + play.step, len(tokens))
+            finish = ending if end == len(tokens) else None
+            if body["rid"] not in self.running:
+                play.aborts += 1
+                finish = {"type": "abort", "message": "Aborted", "status_code": None}
+            yield _event(body, tokens[sent if self._incremental else 0 : end], end, finish)
+            sent = end
+
+    def _until_stop(self, tokens, params):
+        stops = set() if params.get("ignore_eos") else self._eos | set(params.get("stop_token_ids") or ())
+        tokens = tokens[: params.get("max_new_tokens", 128)]
+        for count, token in enumerate(tokens, 1):
+            if token in stops:
+                return tokens[:count], {"type": "stop", "matched": token}
+        return tokens, {"type": "length", "length": len(tokens)}
+
+
+class _Death(Exception):
+    pass
+
+
+def _event(body, shown, total, finish):
+    meta = {"finish_reason": finish, "prompt_tokens": len(body["input_ids"]), "completion_tokens": total}
+    if body.get("return_logprob"):
+        ranks = range(body["top_logprobs_num"])
+        meta["output_token_logprobs"] = [[-0.5, token, None] for token in shown]
+        meta["output_top_logprobs"] = [[[-0.5 - rank, token + rank, None] for rank in ranks] for token in shown]
+    return {"output_ids": shown, "meta_info": meta | {"cached_tokens": CACHED_TOKENS}}
