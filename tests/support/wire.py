@@ -49,10 +49,16 @@ def _reasoning(message):
     return message.get("reasoning") or message.get("reasoning_content") or ""
 
 
+def _called(call):
+    """A function's name and arguments, or a custom tool's name and input."""
+    fields = call.get("function") or call["custom"]
+    return fields.get("name"), fields.get("arguments") or fields.get("input") or ""
+
+
 def chat_reply(body):
     choice = body["choices"][0]
     message = choice["message"]
-    calls = [(c["function"]["name"], c["function"]["arguments"]) for c in message.get("tool_calls") or []]
+    calls = [_called(call) for call in message.get("tool_calls") or []]
     return Reply(_reasoning(message), message.get("content") or "", calls, choice["finish_reason"], body)
 
 
@@ -67,14 +73,14 @@ def chat_stream(chunks, index=0):
         reply.reasoning += _reasoning(delta)
         reply.text += delta.get("content") or ""
         for part in delta.get("tool_calls") or []:
-            at, function = part["index"], part["function"]
+            at, (name, arguments) = part["index"], _called(part)
             if at == len(ids):
-                assert part["id"] not in ["", None, *ids] and function["name"], "a call opens with its id and name"
+                assert part["id"] not in ["", None, *ids] and name, "a call opens with its id and name"
                 ids.append(part["id"])
-                reply.calls.append((function["name"], ""))
+                reply.calls.append((name, ""))
             else:
-                assert not part.get("id") and not function.get("name"), "id and name go out once"
-            reply.calls[at] = (reply.calls[at][0], reply.calls[at][1] + (function.get("arguments") or ""))
+                assert not part.get("id") and not name, "id and name go out once"
+            reply.calls[at] = (reply.calls[at][0], reply.calls[at][1] + arguments)
     return reply
 
 
@@ -83,10 +89,10 @@ def _item_text(item):
 
 
 def responses_reply(body):
-    def of(kind):
-        return [item for item in body["output"] if item["type"] == kind]
+    def of(*kinds):
+        return [item for item in body["output"] if item["type"] in kinds]
 
-    calls = [(item["name"], item["arguments"]) for item in of("function_call")]
+    calls = [(item["name"], _item_text(item)) for item in of("function_call", "custom_tool_call")]
     finish = {"completed": "tool_calls" if calls else "stop", "incomplete": "length"}.get(body["status"], "failed")
     return Reply(
         "".join(map(_item_text, of("reasoning"))), "".join(map(_item_text, of("message"))), calls, finish, body
