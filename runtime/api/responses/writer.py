@@ -98,8 +98,8 @@ class ResponseWriter(Listener):
         entries = [
             Entry({key: value for key, value in item.items() if key != "encrypted_content"}) for item in self.items
         ]
-        if entries:
-            entries[-1].record = self._record()
+        if entries:  # On the first, because Vercel's SDK refers to reasoning and text by id but sends calls anew.
+            entries[0].record = self._record()
         return entries
 
     def _record(self) -> Json | None:
