@@ -1,0 +1,15 @@
+"""The set-ups in docs/clients.md, pointed at a test's own server."""
+
+from tests.clients.installs import installed
+from tests.support import pages
+
+
+def set_up(heading, server):
+    """The folder that the client is installed in, and its snippet."""
+    install_command, snippet = pages.code_blocks(pages.section("clients.md", heading))
+    return installed(install_command), edited(snippet, "http://127.0.0.1:30000", server.url)
+
+
+def edited(snippet, old, new):
+    assert old in snippet, f"docs/clients.md no longer has {old!r}"
+    return snippet.replace(old, new)
