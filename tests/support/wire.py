@@ -119,3 +119,24 @@ def responses_stream(stream):
     assert done == list(streamed), "every item that opens closes"
     assert streamed == {item["id"]: _item_text(item) for item in response["output"]}, "the stream is the response"
     return responses_reply(response)
+
+
+def request_for(mode, turns, **body):
+    """The path and the body that `ask` would send."""
+    turns = [{"role": "user", "content": turns}] if isinstance(turns, str) else turns
+    path, key = (CHAT, "messages") if mode.startswith("chat") else (RESPONSES, "input")
+    return path, {key: turns, "stream": mode.endswith("stream")} | body
+
+
+def send(http, mode, turns, **body):
+    path, body = request_for(mode, turns, **body)
+    return http.post(path, json=body)
+
+
+def error_of(response, status=400):
+    """The `error` of a refusal in OpenAI's shape."""
+    assert response.status_code == status, f"{response.status_code} {response.text[:300]}"
+    assert response.headers["content-type"] == "application/json"
+    error = response.json()["error"]
+    assert error.keys() == {"message", "type", "param", "code"} and error["message"]
+    return error
