@@ -6,7 +6,7 @@ A response points at the end of its chain. Histories with the same beginning sha
 
 import hashlib
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -89,13 +89,15 @@ async def find_items(connection: AsyncConnection, owner: str, item_ids: Sequence
     return {item_id: Entry.loads(entry) for item_id, entry in rows}
 
 
-async def prune(connection: AsyncConnection, tails: Collection[str | None]) -> None:
-    """Deletes, from these ends back, the links that nothing needs now. It takes an exclusive transaction."""
-    child = history.alias()
-    unneeded = ~sa.exists().where(child.c.parent == history.c.id), ~sa.exists().where(responses.c.tail == history.c.id)
-    while tails := set(tails) - {None}:
-        delete = sa.delete(history).where(history.c.id.in_(tails), *unneeded).returning(history.c.parent)
-        tails = (await connection.scalars(delete)).all()
+async def prune(connection: AsyncConnection, tail: str | None) -> None:
+    """Deletes, from this end back, the links that nothing needs now. It takes an exclusive transaction."""
+    link, child = history.alias(), history.alias()
+    links = sa.select(link.c.id, link.c.parent).where(~sa.exists().where(responses.c.tail == link.c.id))
+    has_child = sa.exists().where(child.c.parent == link.c.id)
+    unneeded = links.where(link.c.id == tail, ~has_child).cte(recursive=True, nesting=True)
+    has_other_child = has_child.where(child.c.id != unneeded.c.id)
+    unneeded = unneeded.union_all(links.where(link.c.id == unneeded.c.parent, ~has_other_child))
+    await connection.execute(sa.delete(history).where(history.c.id.in_(sa.select(unneeded.c.id))))
 
 
 async def _present_length(connection: AsyncConnection, chain: Chain) -> int:

@@ -27,9 +27,12 @@ def own_key() -> str:
                 draft.write(secrets.token_hex(32).encode())
                 os.fsync(draft.fileno())
                 os.link(draft.name, file)  # Of two servers that start at once, one wins and both read its key.
-        return file.read_text().strip()
+        key = file.read_text().strip()
     except OSError as error:
         raise StartupError(f"a key can't be kept at {file} ({error.strerror}); set --encryption-key") from error
+    if not key:
+        raise StartupError(f"{file} is empty; delete it to have a new key made, or set --encryption-key")
+    return key
 
 
 class KeyStore:

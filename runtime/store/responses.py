@@ -2,6 +2,7 @@
 
 import time
 import zlib
+from asyncio import sleep
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from runtime.store.runners import is_known_dead, this_runner
 from runtime.store.schema import event_batches, responses
 
 LEASE_SECONDS = 15
+_GRACE_SECONDS = 3
 _PURGE_SIZE = 50
 _RUNNER_DIED = {"code": "server_error", "message": "the server stopped before the response was finished"}
 
@@ -62,18 +64,23 @@ class ResponseStore:
             await history.save(self._database, connection, owner, chain)
             await connection.execute(sa.insert(responses), row)
 
-    async def end(self, owner: str, body: Json, chain: Chain, events: Frames, turn: Sequence[Entry]) -> None:
-        """All in one commit, which is safe to repeat. `turn` is added to the response's conversation."""
+    async def end(self, owner: str, body: Json, chain: Chain, events: Frames, turn: Sequence[Entry]) -> Json:
+        """All in one commit, which is safe to repeat. `turn` is added to the response's conversation.
+
+        Returns the body that stands: a response ends once, and a reader may have given this one up for dead.
+        """
         this = responses.c.id == body["id"]
         async with self._database.write() as connection:
-            before = (await connection.execute(sa.select(responses.c.tail, responses.c.body).where(this))).first()
-            if before is None or before.body == orjson.dumps(body):
-                return
+            query = sa.select(responses.c.runner, responses.c.body).where(this).with_for_update()
+            before = (await connection.execute(query)).first()
+            if not (before and before.runner):
+                return dict(orjson.loads(before.body)) if before else body
             await history.save(self._database, connection, owner, chain)
             await connection.execute(sa.update(responses).where(this).values(runner=None, **_state(body, chain)))
             await _add_events(connection, body["id"], events)
             if turn:
                 await conversations.append(connection, body["conversation"]["id"], turn)
+        return body
 
     async def get(self, owner: str, response_id: str, param: str | None = None) -> StoredResponse:
         async with self._database.read() as connection:
@@ -81,7 +88,9 @@ class ResponseStore:
         if row is None:
             raise not_found("response", response_id, param)
         body = orjson.loads(row.body)
-        if row.runner and (row.lease_until < time.time() or is_known_dead(row.runner)):
+        if row.runner and ((is_dead := is_known_dead(row.runner)) or row.lease_until < time.time()):
+            if not is_dead:  # It may only have been waiting out an outage of the store.
+                await sleep(_GRACE_SECONDS)
             failed = orjson.dumps(body | {"status": "failed", "error": _RUNNER_DIED})
             unchanged = responses.c.runner == row.runner, responses.c.lease_until == row.lease_until
             await self._update(responses.c.id == response_id, *unchanged, runner=None, body=failed)
@@ -127,12 +136,14 @@ class ResponseStore:
         await self._update(responses.c.id == response_id, watched=True)
 
     async def wishes(self, response_ids: Collection[str]) -> dict[str, Wishes]:
-        """A response that has been deleted is to be cancelled."""
+        """A response that has been deleted, or given up for dead, is to be cancelled."""
         query = sa.select(responses.c.id, responses.c.cancel_requested, responses.c.watched)
         async with self._database.read() as connection:
-            rows = await connection.execute(query.where(responses.c.id.in_(response_ids)))
-        deleted = dict.fromkeys(response_ids, Wishes(cancel=True, events=False))
-        return deleted | {row.id: Wishes(row.cancel_requested, row.watched) for row in rows}
+            rows = await connection.execute(
+                query.where(responses.c.id.in_(response_ids), responses.c.runner.is_not(None))
+            )
+        unwanted = dict.fromkeys(response_ids, Wishes(cancel=True, events=False))
+        return unwanted | {row.id: Wishes(row.cancel_requested, row.watched) for row in rows}
 
     async def add_events(self, response_id: str, events: Frames) -> None:
         async with self._database.write() as connection:
@@ -163,7 +174,8 @@ class ResponseStore:
     async def _delete(self, condition: sa.ColumnElement[bool]) -> int:
         async with self._database.write(exclusive=True) as connection:
             tails = (await connection.scalars(sa.delete(responses).where(condition).returning(responses.c.tail))).all()
-            await history.prune(connection, tails)
+            for tail in tails:
+                await history.prune(connection, tail)
         return len(tails)
 
 

@@ -15,6 +15,7 @@ from runtime.store.keys import KeyStore, data_folder, own_key
 from runtime.store.responses import LEASE_SECONDS, ResponseStore
 
 POLL_SECONDS = 0.25
+_RETRY_SECONDS = 1
 _PURGE_SECONDS = 600
 
 
@@ -36,7 +37,7 @@ class Backend:
         with contextlib.suppress(StoreUnavailableError):
             await backend._database.migrate()
             await backend._publish_key()
-        backend._repeat(backend._publish_key, 1)
+        backend._repeat(backend._publish_key, _RETRY_SECONDS)
         backend._repeat(backend._renew_leases, LEASE_SECONDS / 4)
         backend._repeat(backend._grant_wishes, POLL_SECONDS)
         backend._repeat(backend._purge, min(_PURGE_SECONDS, backend._retention))
@@ -55,13 +56,14 @@ class Backend:
     def _repeat(self, chore: Callable[[], Awaitable[None]], seconds: float) -> None:
         async def forever() -> None:
             while True:
+                pause = seconds
                 try:
                     await chore()
-                except StoreUnavailableError:
-                    pass  # The database has logged it, and the next round tries again.
+                except StoreUnavailableError:  # The database has logged it.
+                    pause = _RETRY_SECONDS
                 except Exception:
                     log.exception("The store's upkeep failed")
-                await asyncio.sleep(seconds)
+                await asyncio.sleep(pause)
 
         self.spawn(forever())
 

@@ -71,7 +71,7 @@ class Run:
             self.response |= {"output": self._writer.items, "usage": _usage(self.generation.usage)} | self._outcome()
             try:
                 if self.response["store"]:
-                    await self._commit(last_number)
+                    self.response = await self._commit(last_number)
             except StoreUnavailableError as error:
                 self.error = error
                 self.response |= self._outcome()
@@ -103,7 +103,7 @@ class Run:
             return {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
         return {"status": "completed", "completed_at": int(time.time())}
 
-    async def _commit(self, last_number: int) -> None:
+    async def _commit(self, last_number: int) -> Json:
         chain = extend(self.owner, self._chain, self._writer.entries())
         # A turn that failed or was cancelled stays out of its conversation, so that a retry doesn't repeat the input.
         joins = self.response["conversation"] and self.response["status"] in ("completed", "incomplete")

@@ -1,0 +1,193 @@
+"""The stores on their own, on both databases."""
+
+import asyncio
+import secrets
+import time
+
+import pytest
+import sqlalchemy as sa
+
+from runtime.errors import ApiError
+from runtime.limits import MAX_MESSAGES
+from runtime.store import responses as response_store
+from runtime.store import schema
+from runtime.store.conversations import ConversationStore
+from runtime.store.history import Entry, extend
+from runtime.store.responses import Frames, ResponseStore
+
+DAY = 86400
+NO_EVENTS = Frames(0, [])
+
+
+@pytest.fixture
+def store(database):
+    return ResponseStore(database, 30 * DAY)
+
+
+@pytest.fixture
+def conversations(database):
+    return ConversationStore(database, 30 * DAY)
+
+
+def said(*texts):
+    return [Entry({"type": "message", "id": None, "content": text}) for text in texts]
+
+
+def contents(entries):
+    return [entry.item["content"] for entry in entries]
+
+
+async def history_of(store, response_id):
+    return await store.chain(await store.get("owner", response_id))
+
+
+async def begin(store, *texts, after=None, **fields):
+    body = {"id": f"resp_{secrets.token_hex(8)}", "status": "in_progress"} | fields
+    chain = extend("owner", await history_of(store, after) if after else (), said(*texts))
+    await store.begin("owner", body, chain)
+    return body, chain
+
+
+async def turn(store, *texts, after=None):
+    """The last text is the answer."""
+    body, chain = await begin(store, *texts[:-1], after=after)
+    await store.end("owner", body | {"status": "completed"}, extend("owner", chain, said(texts[-1])), NO_EVENTS, [])
+    return body["id"]
+
+
+async def transcript(store, response_id):
+    return contents(link.entry for link in await history_of(store, response_id))
+
+
+async def count(database, table):
+    async with database.read() as connection:
+        return await connection.scalar(sa.select(sa.func.count()).select_from(table))
+
+
+async def update(database, table, row_id, **values):
+    async with database.write() as connection:
+        await connection.execute(sa.update(table).filter_by(id=row_id).values(**values))
+
+
+async def test_any_text_comes_back_as_it_went_in(store):
+    text = "NUL \0, emoji 🦆, quote ' and 100%"
+    assert await transcript(store, await turn(store, text, text)) == [text, text]
+
+
+async def test_deleting_an_early_response_leaves_later_histories_whole(store, database):
+    first = await turn(store, "q1", "a1")
+    left, right = await turn(store, "q2", "a2", after=first), await turn(store, "q3", "a3", after=first)
+    await store.delete("owner", first)
+    assert await transcript(store, left) == ["q1", "a1", "q2", "a2"]
+    await store.delete("owner", left)
+    assert await transcript(store, right) == ["q1", "a1", "q3", "a3"]
+    assert await count(database, schema.history) == 4
+    await store.delete("owner", right)
+    assert await count(database, schema.history) == 0
+
+
+async def test_deleting_a_late_response_leaves_the_earlier_one_whole(store, database):
+    first = await turn(store, "q1", "a1")
+    await store.delete("owner", await turn(store, "q2", "a2", after=first))
+    assert await transcript(store, first) == ["q1", "a1"]
+    assert await count(database, schema.history) == 2
+
+
+async def test_a_history_deleted_while_it_is_being_continued_is_stored_again(store):
+    first = await turn(store, "q1", "a1")
+    chain = extend("owner", await history_of(store, first), said("q2"))
+    await store.delete("owner", first)
+    await store.begin("owner", {"id": "resp_next"}, chain)
+    assert await transcript(store, "resp_next") == ["q1", "a1", "q2"]
+
+
+async def test_an_expired_response_is_gone_and_later_histories_stay_whole(store, database):
+    first = await turn(store, "q1", "a1")
+    branches = [await turn(store, "q2", answer, after=first) for answer in ("a2", "b2", "c2")]
+    for response_id in first, *branches[1:]:
+        await update(database, schema.responses, response_id, created_at=time.time() - 31 * DAY)
+    with pytest.raises(ApiError, match="no response"):
+        await store.get("owner", first)
+    await store.purge()
+    assert await transcript(store, branches[0]) == ["q1", "a1", "q2", "a2"]
+    assert (await count(database, schema.responses), await count(database, schema.history)) == (1, 4)
+
+
+@pytest.mark.slow
+async def test_the_longest_history_is_stored_read_and_deleted(store, database):
+    for _ in range(8):  # PostgreSQL settles on its plans now, while the tables are tiny.
+        await store.delete("owner", await turn(store, "q2", "a2", after=await turn(store, "q1", "a1")))
+    texts = [str(number) for number in range(MAX_MESSAGES)]
+    response_id = await turn(store, *texts)
+    assert await transcript(store, response_id) == texts
+    await store.delete("owner", response_id)
+    assert await count(database, schema.history) == 2
+
+
+async def test_turns_and_deletions_at_once_on_one_history_lose_nothing(store):
+    async def extend_and_delete(number):
+        first = await turn(store, "q1", "a1")
+        second = await turn(store, "q2", f"a{number}", after=first)
+        await store.delete("owner", first)
+        seen = await transcript(store, second)
+        await store.delete("owner", second)
+        return seen
+
+    seen = await asyncio.gather(*map(extend_and_delete, range(12)))
+    assert seen == [["q1", "a1", "q2", f"a{number}"] for number in range(12)]
+
+
+async def test_a_repeated_commit_adds_its_turn_once(store, conversations):
+    await conversations.create("owner", {"id": "conv_1"}, [])
+    body, chain = await begin(store, "q", conversation={"id": "conv_1"})
+    commit = "owner", body | {"status": "completed"}, chain, NO_EVENTS, [chain[0].entry]
+    await asyncio.gather(*(store.end(*commit) for _ in range(4)))
+    assert contents(await conversations.entries("owner", "conv_1")) == ["q"]
+
+
+async def test_a_response_deleted_while_running_stays_deleted(store, database):
+    body, chain = await begin(store, "q")
+    await store.delete("owner", body["id"])
+    await store.end("owner", body | {"status": "completed"}, chain, Frames(0, [b"event"]), [])
+    assert [await count(database, table) for table in (schema.responses, schema.history)] == [0, 0]
+
+
+async def test_a_lapsed_lease_fails_the_response_for_good(store, database, monkeypatch):
+    monkeypatch.setattr(response_store, "_GRACE_SECONDS", 0)
+    body, chain = await begin(store, "q")
+    await update(database, schema.responses, body["id"], runner="elsewhere/1", lease_until=time.time() - 1)
+    failed = (await store.get("owner", body["id"])).body
+    assert (failed["status"], failed["error"]["code"]) == ("failed", "server_error")
+    assert (await store.wishes([body["id"]]))[body["id"]].cancel
+    assert await store.end("owner", body | {"status": "completed"}, chain, NO_EVENTS, []) == failed
+    assert (await store.get("owner", body["id"])).body == failed
+
+
+async def test_a_runner_may_renew_a_lease_that_lapsed_in_an_outage(store, database, monkeypatch):
+    body, _ = await begin(store, "q")
+    await update(database, schema.responses, body["id"], runner="elsewhere/1", lease_until=time.time() - 1)
+    monkeypatch.setattr(response_store, "sleep", lambda _: store.renew_leases([body["id"]]))
+    assert (await store.get("owner", body["id"])).body["status"] == "in_progress"
+
+
+async def test_events_are_read_from_any_point_across_batches(store):
+    body, chain = await begin(store, "q")
+    frames = [b"event %d" % number for number in range(7)]
+    await store.add_events(body["id"], Frames(0, frames[:2]))
+    await store.add_events(body["id"], Frames(2, frames[2:3]))
+    await store.add_events(body["id"], Frames(2, frames[2:5]))  # As after a commit that was never confirmed.
+    await store.end("owner", body | {"status": "completed"}, chain, Frames(5, frames[5:]), [])
+    assert [await store.events(body["id"], start) for start in range(9)] == [frames[start:] for start in range(9)]
+
+
+async def test_a_conversation_expires_only_when_it_has_long_gone_unchanged(store, conversations, database):
+    for name in "idle", "busy":
+        await conversations.create("owner", {"id": name}, [said(name)[0].with_id(name)])
+        await update(database, schema.conversations, name, used_at=time.time() - 29 * DAY)
+    await conversations.add("owner", "busy", [said("more")[0].with_id("more")])
+    weekly = ConversationStore(database, 7 * DAY)
+    with pytest.raises(ApiError, match="no conversation"):
+        await weekly.get("owner", "idle")
+    await weekly.purge()
+    assert contents(await weekly.entries("owner", "busy")) == ["busy", "more"]
+    assert list(await store.items("owner", ["msg_idle", "msg_busy"])) == ["msg_busy"]
