@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - statefulset.yaml
+  - service.yaml
+  - disruption-budget.yaml
+labels:
+  - includeSelectors: true
+    pairs:
+      app.kubernetes.io/name: descant
+      app.kubernetes.io/component: server

@@ -1,0 +1,90 @@
+"""The Kubernetes overlays, built, and their pods as the kubelet would start them."""
+
+import functools
+import json
+import re
+import subprocess
+from dataclasses import dataclass
+
+import yaml
+
+from tests.support.pages import ROOT
+from tests.support.programs import program
+
+KUBERNETES = ROOT / "launch/kubernetes"
+OVERLAYS = sorted(folder.name for folder in (KUBERNETES / "overlays").iterdir())
+DOCKERFILE = (ROOT / "launch/Dockerfile").read_text()
+SECRET = "0123456789abcdef" * 4
+
+
+def instructions(name):
+    """What follows each of the Dockerfile's instructions of this name."""
+    return re.findall(rf"^{name} (.*)", DOCKERFILE, re.MULTILINE)
+
+
+@functools.cache
+def build(folder):
+    built = subprocess.run([program("kustomize"), "build", folder], capture_output=True, text=True)
+    assert (built.returncode, built.stderr) == (0, "")
+    return list(yaml.safe_load_all(built.stdout))
+
+
+def resources(overlay, kind=None):
+    return [each for each in build(KUBERNETES / "overlays" / overlay) if kind in (None, each["kind"])]
+
+
+@dataclass
+class Pod:
+    template: dict
+    claims: list
+    rank: int = 0
+    group_size: int = 1
+
+    def __post_init__(self):
+        self.spec = self.template["spec"]
+        [self.container] = self.spec["containers"]
+        self.ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}
+        self.gpus = self.container["resources"].get("limits", {}).get("nvidia.com/gpu", 0)
+        self.labels = dict(self.template["metadata"]["labels"])
+        self.environment = {each["name"]: each.get("value", SECRET) for each in self._required_variables()}
+        if self.group_size > 1:  # What the LeaderWorkerSet controller adds.
+            self.labels["leaderworkerset.sigs.k8s.io/worker-index"] = str(self.rank)
+            self.environment |= {
+                "LWS_GROUP_SIZE": str(self.group_size),
+                "LWS_WORKER_INDEX": str(self.rank),
+                "LWS_LEADER_ADDRESS": "leader",
+            }
+
+    def _required_variables(self):
+        variables = self.container["env"]
+        return [each for each in variables if "value" in each or not each["valueFrom"]["secretKeyRef"].get("optional")]
+
+    def flags_of(self, program_name):
+        """None if the pod runs another program."""
+        if not self.container["image"].rpartition("/")[2].startswith("descant"):
+            return None
+        words = [*self.container.get("command", json.loads(instructions("ENTRYPOINT")[0])), *self.container["args"]]
+        words = [re.sub(r"\$\((\w+)\)", lambda reference: self.environment[reference[1]], word) for word in words]
+        return words[words.index(program_name) + 1 :] if program_name in words else None
+
+    def matches(self, labels):
+        return labels.items() <= self.labels.items()
+
+
+def pods_in(built):
+    for resource in built:
+        spec = resource["spec"]
+        if group := spec.get("leaderWorkerTemplate"):
+            for rank in range(group["size"]):
+                yield Pod(group["workerTemplate"], group["volumeClaimTemplates"], rank, group["size"])
+        elif "template" in spec:
+            yield Pod(spec["template"], spec.get("volumeClaimTemplates", []))
+
+
+def pods(overlay):
+    return list(pods_in(resources(overlay)))
+
+
+def serving_pods(overlay):
+    """Those that run Descant's image: all but PostgreSQL."""
+    return [pod for pod in pods(overlay) if pod.container["image"] == "descant"]
