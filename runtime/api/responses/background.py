@@ -7,6 +7,7 @@ from fastapi import Response
 
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
+from runtime.api.errors import error_body
 from runtime.api.exchange import EventStream
 from runtime.api.responses.backend import POLL_SECONDS, Backend
 from runtime.api.responses.events import event_frame, last_frame
@@ -79,8 +80,12 @@ async def _relay_stored(backend: Backend, owner: str, stored: StoredResponse, st
             stream.flush()
             await asyncio.sleep(POLL_SECONDS)
             stored = await backend.responses.get(owner, response_id)
-    except ApiError as error:
-        stream.write(event_frame("error", start, {"code": error.code, "message": str(error), "param": None}))
+    except ApiError as error:  # OpenAI's types have these fields at the top. Its SDK raises only on the nested ones.
+        fields = {"code": error.code, "message": str(error), "param": None} | error_body(error)
+        stream.write(event_frame("error", start, fields))
         return
     if stored.body["usage"] is None:  # Its runner died, and never wrote a last event.
-        stream.write(last_frame(start, stored.body))
+        if start == 0:
+            opening = stored.body | {"status": "in_progress", "error": None}
+            stream.write(event_frame("response.created", 0, {"response": opening}))
+        stream.write(last_frame(max(start, 1), stored.body))

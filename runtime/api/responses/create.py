@@ -9,7 +9,7 @@ from parsers.conversation import Json
 from runtime.api.body import read_body
 from runtime.api.exchange import EventStream, Exchange, client_left, json_response
 from runtime.api.responses.background import follow_running
-from runtime.api.responses.events import EventLog, Events
+from runtime.api.responses.events import EventLog, Events, ResponseStream
 from runtime.api.responses.request import ResponsesRequest
 from runtime.api.responses.run import Run
 from runtime.api.responses.turn import read_turn
@@ -22,7 +22,7 @@ async def create_response(request: Request) -> Response:
     with contextlib.ExitStack() as held:
         held.enter_context(state.service.admitted())
         body = await read_body(request, ResponsesRequest)
-        stream = EventStream(exchange) if body.stream else None
+        stream = ResponseStream(exchange) if body.stream else None
         run = await _start(body, Events(EventLog() if body.background else stream), state, exchange)
         if not body.background:
             return await (_stream(run, stream) if stream else _send_whole(run, exchange))

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable
 
+from fastapi import Response
 from orjson import dumps
 
 from parsers.conversation import Json
@@ -22,6 +23,14 @@ def last_frame(sequence_number: int, response: Json) -> bytes:
     """The API has no event for a cancelled response; clients end on `response.incomplete` and read the status."""
     status = "incomplete" if response["status"] == "cancelled" else response["status"]
     return event_frame(f"response.{status}", sequence_number, {"response": response})
+
+
+class ResponseStream(EventStream):
+    async def close(self) -> Response:
+        """Open Responses demands this last line, which OpenAI's own streams don't have."""
+        if self._exchange.settings.reasoning_events == "open-responses":
+            self.write(b"data: [DONE]\n\n")
+        return await super().close()
 
 
 class EventLog:

@@ -1,6 +1,7 @@
 """A generated step as JSON, for the store and for sealed reasoning. Version 1 has to be read for ever."""
 
 from parsers.conversation import Assistant, Call, Json, Part, Speech, Thought
+from parsers.errors import InvalidRequestError
 from parsers.format import Format
 from parsers.vocabulary import token_ids
 
@@ -12,6 +13,9 @@ def to_record(step: Assistant, model_format: Format) -> Json:
 
 def from_record(record: Json, model_format: Format) -> Assistant:
     """Another model's ids mean nothing here, but its reasoning is still good."""
+    if record["version"] != 1:
+        message = f"the history has a step that a later Descant recorded, in version {record['version']} of the format"
+        raise InvalidRequestError(message, "input", "unsupported_version")
     ids = record["ids"] if record["model"] == _model(model_format) else None
     return Assistant([_part(part) for part in record["parts"]], token_ids(ids) if ids else None)
 

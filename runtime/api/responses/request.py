@@ -14,6 +14,8 @@ from runtime.api.tools import ChoiceMode, check_tools, choose
 from runtime.generation.plan import Sampling
 from runtime.limits import MAX_MESSAGES, MAX_TOOLS
 
+_EchoedLimit = Annotated[TokenLimit, Field(lt=2**63)]  # orjson writes no larger integer.
+
 
 class TextFormat(SchemaFields):
     type: Literal["text", "json_object", "json_schema"]
@@ -41,14 +43,14 @@ class ResponsesRequest(PromptFields):
     tools: Annotated[list[DeclaredTool], Field(max_length=MAX_TOOLS)] | None = None
     tool_choice: ChoiceMode | ChosenTools | None = None
     text: TextOptions | None = None
-    max_output_tokens: TokenLimit | None = None
+    max_output_tokens: _EchoedLimit | None = None
     top_logprobs: TopLogprobs | None = None
     include: list[str] | None = None
     truncation: Literal["auto", "disabled"] | None = None
     store: bool | None = None
     background: bool | None = None
     metadata: Metadata | None = None
-    max_tool_calls: TokenLimit | None = None
+    max_tool_calls: _EchoedLimit | None = None
     prompt_cache_key: str | None = None
     safety_identifier: str | None = None
     user: str | None = None

@@ -3,11 +3,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from runtime.api.body import read_json
-from runtime.api.exchange import EventStream, Exchange, json_response
+from runtime.api.exchange import Exchange, json_response
 from runtime.api.openapi import takes
 from runtime.api.render import render_responses
 from runtime.api.responses import background
 from runtime.api.responses.create import create_response
+from runtime.api.responses.events import ResponseStream
 from runtime.api.responses.paging import PagingQuery
 from runtime.api.responses.request import ResponsesRequest
 from runtime.api.state import backend_and_owner
@@ -31,9 +32,8 @@ async def retrieve_response(
 ) -> Response:
     backend, owner = backend_and_owner(request)
     if stream:
-        return await background.resume(
-            backend, owner, response_id, EventStream(Exchange.of(request)), starting_after + 1
-        )
+        events = ResponseStream(Exchange.of(request))
+        return await background.resume(backend, owner, response_id, events, starting_after + 1)
     return json_response((await backend.responses.get(owner, response_id)).body)
 
 

@@ -65,7 +65,7 @@ class Run:
         """Waits for the generation to end."""
         try:
             await self.generation.ended
-            self._writer.announce_done()
+            self._writer.finish()
             self._events.flush()
             self.error, last_number = self.generation.error, self._events.next_number()
             self.response |= {"output": self._writer.items, "usage": _usage(self.generation.usage)} | self._outcome()

@@ -18,6 +18,7 @@ from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 
 _SEALED = re.compile(r"(dsc1\.([0-9a-f]{16}))\.([A-Za-z0-9_-]+=*)")
+_LATER_VERSION = re.compile(r"dsc(?!1\.)[1-9][0-9]*\.")
 _NONCE_SIZE = 12
 
 
@@ -41,7 +42,8 @@ class Sealer:
     async def open(self, owner: str, sealed: str, param: str) -> Json:
         found = _SEALED.fullmatch(sealed)
         if not found:
-            raise _refusal("it was not made by Descant", param)
+            is_later = _LATER_VERSION.match(sealed)
+            raise _refusal("it was made by a later Descant" if is_later else "it was not made by Descant", param)
         header, wanted, encoded = found.groups()
         if wanted not in self._ciphers:
             if not (secret := await self._find_secret(wanted)):

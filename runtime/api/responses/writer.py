@@ -40,7 +40,7 @@ class ResponseWriter(Listener):
     def open_item(self, output: Output, item: Item) -> WriteDelta:
         self._output = output
         if item.kind == "text" and not item.is_preamble and self._events.sink:
-            self.announce_done()
+            self._announce_done()
         shape = shape_of(item, self._reasoning_events)
         opened = {"type": shape.type, "id": f"{shape.id_prefix}_{secrets.token_hex(16)}", "status": "in_progress"}
         self.items.append(opened | opening_fields(item, shape))
@@ -63,12 +63,8 @@ class ResponseWriter(Listener):
             self._annotations.append({"type": "url_citation"} | fields)
 
     def close_item(self, output: Output, item: Item) -> None:
-        shape, place, written, text = (
-            shape_of(item, self._reasoning_events),
-            self._place(item),
-            self.items[-1],
-            item.text,
-        )
+        shape, place = shape_of(item, self._reasoning_events), self._place(item)
+        written, text = self.items[-1], item.text
         written["status"] = "completed" if item.complete else "incomplete"
         logprobs = logprob_entries(item.logprobs, self._format.vocabulary)
         details = {"name": item.call.name} if item.call else {"logprobs": logprobs} if shape is MESSAGE else {}
@@ -80,18 +76,14 @@ class ResponseWriter(Listener):
             written[shape.text_field] = text
         # Sealed reasoning carries the ids of the call that follows it, so it can't be done before that call is.
         if not (self._seal and self._may_call and self.items[self._done_count]["type"] == "reasoning"):
-            self.announce_done()
+            self._announce_done()
 
-    def announce_done(self) -> None:
-        """Sends `output_item.done`, in order, for the closed items that have not had it."""
-        record = self._record() if self._seal else None
-        for index in range(self._done_count, len(self.items)):
-            written = self.items[index]
-            if self._seal and written["type"] == "reasoning":
-                written["encrypted_content"] = self._seal({"text": self._output.items[index].text, "record": record})
-                record = None
-            self._events.emit("response.output_item.done", output_index=index, item=written)
-        self._done_count = len(self.items)
+    def finish(self) -> None:
+        """Reasoning that was done before text that then led to a call has the ids only in the final response."""
+        reasoning = [index for index, item in enumerate(self.items) if item["type"] == "reasoning"]
+        if self._seal and reasoning and (record := self._record()):
+            self._seal_item(reasoning[-1], record)
+        self._announce_done()
 
     def entries(self) -> list[Entry]:
         """The items as they are stored."""
@@ -101,6 +93,19 @@ class ResponseWriter(Listener):
         if entries:  # On the first, because Vercel's SDK refers to reasoning and text by id but sends calls anew.
             entries[0].record = self._record()
         return entries
+
+    def _announce_done(self) -> None:
+        """Sends `output_item.done`, in order, for the closed items that have not had it."""
+        for index, written in enumerate(self.items[self._done_count :], self._done_count):
+            if written["type"] == "reasoning" and "encrypted_content" not in written:
+                self._seal_item(index, None)
+            self._events.emit("response.output_item.done", output_index=index, item=written)
+        self._done_count = len(self.items)
+
+    def _seal_item(self, index: int, record: Json | None) -> None:
+        if self._seal:
+            content = {"text": self._output.items[index].text, "record": record}
+            self.items[index]["encrypted_content"] = self._seal(content)
 
     def _record(self) -> Json | None:
         return to_record(self._output.to_step(), self._format) if self._output.finish_reason == "tool_calls" else None
