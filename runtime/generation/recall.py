@@ -1,10 +1,9 @@
 """Gives a step of a tool loop back the reasoning and the exact ids that the client did not return."""
 
+import json
 import sys
 from collections import Counter
 from typing import Any
-
-import orjson
 
 from parsers.conversation import Assistant, Call, Conversation
 from parsers.lru import SizedLru
@@ -49,9 +48,9 @@ def _same_call(sent: Call, generated: Call) -> bool:
         return False
     if sent.arguments == generated.arguments:
         return True
-    try:
-        return not generated.raw and _same_json(orjson.loads(sent.arguments), orjson.loads(generated.arguments))
-    except (orjson.JSONDecodeError, RecursionError):
+    try:  # Not orjson, which rounds long integers, so that a change in one would go unseen.
+        return not generated.raw and _same_json(json.loads(sent.arguments), json.loads(generated.arguments or "{}"))
+    except (ValueError, RecursionError):
         return False
 
 
