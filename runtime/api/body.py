@@ -1,5 +1,6 @@
 """Reads a request's JSON body into a model, within the limits on size and nesting."""
 
+import codecs
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from runtime.api.exchange import Exchange
 from runtime.errors import ApiError
-from runtime.limits import MAX_JSON_DEPTH
+from runtime.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
 
 M = TypeVar("M", bound="Shape")
 
@@ -27,19 +28,12 @@ async def read_body(request: Request, shape: type[M]) -> M:
 
 
 async def read_json(request: Request) -> Json:
-    limit_mb = Exchange.of(request).settings.max_body_mb
-    chunks: list[bytes] = []
-    size = int(request.headers.get("content-length", 0))
-    if size <= limit_mb << 20:
-        size = 0
-        async for chunk in request.stream():
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > limit_mb << 20:
-                break
-    if size > limit_mb << 20:
-        raise ApiError(413, "request_too_large", f"the body is larger than this server's limit of {limit_mb} MiB")
+    body = await _read_bytes(request)
+    # Parsing holds the GIL, and its cost follows the number of values. These marks bound that without parsing.
+    if len(body) > MAX_JSON_VALUES and sum(map(body.count, b",[{")) > MAX_JSON_VALUES:
+        raise ApiError(413, "request_too_large", f"the body has over {MAX_JSON_VALUES} commas and opening brackets")
     try:
-        data = orjson.loads(b"".join(chunks) or b"{}")
+        data = orjson.loads(body.removeprefix(codecs.BOM_UTF8) or b"{}")
     except orjson.JSONDecodeError as error:
         raise InvalidRequestError(f"the body is not valid JSON: {error}", code="invalid_json") from None
     if not isinstance(data, dict):
@@ -57,6 +51,21 @@ def validate(data: Json, shape: type[M]) -> M:
         path, fault = max(((_path(data, f["loc"], f["type"]), f) for f in faults), key=lambda pair: len(pair[0]))
         param = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
         raise InvalidRequestError(f"{param[:200]}: {fault['msg'][:400]}", param[:200]) from None
+
+
+async def _read_bytes(request: Request) -> bytes:
+    limit_mb = Exchange.of(request).settings.max_body_mb
+
+    def check(size: int) -> None:
+        if size > limit_mb << 20:
+            raise ApiError(413, "request_too_large", f"the body is larger than this server's limit of {limit_mb} MiB")
+
+    check(int(request.headers.get("content-length", 0)))
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        check(size := size + len(chunk))
+        chunks.append(chunk)
+    return b"".join(chunks)
 
 
 def _path(data: Any, location: Sequence[int | str], kind: str) -> list[int | str]:

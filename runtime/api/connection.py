@@ -1,11 +1,13 @@
 """uvicorn's HTTP protocol, extended so that a stream can write to its socket from a plain callback.
 
-Through ASGI each token would wake a task and pass every middleware's `send`.
+Through ASGI each token would wake a task and pass every middleware's `send`. It also bounds what one client can
+make the server buffer, in either direction.
 """
 
 import asyncio
 from typing import cast
 
+import httptools
 from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -20,6 +22,7 @@ class Connection(HttpToolsProtocol):
     lost: asyncio.Future[None]
     streamed_bytes = 0
     was_dropped = False
+    _head_bytes = 0
     _backlog_check: asyncio.TimerHandle | None = None
 
     @staticmethod
@@ -41,9 +44,33 @@ class Connection(HttpToolsProtocol):
         self._stop_checking()
         self.lost.set_result(None)
 
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        self._head_bytes += len(data)
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as offer:
+            if self._should_upgrade():
+                self._decline_upgrade(data[offer.args[0] :])
+        except httptools.HttpParserError:
+            self.send_400_response("Invalid HTTP request received.")
+        else:
+            if self._head_bytes > limits.MAX_HEAD_BYTES:  # httptools would buffer any amount.
+                self.send_400_response("The request's headers are too large.")
+
     def on_message_begin(self) -> None:
         super().on_message_begin()
         cast(Scope, self.scope)[_SCOPE_KEY] = self
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
+        if not self.pipeline:
+            self.flow.resume_reading()  # A large body leaves reading paused, and a disconnect would go unseen.
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -52,6 +79,17 @@ class Connection(HttpToolsProtocol):
     def resume_writing(self) -> None:
         super().resume_writing()
         self._stop_checking()
+
+    def _should_upgrade(self) -> bool:
+        """Keeps uvicorn from starting on the request, which `_decline_upgrade` reads anew."""
+        return any(name == b"upgrade" for name, _ in self.headers)
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """httptools skips the body of a request that offers an upgrade, as each one from Java's HttpClient does."""
+        start = b"%b %b HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
+        headers = b"".join(b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade")
+        self.parser = httptools.HttpRequestParser(self)
+        self.data_received(start + headers + b"\r\n" + rest)
 
     def _check_backlog(self, last_backlog: int, last_streamed: int, stalled: int, behind: int) -> None:
         """Drops a client that reads nothing, or that is far behind and losing ground. One large event is neither."""

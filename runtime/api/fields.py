@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
+from pydantic.json_schema import SkipJsonSchema
 
 from parsers.conversation import Content, Conversation, Document, Effort, Image, Json, OutputFormat, ToolPromptFormat
 from parsers.errors import InvalidRequestError
@@ -15,6 +16,8 @@ AskedEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"
 TokenLimit = Annotated[int, Field(ge=1)]
 TopLogprobs = Annotated[int, Field(ge=0, le=limits.MAX_TOP_LOGPROBS)]
 ChoiceCount = Annotated[int, Field(ge=1, le=limits.MAX_CHOICES)]
+Refused = SkipJsonSchema[Any]
+"""A field that is read only to be refused, and so is not in the OpenAPI spec."""
 _Stop = Annotated[str, Field(max_length=limits.MAX_STOP_LENGTH)]
 _TokenId = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,9}$")]
 _Biases = Annotated[dict[_TokenId, Annotated[float, Field(ge=-100, le=100)]], Field(max_length=limits.MAX_LOGIT_BIASES)]
@@ -39,9 +42,20 @@ class SamplingFields(Shape):
     ignore_eos: bool | None = None
     seed: Annotated[int, Field(ge=-(2**63), lt=2**64)] | None = None
     stop: Annotated[list[_Stop], Field(max_length=limits.MAX_STOP_STRINGS)] | _Stop | None = None
-    cache_salt: Annotated[str, Field(max_length=1024)] | None = None
+    cache_salt: Annotated[str, Field(max_length=limits.MAX_CACHE_SALT_LENGTH)] | None = None
+    # SGLang's own server takes these. Ignoring one would silently give its clients another kind of answer.
+    regex: Refused = None
+    ebnf: Refused = None
+    stop_regex: Refused = None
+    stop_token_ids: Refused = None
+    no_stop_trim: Refused = None
+    min_tokens: Refused = None
+    lora_path: Refused = None
+    continue_final_message: Refused = None
 
     def sampling(self, max_tokens: int | None, top_logprobs: int | None, choices: int | None = None) -> Sampling:
+        self.refuse("regex", "ebnf", "stop_regex", "stop_token_ids", "no_stop_trim", "min_tokens")
+        self.refuse("lora_path", "continue_final_message")
         parameters = {name: value for name in _FOR_THE_ENGINE if (value := getattr(self, name)) not in (None, {})}
         if self.top_p is not None and self.top_p < 1e-6:  # OpenAI takes 0 for the likeliest token. SGLang refuses it.
             parameters |= {"top_p": 1.0, "top_k": 1}
@@ -50,7 +64,7 @@ class SamplingFields(Shape):
         return Sampling(parameters, max_tokens, self.seed, stops, top_logprobs, choices or 1, self.cache_salt)
 
     def refuse(self, *names: str) -> None:
-        """For fields of OpenAI's that ask for something which Descant doesn't do."""
+        """For known fields that ask for something which Descant doesn't do."""
         for name in names:
             if getattr(self, name):
                 raise unsupported(name)
@@ -84,7 +98,7 @@ class PromptFields(SamplingFields):
 
 
 class SchemaFields(Shape):
-    name: Annotated[str, Field(max_length=256)] | None = None
+    name: Annotated[str, Field(max_length=limits.MAX_NAME_LENGTH)] | None = None
     description: str | None = None
     schema_: Json | None = Field(None, alias="schema")
     strict: bool | None = None

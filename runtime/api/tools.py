@@ -8,10 +8,10 @@ from pydantic import StringConstraints
 from parsers.conversation import Json, Tool, ToolChoice, ToolGrammar, qualify
 from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
-from runtime.limits import MAX_TOOL_NAME_LENGTH, MAX_TOOLS
+from runtime.limits import MAX_NAME_LENGTH, MAX_TOOLS
 
 # Wider than OpenAI's rule, for the dotted names of MCP tools. A name has to fit in a header and in a Python call.
-ToolName = Annotated[str, StringConstraints(pattern=r"^[\w.:/-]+$", max_length=MAX_TOOL_NAME_LENGTH)]
+ToolName = Annotated[str, StringConstraints(pattern=r"^[\w.:/-]+$", max_length=MAX_NAME_LENGTH)]
 ChoiceMode = Literal["auto", "none", "required"]
 
 

@@ -1,6 +1,6 @@
 """A Chat Completions request as a `Conversation`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import orjson
 from pydantic import Field
@@ -30,6 +30,7 @@ from runtime.api.fields import (
     AskedEffort,
     ChoiceCount,
     PromptFields,
+    Refused,
     SchemaFields,
     TokenLimit,
     TopLogprobs,
@@ -178,10 +179,10 @@ class ChatRequest(PromptFields):
     stream_options: StreamOptions | None = None
     modalities: list[Literal["text"]] | None = None
     store: bool | None = None
-    audio: Any = None
-    functions: Any = None
-    function_call: Any = None
-    web_search_options: Any = None
+    audio: Refused = None
+    functions: Refused = None
+    function_call: Refused = None
+    web_search_options: Refused = None
 
     def to_conversation(self) -> Conversation:
         self.refuse("audio", "functions", "function_call")

@@ -4,7 +4,7 @@ from pydantic import Field, StrictInt
 
 from parsers.errors import InvalidRequestError
 from runtime.api.chunks import StreamOptions
-from runtime.api.fields import ChoiceCount, SamplingFields, TokenLimit, TopLogprobs, unsupported
+from runtime.api.fields import ChoiceCount, Refused, SamplingFields, TokenLimit, TopLogprobs, unsupported
 from runtime.generation.plan import Sampling
 from runtime.limits import MAX_CHOICES
 
@@ -20,14 +20,16 @@ class CompletionRequest(SamplingFields):
     echo: bool | None = None
     stream_options: StreamOptions | None = None
     best_of: int | None = None
-    suffix: str | None = None
+    suffix: Refused = None
+    response_format: Refused = None
+    json_schema: Refused = None
 
     @property
     def prompts(self) -> list[Any]:
         return [self.prompt] if isinstance(self.prompt, str) or isinstance(self.prompt[0], int) else self.prompt
 
     def to_sampling(self) -> Sampling:
-        self.refuse("suffix")
+        self.refuse("suffix", "response_format", "json_schema")
         if self.best_of not in (None, self.n or 1):
             raise unsupported("best_of", "a value other than n")
         if self.echo and self.logprobs is not None:

@@ -35,8 +35,9 @@ class CompletionWriter(ChunkWriter):
 
         def write_with_logprobs(text: str) -> None:
             nonlocal offset
-            write(self.chunk(_choice(output.index, text, self._logprobs(item.unsent_logprobs(), offset))))
-            offset += len(text)
+            logprobs = item.unsent_logprobs()
+            write(self.chunk(_choice(output.index, text, self._logprobs(logprobs, offset))))
+            offset += sum(map(self._length, logprobs))
 
         return write_with_logprobs if self.plan.wants_logprobs else lambda text: write(template % dumps(text))
 
@@ -50,15 +51,17 @@ class CompletionWriter(ChunkWriter):
     def _logprobs(self, logprobs: Sequence[Logprob], offset: int) -> Json | None:
         if not self.plan.wants_logprobs:
             return None
-        decode, spelling = self.vocabulary.decode, self.vocabulary.spelling
-        # A character that is split across tokens counts for the token that starts it.
-        lengths = (sum(byte >> 6 != 0b10 for byte in spelling(each.token)) for each in logprobs)
+        decode = self.vocabulary.decode
         return {
             "tokens": [decode([each.token]) for each in logprobs],
             "token_logprobs": [finite(each.logprob) for each in logprobs],
             "top_logprobs": [{decode([token]): finite(value) for token, value in each.top} for each in logprobs],
-            "text_offset": list(itertools.accumulate(lengths, initial=offset))[:-1],
+            "text_offset": list(itertools.accumulate(map(self._length, logprobs), initial=offset))[:-1],
         }
+
+    def _length(self, logprob: Logprob) -> int:
+        """A character that is split across tokens counts for the token that starts it."""
+        return sum(byte >> 6 != 0b10 for byte in self.vocabulary.spelling(logprob.token))
 
 
 def _choice(index: int, text: str, logprobs: Json | None = None, finish_reason: str | None = None) -> Json:

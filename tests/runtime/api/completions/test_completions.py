@@ -1,0 +1,85 @@
+import pytest
+from openai.types import Completion
+
+from runtime.limits import MAX_CHOICES
+from tests.support import wire
+
+PATH = "/v1/completions"
+TEXT = "静夜思 🦩🦩 is 100% tea time, too"
+
+
+def complete(http, stream, **body):
+    """Each choice's text, finish reason and logprobs."""
+    response = wire.post(http, PATH, stream=stream, **body)
+    choices = {}
+    for chunk in wire.events(response) if stream else [response.json()]:
+        assert chunk["object"] == "text_completion"
+        for piece in chunk["choices"]:
+            text, finish, logprobs = choices.get(piece["index"], ("", None, {}))
+            assert finish is None
+            for name, values in (piece["logprobs"] or {}).items():
+                logprobs.setdefault(name, []).extend(values)
+            choices[piece["index"]] = text + piece["text"], piece["finish_reason"], logprobs
+    return [choices[index] for index in range(len(choices))]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("as_ids", [False, True])
+def test_text_or_ids_go_in_untouched_and_whole_characters_come_out(engine, http, stream, as_ids):
+    play = engine.stage(TEXT + "<|endoftext|>")
+    prompt = engine.encode(play.marker) if as_ids else play.marker
+    assert complete(http, stream, prompt=prompt, max_tokens=None) == [(TEXT, "stop", {})]
+    assert play.prompts == [play.marker]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_choices_are_numbered_prompt_by_prompt_and_can_echo(engine, http, stream):
+    first, second = (engine.stage(f"{word}<|endoftext|>").marker for word in ("one", "two"))
+    choices = complete(http, stream, prompt=[first, engine.encode(second)], n=2, echo=True)
+    assert [text for text, _, _ in choices] == [first + "one"] * 2 + [second + "two"] * 2
+
+
+def test_the_default_limit_is_openais_16_tokens(engine, http):
+    reply = Completion.model_validate(wire.post(http, PATH, prompt=engine.stage(" a" * 20).marker).json())
+    assert (reply.choices[0].text, reply.choices[0].finish_reason) == (" a" * 16, "length")
+    assert reply.usage.completion_tokens == 16
+
+
+@pytest.mark.parametrize(("stop", "text"), [("time,", TEXT.partition("time")[0]), ("a timer", TEXT)])
+def test_logprobs_are_the_same_streamed_or_whole(engine, http, stop, text):
+    body = {"prompt": engine.stage(TEXT + "<|endoftext|>").marker, "logprobs": 1, "max_tokens": 99, "stop": stop}
+    (whole,) = complete(http, False, **body)
+    assert complete(http, True, **body) == [whole]
+    assert whole[0] == text
+    for token, offset in zip(whole[2]["tokens"], whole[2]["text_offset"], strict=True):
+        assert "\ufffd" in token or TEXT.startswith(token, offset)
+
+
+def test_text_that_spells_a_control_token_stays_text(engine, http):
+    play = engine.stage("<|endoftext|>")
+    complete(http, False, prompt=play.marker + "<|start|>")
+    assert engine.encode("<|start|>")[0] not in play.requests[0]["input_ids"]
+
+
+@pytest.mark.parametrize(
+    ("body", "param"),
+    [
+        ({"prompt": None}, "prompt"),
+        ({"prompt": ""}, "prompt"),
+        ({"prompt": []}, "prompt"),
+        ({"prompt": [[]]}, "prompt[0]"),
+        ({"prompt": [1, "a"]}, "prompt[1]"),
+        ({"prompt": [-1]}, "prompt"),
+        ({"prompt": [10**7]}, "prompt"),
+        ({"prompt": [1] * 140_000}, "prompt"),
+        ({"prompt": ["a", "b"], "n": MAX_CHOICES}, "prompt"),
+        ({"suffix": "end"}, "suffix"),
+        ({"best_of": 2}, "best_of"),
+        ({"echo": True, "logprobs": 0}, "echo"),
+        ({"response_format": {"type": "json_object"}}, "response_format"),
+        ({"regex": "a"}, "regex"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_refusal_names_its_field(http, body, param):
+    assert wire.error_of(http.post(PATH, json={"prompt": "Hi.", "stream": True} | body))["param"] == param

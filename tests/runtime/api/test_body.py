@@ -1,0 +1,72 @@
+"""Bodies that are malformed or past a limit."""
+
+import codecs
+import functools
+import json
+
+import pytest
+
+from runtime import limits
+from runtime.settings import Settings
+from tests.support import sockets, wire
+
+PATHS = [wire.CHAT, wire.RESPONSES, "/v1/completions", "/v1/render"]
+HI = {"role": "user", "content": "Hi."}
+
+
+@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("content", [b"{", b"[]", b"null", b'{"a": "\xff"}', b'{"a": NaN}', b"[" * 100_000], ids=len)
+def test_what_is_no_json_object_is_refused(http, path, content):
+    assert wire.error_of(http.post(path, content=content))["code"] == "invalid_json"
+
+
+def test_a_byte_order_mark_and_a_wrong_content_type_do_no_harm(http):
+    content = codecs.BOM_UTF8 + json.dumps({"messages": [HI]}).encode()
+    response = http.post(wire.CHAT, content=content, headers={"Content-Type": "application/x-www-form-urlencoded"})
+    assert wire.chat_reply(response.json()).text == "Hello."
+
+
+def test_a_declared_length_past_the_limit_is_refused_unread(server):
+    length = (Settings.max_body_mb << 20) + 1
+    with sockets.connect(server) as connection:
+        connection.sendall(f"POST {wire.CHAT} HTTP/1.1\r\nContent-Length: {length}\r\n\r\n".encode())
+        status, body = sockets.read_reply(connection)
+    assert (status, json.loads(body)["error"]["code"]) == (413, "request_too_large")
+
+
+def test_a_body_with_too_many_values_is_refused(http):
+    content = b'{"unknown": [%b0]}' % (b"0," * limits.MAX_JSON_VALUES)
+    assert wire.error_of(http.post(wire.CHAT, content=content), 413)["code"] == "request_too_large"
+
+
+def nested(depth):
+    """The body itself is the first level."""
+    return {"unknown": functools.reduce(lambda inner, _: [inner], range(depth - 1), 0)}
+
+
+COUNTED = {
+    "MAX_JSON_DEPTH": (nested, None),
+    "MAX_MESSAGES": (lambda count: {"messages": [{"role": "user", "content": ""}] * count}, "messages"),
+    "MAX_TOOLS": (lambda count: {"tools": wire.tools("chat", *(f"t{index}" for index in range(count)))}, "tools"),
+    "MAX_NAME_LENGTH": (lambda count: {"tools": wire.tools("chat", "a" * count)}, "tools[0].function.name"),
+    "MAX_CHOICES": (lambda count: {"n": count}, "n"),
+    "MAX_STOP_STRINGS": (lambda count: {"stop": ["a"] * count}, "stop"),
+    "MAX_STOP_LENGTH": (lambda count: {"stop": ["a" * count]}, "stop[0]"),
+    "MAX_LOGIT_BIASES": (lambda count: {"logit_bias": dict.fromkeys(range(count), 1)}, "logit_bias"),
+    "MAX_TOP_LOGPROBS": (lambda count: {"logprobs": True, "top_logprobs": count}, "top_logprobs"),
+    "MAX_CACHE_SALT_LENGTH": (lambda count: {"cache_salt": "a" * count}, "cache_salt"),
+}
+
+
+@pytest.mark.parametrize("name", COUNTED)
+def test_a_limit_is_exact(http, name):
+    (body, param), limit = COUNTED[name], getattr(limits, name)
+    wire.post(http, wire.CHAT, **{"messages": [HI]} | body(limit))
+    error = wire.error_of(wire.send(http, "chat-stream", "Hi.", **body(limit + 1)))
+    assert error["param"] == param and str(limit) in error["message"]
+
+
+def test_an_error_does_not_repeat_a_long_input(http):
+    for body in {"model": "a" * 100_000}, {"logit_bias": {"a" * 100_000: 1}}, {"reasoning_effort": "a" * 100_000}:
+        response = wire.send(http, "chat", "Hi.", **body)
+        assert response.is_client_error and len(response.content) < 1000

@@ -1,0 +1,60 @@
+"""Request ids, traces and the log line."""
+
+import json
+import secrets
+
+import pytest
+
+from tests.support import wire
+from tests.support.harmony import final, think
+from tests.support.scripted_engine import CACHED_TOKENS
+from tests.support.servers import eventually
+
+TRACE = "0af7651916cd43dd8448eb211c80319c"
+
+
+def log_line(server, response):
+    (line,) = eventually(
+        lambda: [each for each in server.log().split("\n") if response.headers["x-request-id"] in each]
+    )
+    return json.loads(line)
+
+
+@pytest.mark.parametrize("mode", wire.MODES)
+def test_a_request_gets_one_log_line_and_passes_its_trace_on(engine, server, mode):
+    play, request_id = engine.stage(think() + final("The-private-answer")), secrets.token_hex(8)
+    path, body = wire.request_for(mode, f"{play.marker} The-private-question")
+    traceparent = f"00-{TRACE}-b7ad6b7169203331-01"
+    response = server.http.post(path, json=body, headers={"x-request-id": request_id, "traceparent": traceparent})
+    line = log_line(server, response)
+    assert engine.headers["traceparent"] == traceparent
+    expected = {"request_id": request_id, "method": "POST", "path": path, "status": 200, "trace_id": TRACE}
+    expected |= {"outcome": "stop", "prompt_tokens": len(play.requests[0]["input_ids"])}
+    expected |= {"cached_tokens": CACHED_TOKENS, "output_tokens": len(play.turns[0])}
+    assert expected.items() <= line.items() and 0 < line["first_token_ms"] <= line["duration_ms"]
+    assert "The-private" not in server.log()
+
+
+def test_a_refusal_is_logged_by_its_code_alone(server):
+    line = log_line(server, wire.send(server.http, "chat", "Hi.", model="The-private-model"))
+    assert (line["status"], line["error"]) == (404, "model_not_found")
+    assert "The-private" not in server.log()
+
+
+def test_malformed_ids_and_traces_are_not_passed_on(engine, http):
+    path, body = wire.request_for("chat", "Hi.")
+    response = http.post(path, json=body, headers={"x-request-id": 'a "b"', "traceparent": "00-1-2-3"})
+    assert response.headers["x-request-id"].startswith("req_")
+    assert "traceparent" not in engine.headers
+
+
+def test_probes_and_metrics_are_not_logged(server):
+    ids = [server.http.get(path).headers["x-request-id"] for path in ("/health", "/ready", "/metrics")]
+    log_line(server, server.http.get("/v1/models"))
+    assert not [each for each in ids if each in server.log()]
+
+
+def test_cors_is_off_by_default(http):
+    origin = {"Origin": "https://app.example", "Access-Control-Request-Method": "POST"}
+    for response in http.options(wire.CHAT, headers=origin), http.get("/v1/models", headers=origin):
+        assert "access-control-allow-origin" not in response.headers
