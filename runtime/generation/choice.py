@@ -85,7 +85,6 @@ class Choice:
                     self._open_item(Item("reasoning"), Reasoning)
                 self._append(text)
             case CallOpened():
-                self._unwritten_logprobs.clear()  # They were of text held back in case it was this call.
                 self._open_item(Item.for_call(event), Arguments)
             case Arguments(text):
                 self._append(text)
@@ -99,11 +98,11 @@ class Choice:
             self._write_text(text)
             return
         text = self._stops.feed(text)
-        if self._stops.found:
-            self._drop_logprobs_after(len(text.encode()))
+        if self._stops.cut:
+            self._drop_last_logprobs(len(self._stops.cut.encode()))
         if text:
             self._write_text(text)
-        if self._stops.found:
+        if self._stops.cut:
             self._end(cut_off=False)
 
     def _write_text(self, text: str) -> None:
@@ -125,12 +124,10 @@ class Choice:
         if self.parser.channel == "text" and logprob.token in self._generation.vocabulary.pieces:
             self._unwritten_logprobs.append(logprob)
 
-    def _drop_logprobs_after(self, byte_count: int) -> None:
-        for index, logprob in enumerate(self._unwritten_logprobs):
-            if byte_count <= 0:
-                del self._unwritten_logprobs[index:]
-                return
-            byte_count -= len(self._generation.vocabulary.spelling(logprob.token))
+    def _drop_last_logprobs(self, byte_count: int) -> None:
+        logprobs, spelling = self._unwritten_logprobs, self._generation.vocabulary.spelling
+        while logprobs and (byte_count := byte_count - len(spelling(logprobs[-1].token))) >= 0:
+            logprobs.pop()
 
     def _append(self, text: str) -> None:
         self._chunks.append(text)
@@ -139,6 +136,7 @@ class Choice:
     def _open_item(self, item: Item, plain_delta: type | None) -> None:
         if item.kind != "text":
             self._release_held_text()
+            self._unwritten_logprobs.clear()  # They are of the tag that opens this item, which looked like text.
         self._close_item(complete=True)
         if item.call and self._generation.plan.one_call_only and self.output.calls:
             self._end(cut_off=False)

@@ -3,7 +3,9 @@
 import asyncio
 import base64
 import io
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
@@ -16,12 +18,22 @@ from parsers.errors import InvalidRequestError
 from runtime.limits import IMAGE_FETCH_SECONDS, MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS, MAX_IMAGE_REDIRECTS
 
 _FORMATS = ["PNG", "JPEG", "WEBP", "GIF"]
+# Few, because a small file may decode to hundreds of megabytes.
+_DECODERS = ThreadPoolExecutor(2, "image")
 
 
 @dataclass(frozen=True)
 class ImageSources:
     hosts: Collection[str] = ()
     folder: Path | None = None
+
+    async def load_all(self, urls: Sequence[str]) -> list[str]:
+        loads = [asyncio.create_task(self.load(url)) for url in urls]
+        try:
+            return await asyncio.gather(*loads)
+        finally:
+            for load in loads:  # One refusal ends the other fetches.
+                load.cancel()
 
     async def load(self, url: str) -> str:
         scheme = url[:8].partition(":")[0].lower()
@@ -33,7 +45,7 @@ class ImageSources:
                 content = await asyncio.to_thread(_decode_data_url if scheme == "data" else self._read, url)
             else:
                 raise ValueError("its URL must start with data:, http:, https: or file:")
-            return await asyncio.to_thread(_checked_data_url, content)
+            return await asyncio.get_running_loop().run_in_executor(_DECODERS, _checked_data_url, content)
         except TimeoutError:
             raise _refusal(f"fetching it took over {IMAGE_FETCH_SECONDS} s") from None
         except PIL.UnidentifiedImageError:
@@ -57,7 +69,7 @@ class ImageSources:
     def _read(self, url: str) -> bytes:
         if self.folder is None:
             raise ValueError("file: URLs are off; this server has no --image-folder")
-        path = Path(URL(url).path).resolve()
+        path = Path(os.path.realpath(URL(url).path))  # `Path.resolve` raises on a loop of links.
         if not (path.is_relative_to(self.folder.resolve()) and path.is_file()):
             raise ValueError("there is no such file under this server's --image-folder")
         with path.open("rb") as file:

@@ -3,11 +3,13 @@
 import dataclasses
 from bisect import bisect_left
 
-from parsers.conversation import Assistant, Call, Conversation, Instruction, Message, User
+import orjson
+
+from parsers.conversation import Assistant, Conversation, Instruction, Message, User
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
 from parsers.vocabulary import TokenIds
-from runtime.limits import MAX_CHARACTERS_PER_CONTEXT_TOKEN
+from runtime.limits import MAX_CHARACTERS_PER_CONTEXT_TOKEN, MAX_IMAGES
 
 
 def too_long(size: str, context: int, param: str) -> InvalidRequestError:
@@ -24,9 +26,11 @@ def check_characters(count: int, context: int, param: str) -> None:
 def render(conversation: Conversation, model_format: Format, context: int, param: str) -> TokenIds:
     if conversation.images and not model_format.takes_images:
         raise InvalidRequestError("this model takes text only, and the request has an image", param)
+    if len(conversation.images) > MAX_IMAGES:
+        raise InvalidRequestError(f"a request may have at most {MAX_IMAGES} images", param)
     if conversation.documents and not model_format.takes_documents:
         raise InvalidRequestError(f"the {model_format.name} format has no place for documents", "documents")
-    check_characters(sum(map(_characters, conversation.messages)), context, param)
+    check_characters(_characters(conversation), context, param)
     return model_format.render(conversation)
 
 
@@ -45,7 +49,7 @@ def drop_old_turns(conversation: Conversation, model_format: Format, context: in
 
     def fits(start: int) -> bool:
         shortened = from_turn(start)
-        if sum(map(_characters, shortened.messages)) > context * MAX_CHARACTERS_PER_CONTEXT_TOKEN:
+        if _characters(shortened) > context * MAX_CHARACTERS_PER_CONTEXT_TOKEN:
             return False
         return len(model_format.render(shortened)) + reserve <= context
 
@@ -54,9 +58,18 @@ def drop_old_turns(conversation: Conversation, model_format: Format, context: in
     return from_turn(starts[bisect_left(starts, True, hi=len(starts) - 1, key=fits)])
 
 
-def _characters(message: Message) -> int:
+def _characters(conversation: Conversation) -> int:
+    """The reasoning of finished turns doesn't count: it never reaches the prompt, and may outweigh all the rest."""
+    open_turn = conversation.messages[conversation.open_turn_start :]
+    reasoning = sum(len(message.reasoning) for message in open_turn if isinstance(message, Assistant))
+    tools = [(tool.description, tool.parameters) for tool in conversation.tools]
+    declared = orjson.dumps([tools, [document.data for document in conversation.documents]])
+    return sum(map(_visible_characters, conversation.messages)) + reasoning + len(declared)
+
+
+def _visible_characters(message: Message) -> int:
     if isinstance(message, Instruction):
         return len(message.text)
     if isinstance(message, Assistant):
-        return sum(len(part.arguments if isinstance(part, Call) else part.text) for part in message.parts)
+        return len(message.text) + sum(len(call.arguments) for call in message.calls)
     return sum(len(part) for part in message.content if isinstance(part, str))

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import orjson
 
+from parsers.constraints.content import check_constraints
 from parsers.conversation import Conversation, Json
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
@@ -22,7 +23,6 @@ from runtime.generation.images import ImageSources
 from runtime.generation.output import Listener
 from runtime.generation.plan import Caller, Plan, Sampling
 from runtime.generation.recall import Recall
-from runtime.limits import MAX_IMAGES
 from runtime.logs import notice_once
 from runtime.metrics import Metrics
 from runtime.settings import Settings
@@ -56,12 +56,9 @@ class Service:
         """Holds one of the places that the concurrency limit allows."""
         if self.draining:
             raise ApiError(503, "shutting_down", "the server is shutting down")
-        if not self.engine.ready:
-            raise ApiError(503, "engine_unavailable", "the engine is not ready")
-        if self._metrics.running >= self._settings.max_concurrent_requests:
-            raise ApiError(
-                429, "rate_limit_exceeded", f"the server is at its limit of {self._metrics.running} requests"
-            )
+        self._check_engine()
+        if self._metrics.running >= (limit := self._settings.max_concurrent_requests):
+            raise ApiError(429, "rate_limit_exceeded", f"the server is at its limit of {limit} requests")
         self._metrics.running += 1
         try:
             yield
@@ -82,6 +79,7 @@ class Service:
         """`param` is the request field that holds the messages, for error messages."""
 
         def build() -> EngineRequest:
+            check_constraints(conversation)
             request = self._request(prompts.render(conversation, self.format, self._context(), param), sampling, param)
             request.sampling_params["stop_token_ids"] = sorted(self.format.stop_tokens)
             if grammar := self.format.grammar(conversation):
@@ -93,9 +91,7 @@ class Service:
         request = await self._in_thread(build)
         request.traceparent = caller.traceparent
         if images := conversation.images:
-            if len(images) > MAX_IMAGES:
-                raise InvalidRequestError(f"a request may have at most {MAX_IMAGES} images", param)
-            request.images = await asyncio.gather(*(self._images.load(image.url) for image in images))
+            request.images = await self._images.load_all([image.url for image in images])
         new_parser = functools.partial(self.format.parser, conversation)
         return Plan(caller, [request], sampling, new_parser, one_call_only=not conversation.tool_choice.parallel)
 
@@ -117,8 +113,7 @@ class Service:
         return Plan(caller, requests, sampling, functools.partial(PlainParser, self.vocabulary))
 
     def start(self, plan: Plan, listener: Listener) -> Generation:
-        if not self.engine.ready:
-            raise ApiError(503, "engine_unavailable", "the engine is not ready")
+        self._check_engine()
         if plan.sampling.seed is not None and not self.engine.honours_seed:
             notice_once("A request has a seed, which SGLang reads only under --enable-deterministic-inference")
         generation = Generation(plan, listener, self.engine, self.vocabulary, self._recall, self._metrics)
@@ -135,9 +130,12 @@ class Service:
         if defaults := self._settings.default_chat_template_kwargs:
             conversation.template_variables = {**defaults, **conversation.template_variables}
 
-    def _context(self) -> int:
-        if not self.engine.max_tokens:
+    def _check_engine(self) -> None:
+        if not self.engine.ready:
             raise ApiError(503, "engine_unavailable", "the engine is not ready")
+
+    def _context(self) -> int:
+        self._check_engine()
         return self.engine.max_tokens
 
     def _request(self, prompt: TokenIds, sampling: Sampling, param: str) -> EngineRequest:
@@ -146,7 +144,8 @@ class Service:
             raise prompts.too_long(f"{len(prompt)} tokens", self._context(), param)
         parameters: Json = self.defaults | sampling.parameters
         # Agents ask for more than is left without knowing it. SGLang would refuse; None is "the rest".
-        parameters["max_new_tokens"] = min(sampling.max_tokens, room) if sampling.max_tokens else None
+        max_tokens = sampling.max_tokens or parameters.get("max_new_tokens")
+        parameters["max_new_tokens"] = min(max_tokens, room) if max_tokens else None
         if parameters.get("top_k") == 0:  # Off, which SGLang spells -1.
             parameters["top_k"] = -1
         self._check_tokens([int(token) for token in parameters.get("logit_bias", ())], "logit_bias")

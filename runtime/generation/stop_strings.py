@@ -3,20 +3,23 @@ from collections.abc import Sequence
 
 
 class StopStrings:
-    """Cuts streamed text at the first stop string, holding back only what might yet become one."""
+    """Cuts streamed text at the stop string that ends first, holding back only what might yet become one."""
 
     def __init__(self, stops: Sequence[str]) -> None:
         self._stops = stops
         self._whole = re.compile("|".join(map(re.escape, stops)))
         self._first_character = re.compile("|".join({re.escape(stop[0]) for stop in stops}))
         self._held = ""
-        self.found = False
+        self.cut = ""
+        """Once a stop string is found, that string and whatever came after it."""
 
     def feed(self, text: str) -> str:
         text = self._held + text
-        if stop := self._whole.search(text):
-            self.found, self._held = True, ""
-            return text[: stop.start()]
+        if self._whole.search(text):
+            # The one that starts first would depend on where the pieces of the text end.
+            _, start = min((at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0)
+            self.cut, self._held = text[start:], ""
+            return text[:start]
         starts = (found.start() for found in self._first_character.finditer(text))
         hold_from = next((at for at in starts if any(stop.startswith(text[at:]) for stop in self._stops)), len(text))
         self._held = text[hold_from:]

@@ -1,0 +1,179 @@
+"""Generations on an engine that the test steps by hand."""
+
+import random
+
+import pytest
+
+from parsers.conversation import Tool, ToolChoice
+from parsers.markup import encode_markup
+from runtime.engine.base import Engine, Logprob, Prefill, engine_error
+from runtime.generation.output import Listener
+from runtime.generation.plan import Caller, Sampling
+from runtime.generation.service import Service
+from runtime.metrics import Metrics
+from runtime.settings import Settings
+from tests.support.every_format import SETUPS, ask, byte_tokens
+
+BY_LABEL = {setup.label: setup for setup in SETUPS}
+LIGHT = [BY_LABEL[label] for label in ("command3", "qwen3", "sentencepiece")]
+EVERY = [pytest.param(setup, id=setup.label, marks=() if setup in LIGHT else pytest.mark.slow) for setup in SETUPS]
+
+
+class SteppedEngine(Engine):
+    ready, max_tokens, honours_seed = True, 10_000, True
+
+    def __init__(self):
+        self.requests, self.receivers, self.running = [], [], set()
+
+    async def run(self):
+        raise NotImplementedError
+
+    async def close(self):
+        raise NotImplementedError
+
+    def submit(self, request, receiver):
+        self.requests.append(request)
+        self.receivers.append(receiver)
+        self.running.add(receiver)
+        return lambda: self.running.discard(receiver)
+
+    def play(self, receiver, steps, cut_off=False, logprobs=False):
+        receiver.on_prefill(Prefill(5, 2, 1))
+        for step in steps:
+            if receiver in self.running:
+                receiver.on_tokens(step, [Logprob(token, -1.0, ()) for token in step] if logprobs else None)
+        if receiver in self.running:
+            receiver.on_finish(cut_off)
+
+
+class Recorder(Listener):
+    def __init__(self):
+        self.told = []
+
+    def open_item(self, output, item):
+        self.told.append(("open", item.kind, item.call))
+        return lambda text: self.told.append((text, item.unsent_logprobs()))
+
+    def close_item(self, output, item):
+        self.told.append(("close", item.complete, item.text, item.citations))
+
+    def finish_choice(self, output):
+        self.told.append(output.finish_reason)
+
+
+def serve(model_format, **settings):
+    return Service("model", model_format, SteppedEngine(), Settings(**settings), Metrics())
+
+
+async def start(service, sampling, **options):
+    plan = await service.plan(Caller(), ask(Tool("find"), **options), sampling, "messages")
+    return service.start(plan, Recorder())
+
+
+def random_output(rng, setup, vocabulary):
+    """Well-formed outputs, spliced at random and with stray tokens."""
+    scripts = (
+        setup.answer % "Münster 🦩 is <b>far</b>.\n\nVery far.",
+        setup.call % '{"q": "静夜思"}',
+        "<think>Hm.</think>",
+    )
+    tokens = []
+    for _ in range(rng.randint(1, 3)):
+        script = rng.choice(scripts)
+        piece = rng.choice([list(encode_markup(script, vocabulary)), byte_tokens(vocabulary, script)])
+        tokens += piece[: rng.choice([None, -1, rng.randrange(len(piece))])]
+        tokens += rng.choices([*vocabulary.control_names, *range(300)], k=rng.choice([0, 0, 2]))
+    return tokens
+
+
+def random_steps(rng, tokens):
+    cuts = sorted(rng.sample(range(len(tokens)), rng.randint(0, len(tokens)) // 3))
+    return [tokens[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True) if start != end]
+
+
+@pytest.mark.parametrize("setup", EVERY)
+async def test_any_batching_of_any_output_gives_the_same_deltas_and_usage(setup):
+    rng, service = random.Random(setup.label), serve(setup.load())
+    engine = service.engine
+    for _ in range(60):
+        tokens, cut_off, logprobs = random_output(rng, setup, service.vocabulary), *rng.choices([False, True], k=2)
+        sampling = Sampling(stops=rng.sample(["\n\n", "🦩 is", "far!", "<"], rng.randint(0, 2)))
+        sampling.top_logprobs, choice, results = 0 if logprobs else None, ToolChoice(parallel=rng.random() < 0.7), []
+        for steps in [[token] for token in tokens], [tokens], random_steps(rng, tokens):
+            generation = await start(service, sampling, tool_choice=choice)
+            engine.play(engine.receivers[-1], steps, cut_off, logprobs)
+            assert generation.ended.done() and not engine.running
+            results.append((generation.listener.told, generation.usage))
+        assert results[0] == results[1] == results[2], service.vocabulary.decode(tokens)
+        for item in generation.outputs[0].items:
+            assert item.kind != "text" or not any(stop in item.text for stop in sampling.stops)
+
+
+@pytest.mark.parametrize(
+    ("output", "stops", "text"),
+    [
+        ("<think>Hm.</think>Yes 🦩", [], "Yes 🦩"),
+        ('Yes 🦩<tool_call>{"name": "find", "arguments": {}}</tool_call>', [], "Yes 🦩"),
+        ("one two three", ["two t"], "one "),
+        ("one two three", ["two x", "threes"], "one two three"),
+    ],
+)
+async def test_logprobs_are_those_of_the_text_even_where_tags_are_ordinary_tokens(output, stops, text):
+    service = serve(BY_LABEL["sentencepiece"].load())
+    generation = await start(service, Sampling(stops=stops, top_logprobs=0))
+    service.engine.play(service.engine.receivers[0], [byte_tokens(service.vocabulary, output)], logprobs=True)
+    (choice,) = generation.outputs
+    tokens = [logprob.token for item in choice.items for logprob in item.logprobs]
+    assert choice.text_of("text") == service.vocabulary.decode(tokens) == text
+
+
+async def test_further_choices_wait_for_the_first_and_follow_it_to_its_rank():
+    service = serve(LIGHT[0].load())
+    engine, generation = service.engine, await start(service, Sampling(choices=3))
+    assert len(engine.requests) == 1 and not generation.accepted.done()
+    engine.play(engine.receivers[0], [])
+    assert [request.dp_rank for request in engine.requests] == [None, 1, 1]
+    assert generation.accepted.done() and not generation.ended.done()
+
+
+async def test_one_choices_failure_aborts_the_others():
+    service = serve(LIGHT[0].load())
+    engine, generation = service.engine, await start(service, Sampling(choices=3))
+    engine.receivers[0].on_prefill(Prefill(5, 0, None))
+    engine.receivers[1].on_failure(engine_error("out of memory"))
+    assert generation.ended.done() and generation.error.status == 502 and not engine.running
+
+
+@pytest.mark.parametrize(
+    ("settings", "sampling", "given"),
+    [
+        ({}, Sampling(), {"temperature": 0.6, "top_k": -1, "max_new_tokens": None}),
+        ({}, Sampling({"temperature": 0}), {"temperature": 0, "top_k": -1, "max_new_tokens": None}),
+        ({"sampling_defaults": "openai"}, Sampling(), {"max_new_tokens": None}),
+        (
+            {"preferred_sampling_params": {"temperature": 0.2, "max_new_tokens": 9}},
+            Sampling(),
+            {"temperature": 0.2, "top_k": -1, "max_new_tokens": 9},
+        ),
+        (
+            {"preferred_sampling_params": {"max_new_tokens": 9}, "sampling_defaults": "openai"},
+            Sampling(max_tokens=20),
+            {"max_new_tokens": 20},
+        ),
+    ],
+)
+async def test_a_request_overrides_the_operator_who_overrides_the_model(monkeypatch, settings, sampling, given):
+    model_format = LIGHT[0].load()
+    for name, value in {"temperature": 0.6, "top_k": 0, "top_p": None, "do_sample": True}.items():
+        monkeypatch.setitem(model_format.files.generation_config, name, value)
+    plan = await serve(model_format, **settings).plan_plain(Caller(), ["Hi."], sampling)
+    assert plan.request(0).sampling_params == given
+
+
+async def test_the_operators_template_variables_yield_to_the_requests():
+    service = serve(BY_LABEL["qwen3"].load(), default_chat_template_kwargs={"enable_thinking": False})
+    texts = [
+        service.vocabulary.decode(await service.render(Caller(), ask(template_variables=variables), "messages"))
+        for variables in ({}, {"enable_thinking": True})
+    ]
+    assert ["</think>" in text for text in texts] == [True, False]
