@@ -27,6 +27,7 @@ from runtime.logs import log
 
 _PROBE_INTERVAL = 2.0
 _RETRY_INTERVAL = 0.5
+_ABORT_ATTEMPTS = 4
 _BRIEF = aiohttp.ClientTimeout(total=10)
 # SGLang's /health generates a token, and gives up after 20 s.
 _HEALTH = aiohttp.ClientTimeout(total=30, sock_connect=5)
@@ -115,6 +116,8 @@ class RemoteEngine(Engine):
             log.info("The engine resends all output on each step; --incremental-streaming-output there saves CPU")
 
     async def _generate(self, rid: str, request: EngineRequest, receiver: Receiver) -> None:
+        if rid not in self._receivers:  # Aborted already.
+            return
         body = orjson.dumps(request.generate_fields(rid) | {"input_ids": request.prompt.tolist()})
         headers = {"traceparent": request.traceparent} if request.traceparent else None
         try:
@@ -122,9 +125,10 @@ class RemoteEngine(Engine):
                 if response.status != 200:
                     raise engine_error((await response.text(errors="replace"))[:500], response.status)
                 await self._relay(rid, response, receiver)
-        except (aiohttp.ClientError, TimeoutError) as error:
-            status = 503 if isinstance(error, aiohttp.ClientConnectorError | TimeoutError) else None
-            self._fail(rid, engine_error(f"its connection broke ({type(error).__name__})", status))
+        except (aiohttp.ClientConnectorError, TimeoutError):
+            self._fail(rid, engine_error("it takes no connections", 503))
+        except aiohttp.ClientError as error:
+            self._fail(rid, engine_error(f"its connection broke ({type(error).__name__})"))
         except ApiError as error:
             self._fail(rid, error)
         except Exception:
@@ -133,21 +137,24 @@ class RemoteEngine(Engine):
             self._fail(rid, engine_error("its stream ended early"))
 
     def _fail(self, rid: str, error: ApiError) -> None:
-        if receiver := self._receivers.pop(rid, None):
+        """The receiver answers with an abort, which an engine that is still decoding needs."""
+        if receiver := self._receivers.get(rid):
             receiver.on_failure(error)
 
     async def _relay(self, rid: str, response: aiohttp.ClientResponse, receiver: Receiver) -> None:
-        seen = 0
+        seen, has_begun = 0, False
         async for event in _events(response):
             self._last_output = time.monotonic()
             if rid not in self._receivers:
                 continue
-            if "error" in event:
-                raise engine_error(event["error"].get("message"), event["error"].get("code"))
+            if fault := event.get("error"):
+                fault = fault if isinstance(fault, dict) else {"message": fault}
+                raise engine_error(fault.get("message"), fault.get("code"))
             meta = event["meta_info"]
             if error := abort_error(meta["finish_reason"]):
                 raise error
-            if not seen:
+            if not has_begun:
+                has_begun = True
                 receiver.on_prefill(Prefill(meta["prompt_tokens"], meta.get("cached_tokens", 0), None))
             # Counting from the end suits cumulative and incremental output alike.
             if fresh := meta["completion_tokens"] - seen:
@@ -159,10 +166,19 @@ class RemoteEngine(Engine):
                 receiver.on_finish(cut_off=meta["finish_reason"]["type"] == "length")
 
     async def _abort(self, rid: str, reading: asyncio.Task[None]) -> None:
-        """By id first, while the id is still running: SGLang may go on decoding for a connection that closed."""
+        """By id first: SGLang may go on decoding for a connection that closed.
+
+        It ignores an abort that overtakes its request, so the abort is repeated until the stream ends.
+        """
+        body = orjson.dumps({"rid": rid})
         with contextlib.suppress(aiohttp.ClientError, TimeoutError):
-            async with self._session.post("abort_request", data=orjson.dumps({"rid": rid}), timeout=_BRIEF):
-                pass
+            for _ in range(_ABORT_ATTEMPTS):
+                async with self._session.post("abort_request", data=body, timeout=_BRIEF) as response:
+                    if not response.ok:
+                        break
+                await asyncio.wait([reading], timeout=_RETRY_INTERVAL)
+                if reading.done():
+                    break
         reading.cancel()
 
 
