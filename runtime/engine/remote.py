@@ -49,6 +49,7 @@ class RemoteEngine(Engine):
         self._receivers: dict[str, Receiver] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._last_output = 0.0
+        self._is_router = False
 
     async def run(self) -> None:
         last_problem: str | None = None
@@ -110,6 +111,9 @@ class RemoteEngine(Engine):
         drafted = max(drafted, info.get("speculative_num_draft_tokens") or 0)
         self.max_tokens = (info.get("max_req_input_len") or self._context_length - _CONTEXT_RESERVE) - drafted
         self.honours_seed = bool(info.get("enable_deterministic_inference"))
+        self._is_router = "max_req_input_len" not in info
+        if self._is_router:
+            log.warning("The engine seems to be a router; sglang-router 0.3 drops grammars, logit_bias and cache_salt")
         if info.get("skip_tokenizer_init"):
             raise StartupError("the engine runs with --skip-tokenizer-init, which turns its grammars off")
         if info.get("incremental_streaming_output") is False:
@@ -118,7 +122,13 @@ class RemoteEngine(Engine):
     async def _generate(self, rid: str, request: EngineRequest, receiver: Receiver) -> None:
         if rid not in self._receivers:  # Aborted already.
             return
-        body = orjson.dumps(request.generate_fields(rid) | {"input_ids": request.prompt.tolist()})
+        fields = request.generate_fields(rid) | {"input_ids": request.prompt.tolist()}
+        if self._is_router and request.sampling_params.get("max_new_tokens") is None:
+            # A router drops the null that means "the rest", and SGLang then stops at 128 tokens.
+            fields["sampling_params"] = request.sampling_params | {
+                "max_new_tokens": self.max_tokens - len(request.prompt)
+            }
+        body = orjson.dumps(fields)
         headers = {"traceparent": request.traceparent} if request.traceparent else None
         try:
             async with self._session.post("generate", data=body, headers=headers) as response:

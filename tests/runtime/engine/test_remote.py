@@ -205,6 +205,19 @@ async def test_the_context_is_the_engines_or_else_the_models(server_info, max_to
         assert engine.max_tokens == max_tokens
 
 
+@pytest.mark.parametrize(("info", "limit"), [({"max_req_input_len": 500}, None), ({"router_manager": True}, 992)])
+async def test_a_router_is_given_the_rest_of_the_context_as_a_number(info, limit):
+    limits = []
+
+    async def generate(request):
+        limits.append((await request.json())["sampling_params"].get("max_new_tokens"))
+        return await streaming(event([3], 1, STOP))(request)
+
+    async with attached(server_info=answering(info), generate=generate) as engine, watching(engine):
+        await Receiver(engine).ended
+    assert limits == [limit]
+
+
 @pytest.mark.parametrize(
     ("server_info", "words"),
     [(answering(status=401), "--engine-api-key"), (answering({"skip_tokenizer_init": True}), "grammars")],
