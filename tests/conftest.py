@@ -1,6 +1,10 @@
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--grammar-requests", type=int, default=30, help="seeded requests to the random-weights model")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:

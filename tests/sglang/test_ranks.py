@@ -1,0 +1,108 @@
+"""Several ranks give one rank's greedy tokens. A start takes long, so each server is also ended in its own way."""
+
+import contextlib
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from tests.support import real_engine, servers, wire
+from tests.support.harmony import final
+from tests.support.servers import eventually
+
+pytestmark = pytest.mark.sglang
+LONG_ANSWER = "word " * 300
+
+
+def greedy(server):
+    def complete(prompt):
+        asked = {"prompt": prompt, "temperature": 0, "max_tokens": 12, "logit_bias": {"0": -100}}
+        return wire.post(server.http, "/v1/completions", **asked).json()["choices"][0]["text"]
+
+    with ThreadPoolExecutor(4) as pool:
+        return list(pool.map(complete, ["Münster", "Once upon a time", "比较两个方案", "1, 2, 3"]))
+
+
+@pytest.fixture(scope="module")
+def one_rank(embedded):
+    texts = greedy(embedded)
+    assert len(set(texts)) == 4 and all(len(set(text)) > 10 for text in texts), "the model is too dull to tell"
+    return texts
+
+
+@contextlib.contextmanager
+def open_stream(server, replay):
+    """Yields a function that reads the stream's chunks to the end."""
+    messages = [{"role": "user", "content": replay.stage(final(LONG_ANSWER), pace=0.01)}]
+    with server.http.stream("POST", wire.CHAT, json={"messages": messages, "stream": True}) as response:
+
+        def finish():
+            response.read()
+            return wire.events(response)
+
+        yield finish
+
+
+@contextlib.contextmanager
+def leaving_no_child(*running):
+    children = [child for server in running for child in server.process.children(recursive=True)]
+    yield
+
+    def is_gone(child):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return child.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    eventually(lambda: all(map(is_gone, children)), 30)
+
+
+def test_tensor_parallel_then_a_wedged_rank_then_a_dead_one(one_rank, replay):
+    with real_engine.descant("--tp-size", 2, "--engine-stall-seconds", 5, env=replay.environment) as server:
+        assert greedy(server) == one_rank
+        _, second_rank = real_engine.schedulers(server)
+
+        with open_stream(server, replay) as finish:
+            second_rank.suspend()
+            assert "stopped answering" in finish()[-1]["error"]["message"]
+        assert (server.status("/health"), server.status("/ready")) == (503, 503)
+        second_rank.resume()
+        eventually(lambda: server.status("/health") == server.status("/ready") == 200, 30)
+
+        with leaving_no_child(server), open_stream(server, replay) as finish:
+            second_rank.kill()
+            assert finish()[-1]["error"]["code"] == "engine_failed"
+            assert server.process.wait(60) == 1
+
+
+def test_data_parallel_then_kill_9(one_rank):
+    with real_engine.descant("--dp-size", 2) as server:
+        assert greedy(server) == one_rank
+        eventually(lambda: all(server.metric("sglang:queue_time_seconds_count", dp_rank=rank) > 1 for rank in "01"))
+        with leaving_no_child(server):
+            server.process.kill()
+
+
+def test_two_nodes_then_sigterm_to_every_process(one_rank, replay):
+    cluster = "--nnodes", 2, "--tp-size", 2, "--dist-init-addr", f"127.0.0.1:{servers.free_port()}"
+    with (
+        real_engine.starting(*cluster, "--node-rank", 1, env=replay.environment) as follower,
+        real_engine.descant(*cluster, "--node-rank", 0, env=replay.environment) as leader,
+    ):
+        follower.wait_until_up()
+        assert greedy(leader) == one_rank
+        assert (follower.status("/health"), follower.status("/v1/models")) == (200, 503)
+
+        with leaving_no_child(leader, follower), open_stream(leader, replay) as finish:
+            for node in leader, follower:
+                os.killpg(node.process.pid, signal.SIGTERM)
+            eventually(lambda: leader.status("/ready") == 503)
+            assert wire.chat_stream(finish()).text == LONG_ANSWER
+            assert (leader.process.wait(60), follower.process.wait(60)) == (0, 0)
+
+
+def test_a_mistyped_flag_fails_before_any_weights_load():
+    with real_engine.starting("--mem-fraction-statik", 0.5) as server:
+        assert server.process.wait(real_engine.START_SECONDS) == 2
+        assert "--mem-fraction-statik" in server.log() and "loading the weights" not in server.log()

@@ -1,0 +1,75 @@
+"""Tiny checkpoints with random weights and real vocabularies, which real SGLang runs on a CPU."""
+
+import json
+import shutil
+
+from tests.support import data, llama, o200k
+
+
+def harmony():
+    """Llama-shaped, since SGLang has no CPU attention for gpt-oss; its `model_type` picks every server's harmony path.
+
+    The weights are large enough that greedy output depends on the whole prompt and on both attention heads.
+    """
+
+    def build(folder):
+        import torch
+        from transformers import LlamaConfig, LlamaForCausalLM
+
+        torch.manual_seed(0)
+        shape = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 1, "num_attention_heads": 2}
+        config = LlamaConfig(
+            vocab_size=201088,
+            max_position_embeddings=o200k.CONTEXT,
+            initializer_range=0.2,
+            bos_token_id=o200k.CONTROLS["<|startoftext|>"],
+            eos_token_id=o200k.EOS[0],
+            **shape,
+        )
+        LlamaForCausalLM(config).save_pretrained(folder)
+        _copy_tokenizer(o200k.model_folder(), folder)
+        _amend_config(folder, model_type="gpt_oss", layer_types=["full_attention"], sliding_window=None)
+        (folder / "chat_template.jinja").write_text(data.chat_template("gptoss"))  # For stock SGLang's Chat route.
+
+    return data.cached_folder("tiny-harmony", build)
+
+
+def llama_vision():
+    """Llama 3.2 Vision's architecture."""
+
+    def build(folder):
+        import torch
+        import transformers
+
+        torch.manual_seed(0)
+        vision = {"hidden_size": 32, "intermediate_size": 64, "attention_heads": 2, "image_size": 56, "patch_size": 14}
+        vision |= {"num_hidden_layers": 2, "num_global_layers": 1, "intermediate_layers_indices": [0]}
+        text = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 2, "num_key_value_heads": 2}
+        text |= {"num_hidden_layers": 2, "cross_attention_layers": [1], "initializer_range": 0.2}
+        _copy_tokenizer(llama.model_folder(), folder)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, pad_token="<|finetune_right_pad_id|>")
+        config = transformers.MllamaConfig(
+            vision_config=vision | {"vision_output_dim": 64, "initializer_range": 0.2},
+            text_config=text,
+            image_token_index=tokenizer.convert_tokens_to_ids("<|image|>"),
+        )
+        model = transformers.MllamaForConditionalGeneration(config)
+        for name, weight in model.named_parameters():
+            if "cross_attn" in name and name.endswith("_gate"):  # They start at zero, which would hide the image.
+                torch.nn.init.ones_(weight)
+        model.save_pretrained(folder)
+        images = transformers.MllamaImageProcessor(size={"height": 56, "width": 56})
+        transformers.MllamaProcessor(images, tokenizer, chat_template="").save_pretrained(folder)
+        _copy_tokenizer(llama.model_folder(), folder, ["generation_config.json"])
+
+    return data.cached_folder("tiny-llama-vision", build)
+
+
+def _copy_tokenizer(source, folder, names=("tokenizer.json", "tokenizer_config.json", "generation_config.json")):
+    for name in names:
+        shutil.copy(source / name, folder)
+
+
+def _amend_config(folder, **changes):
+    file = folder / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))

@@ -1,0 +1,45 @@
+"""Descant, or SGLang's own server, on the real engine and the tiny harmony checkpoint."""
+
+import contextlib
+import sys
+
+from runtime.engine.devices import CPU_PLATFORM
+from tests.support import checkpoints, o200k, servers
+
+START_SECONDS = 600
+CPU = ("--device", "cpu", "--disable-overlap-schedule", "--sleep-on-idle")
+_ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+
+
+def harmony_flags():
+    return "--model-path", checkpoints.harmony(), "--served-model-name", "gpt-oss", "--dtype", "float32", *CPU
+
+
+def starting(*flags, env=None):
+    return servers.started(*harmony_flags(), *flags, env=_ONE_THREAD | (env or {}))
+
+
+@contextlib.contextmanager
+def descant(*flags, env=None):
+    with starting(*flags, env=env) as server:
+        server.wait_until_up(seconds=START_SECONDS)
+        yield server
+
+
+@contextlib.contextmanager
+def stock(*flags, env=None):
+    command = (sys.executable, "-m", "sglang.launch_server")
+    needs = {"SGLANG_PLATFORM": CPU_PLATFORM, "TIKTOKEN_ENCODINGS_BASE": str(o200k.ranks_folder())}
+    flags = (*harmony_flags(), "--log-level", "warning", *flags)
+    with servers.started(*flags, command=command, env=_ONE_THREAD | needs | (env or {})) as server:
+        server.wait_until_up("/health", START_SECONDS)
+        yield server
+
+
+def schedulers(server):
+    return [child for child in server.process.children(recursive=True) if "scheduler" in " ".join(child.cmdline())]
+
+
+def requests_in_engine(server):
+    """As the scheduler reports them: running, queued, or waiting for a grammar."""
+    return sum(server.metric(f"sglang:num_{state}_reqs") for state in ("running", "queue", "grammar_queue"))
