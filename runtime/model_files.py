@@ -1,6 +1,9 @@
 """Finds and reads a checkpoint's tokenizer and configuration, never its weights."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import orjson
 
@@ -36,17 +39,27 @@ def read_model_files(
 
 def pinned_revision(model_path: str, revision: str | None) -> str | None:
     """The commit that a hub model's revision names now, so that its tokenizer and its weights come from one."""
-    return revision if Path(model_path).expanduser().is_dir() else _folder(model_path, revision, "config.json").name
+    if Path(model_path).expanduser().is_dir():
+        return revision
+    with _hub(model_path) as hub:
+        return Path(hub.hf_hub_download(model_path, "config.json", revision=revision)).parent.name
 
 
 def _folder(path: str, revision: str | None, required_file: str) -> Path:
     if (local := Path(path).expanduser()).is_dir():
         return local
-    from huggingface_hub import hf_hub_download, snapshot_download
+    with _hub(path) as hub:
+        commit = Path(hub.hf_hub_download(path, required_file, revision=revision)).parent.name
+        with hub.utils.disable_progress_bars():
+            return Path(hub.snapshot_download(path, revision=commit, allow_patterns=_WANTED))
+
+
+@contextlib.contextmanager
+def _hub(path: str) -> Iterator[Any]:
+    import huggingface_hub
 
     try:
-        commit = Path(hf_hub_download(path, required_file, revision=revision)).parent.name
-        return Path(snapshot_download(path, revision=commit, allow_patterns=_WANTED))
+        yield huggingface_hub
     except (OSError, ValueError) as error:
         raise UnsupportedModelError(f"{path} is no folder, and Hugging Face did not supply it: {error}") from error
 

@@ -33,7 +33,9 @@ def parse_engine_flags(argv: Sequence[str]) -> Any:
     from sglang.srt.server_args import prepare_server_args
 
     load_plugins()
-    return prepare_server_args(list(argv))
+    server_args = prepare_server_args(list(argv))
+    _accept_missing_hub_files()
+    return server_args
 
 
 class Schedulers:
@@ -112,6 +114,23 @@ def _init_tokenizer_manager(server_args: Any, port_args: Any) -> tuple[Any, None
     return TokenizerManager(server_args, port_args), None
 
 
+def _accept_missing_hub_files() -> None:
+    """SGLang asks the hub for an optional file many times over. A mirror's bare 404 costs it a traceback and a wait."""
+    from huggingface_hub.errors import HfHubHTTPError
+    from sglang.srt.configs import model_config
+    from sglang.srt.utils import retry
+
+    def exists(ask_hub: Callable[[], bool]) -> bool:
+        try:
+            return ask_hub()
+        except HfHubHTTPError as error:
+            if error.response.status_code != 404:
+                raise
+            return False
+
+    model_config.retry = lambda ask_hub, **options: retry(lambda: exists(ask_hub), **options)
+
+
 def _on_plain_torch() -> bool:
     return os.environ.get("SGLANG_PLATFORM") == CPU_PLATFORM
 
@@ -129,6 +148,7 @@ def _run_scheduler(*args: Any, **kwargs: Any) -> None:
         return dataclasses.replace(channels, send_to_detokenizer=sender)
 
     SchedulerIpcChannels.create = create_direct_channels
+    _accept_missing_hub_files()
     if _on_plain_torch():
         _seed_plain_torch_sampling()
     run_scheduler_process(*args, **kwargs)
