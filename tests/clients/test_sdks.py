@@ -75,7 +75,8 @@ def test_langchain_goes_on_without_its_reasoning_where_there_is_no_record(run_sn
     assert RESULT in play.prompts[1] and REASONING not in play.prompts[1]
 
 
-def test_vercel_shows_reasoning_that_comes_as_a_summary(run_snippet, summary_server, play):
-    show_reasoning = "write(text);", "write(text); console.log('|' + await result.reasoningText);"
-    assert run_snippet(VERCEL, summary_server, show_reasoning) == f"{ANSWER}|Now I know."
+@pytest.mark.parametrize(("fixture", "shown"), [("server", ""), ("summary_server", "Now I know.")])
+def test_vercel_shows_only_reasoning_that_comes_as_a_summary(run_snippet, request, play, fixture, shown):
+    show_reasoning = "write(text);", "write(text); console.log('|' + (await result.reasoningText ?? ''));"
+    assert run_snippet(VERCEL, request.getfixturevalue(fixture), show_reasoning) == f"{ANSWER}|{shown}"
     assert_the_second_prompt_extends_the_first(play)
