@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import orjson
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy import Connection
 
 from parsers.conversation import Json
-from runtime.store.database import Database, is_identifier
+from runtime.store.database import insert_if_new, is_identifier
 from runtime.store.schema import history, responses
 
 _ID_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "custom_tool_call": "ctc"}
@@ -60,9 +60,9 @@ def extend(owner: str, chain: Chain, entries: Iterable[Entry]) -> Chain:
     return links
 
 
-async def save(database: Database, connection: AsyncConnection, owner: str, chain: Chain) -> None:
+def save(connection: Connection, owner: str, chain: Chain) -> None:
     """Adds the links that are missing, which includes any that were deleted since the chain was read."""
-    present = await _present_length(connection, chain)
+    present = _present_length(connection, chain)
     parents, now = [None, *(link.id for link in chain)], time.time()
     rows = [
         {"id": link.id, "parent": parents[index], "item_id": link.entry.item["id"], "entry": link.entry.dumps()}
@@ -70,26 +70,26 @@ async def save(database: Database, connection: AsyncConnection, owner: str, chai
         for index, link in enumerate(chain[present:], present)
     ]
     if rows:
-        await connection.execute(database.insert_if_new(history), rows)
+        insert_if_new(connection, history, rows)
 
 
-async def load(connection: AsyncConnection, tail: str | None) -> Chain:
+def load(connection: Connection, tail: str | None) -> Chain:
     """One statement, so a chain comes whole or not at all."""
     columns = history.c.id, history.c.parent, history.c.entry
     chain = sa.select(*columns, sa.literal_column("0").label("depth")).where(history.c.id == tail).cte(recursive=True)
     chain = chain.union_all(sa.select(*columns, chain.c.depth + 1).where(history.c.id == chain.c.parent))
-    rows = await connection.execute(sa.select(chain.c.id, chain.c.entry).order_by(chain.c.depth.desc()))
+    rows = connection.execute(sa.select(chain.c.id, chain.c.entry).order_by(chain.c.depth.desc()))
     return [Link(link_id, Entry.loads(entry)) for link_id, entry in rows]
 
 
-async def find_items(connection: AsyncConnection, owner: str, item_ids: Sequence[str]) -> dict[str, Entry]:
+def find_items(connection: Connection, owner: str, item_ids: Sequence[str]) -> dict[str, Entry]:
     """Where a client has sent an item back changed, the first version is the one that its id names."""
     query = sa.select(history.c.item_id, history.c.entry).where(history.c.owner == owner)
-    rows = await connection.execute(query.where(history.c.item_id.in_(item_ids)).order_by(history.c.created_at.desc()))
+    rows = connection.execute(query.where(history.c.item_id.in_(item_ids)).order_by(history.c.created_at.desc()))
     return {item_id: Entry.loads(entry) for item_id, entry in rows}
 
 
-async def prune(connection: AsyncConnection, tail: str | None) -> None:
+def prune(connection: Connection, tail: str | None) -> None:
     """Deletes, from this end back, the links that nothing needs now. It takes an exclusive transaction."""
     link, child = history.alias(), history.alias()
     links = sa.select(link.c.id, link.c.parent).where(~sa.exists().where(responses.c.tail == link.c.id))
@@ -97,13 +97,13 @@ async def prune(connection: AsyncConnection, tail: str | None) -> None:
     unneeded = links.where(link.c.id == tail, ~has_child).cte(recursive=True, nesting=True)
     has_other_child = has_child.where(child.c.id != unneeded.c.id)
     unneeded = unneeded.union_all(links.where(link.c.id == unneeded.c.parent, ~has_other_child))
-    await connection.execute(sa.delete(history).where(history.c.id.in_(sa.select(unneeded.c.id))))
+    connection.execute(sa.delete(history).where(history.c.id.in_(sa.select(unneeded.c.id))))
 
 
-async def _present_length(connection: AsyncConnection, chain: Chain) -> int:
+def _present_length(connection: Connection, chain: Chain) -> int:
     for end in range(len(chain), 0, -_LOOKUP_SIZE):
         start = max(end - _LOOKUP_SIZE, 0)
         ids = [link.id for link in chain[start:end]]
-        if count := await connection.scalar(sa.select(sa.func.count()).where(history.c.id.in_(ids))):
+        if count := connection.scalar(sa.select(sa.func.count()).where(history.c.id.in_(ids))):
             return start + count  # A link's ancestors are always present.
     return 0

@@ -9,7 +9,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from runtime.errors import StartupError
-from runtime.store.database import Database
+from runtime.store.database import Database, Store, insert_if_new, transaction
 from runtime.store.schema import sealing_keys
 
 
@@ -35,15 +35,15 @@ def own_key() -> str:
     return key
 
 
-class KeyStore:
+class KeyStore(Store):
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self.database = database
 
-    async def publish(self, key_id: str, secret: str) -> None:
-        async with self._database.write() as connection:
-            await connection.execute(self._database.insert_if_new(sealing_keys), {"id": key_id, "secret": secret})
+    @transaction("write")
+    def publish(self, connection: sa.Connection, key_id: str, secret: str) -> None:
+        insert_if_new(connection, sealing_keys, [{"id": key_id, "secret": secret}])
 
-    async def find(self, key_id: str) -> str | None:
-        async with self._database.read() as connection:
-            secret: str | None = await connection.scalar(sa.select(sealing_keys.c.secret).filter_by(id=key_id))
+    @transaction("read")
+    def find(self, connection: sa.Connection, key_id: str) -> str | None:
+        secret: str | None = connection.scalar(sa.select(sealing_keys.c.secret).filter_by(id=key_id))
         return secret

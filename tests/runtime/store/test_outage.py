@@ -1,10 +1,13 @@
-"""PostgreSQL goes away, and comes back."""
+"""The database goes away, hangs or falls behind."""
 
 import asyncio
+import time
 
 import pytest
+from sqlalchemy.util import await_only
 
 from runtime.store import database as store_database
+from runtime.store import postgresql
 from runtime.store.database import Database, StoreUnavailableError
 from tests.support import servers, wire
 from tests.support.harmony import call, final, think
@@ -55,33 +58,42 @@ def test_an_outage_stops_only_what_needs_the_store(engine, postgres):
         eventually(lambda: "The store is back" in server.log().rpartition("The store is unavailable")[2])
 
 
-async def test_a_database_that_stops_answering_times_out_and_is_used_again(postgres, monkeypatch):
+def count(connection):
+    return connection.exec_driver_sql("SELECT count(*) FROM responses").scalar()
+
+
+async def test_a_database_that_stops_answering_fails_its_whole_queue_and_is_used_again(postgres, monkeypatch):
     database = Database(postgres.new_database())
     await database.migrate()
     with monkeypatch.context() as patch, postgres.frozen():
-        patch.setattr(store_database, "TIMEOUT_SECONDS", 0.3)
-        for transaction in database.write, database.read:
-            with pytest.raises(StoreUnavailableError):
-                async with asyncio.timeout(30), transaction():
-                    pass
-    async with database.write() as connection:
-        assert (await connection.exec_driver_sql("SELECT count(*) FROM responses")).scalar() == 0
+        patch.setattr(store_database, "TIMEOUT_SECONDS", 0.5)
+        queue = [database.run(count, access) for access in ["read", "write"] * 100]
+        failures = await asyncio.gather(*queue, return_exceptions=True)
+    assert {type(failure) for failure in failures} == {StoreUnavailableError}
+    assert await asyncio.gather(*(database.run(count, "write") for _ in range(30))) == [0] * 30
+    await database.close()
+
+
+async def test_a_queue_that_outlasts_the_timeout_is_no_outage_while_it_moves(tmp_path, monkeypatch):
+    def slow_count(connection):
+        time.sleep(0.05)
+        return count(connection)
+
+    database = Database(f"sqlite:///{tmp_path}/store.db")
+    await database.migrate()
+    monkeypatch.setattr(store_database, "TIMEOUT_SECONDS", 2)
+    assert await asyncio.gather(*(database.run(slow_count, "write") for _ in range(50))) == [0] * 50
     await database.close()
 
 
 async def test_a_replica_that_hangs_in_a_transaction_loses_its_lock(postgres, monkeypatch):
-    url = postgres.new_database()
+    url, counts = postgres.new_database(), []
     healthy, hung = Database(url), Database(url)
+    await hung.migrate()
+    await hung.close()  # Its next connection has the shorter timeout.
     await healthy.migrate()
-    monkeypatch.setitem(store_database._POSTGRESQL_SETTINGS, "idle_in_transaction_session_timeout", 1000)
-    deleted = None
-
-    async def hang_while_the_other_deletes():
-        nonlocal deleted
-        async with hung.write(), healthy.write(exclusive=True) as connection:
-            deleted = await connection.exec_driver_sql("DELETE FROM responses")
-
+    monkeypatch.setitem(postgresql.SETTINGS, "idle_in_transaction_session_timeout", "'1s'")
     with pytest.raises(StoreUnavailableError):
-        await hang_while_the_other_deletes()
-    assert deleted.rowcount == 0
+        await hung.run(lambda _: counts.append(await_only(healthy.run(count, "exclusive"))), "write")
+    assert counts == [0]
     await asyncio.gather(healthy.close(), hung.close())

@@ -11,31 +11,28 @@ from runtime.store.schema import metadata
 
 
 async def test_the_migrations_build_the_schema(database):
-    async with database.read() as connection:
-        differences = await connection.run_sync(lambda own: compare_metadata(MigrationContext.configure(own), metadata))
-    assert differences == []
+    assert await database.run(lambda own: compare_metadata(MigrationContext.configure(own), metadata), "read") == []
 
 
 async def test_replicas_that_migrate_at_once_do_not_collide(store_url):
     replicas = [Database(store_url) for _ in range(6)]
     try:
         await asyncio.gather(*(replica.migrate() for replica in replicas))
-        async with replicas[0].read() as connection:
-            assert await connection.scalar(sa.text("SELECT count(*) FROM alembic_version")) == 1
+        assert (
+            await replicas[0].run(lambda own: own.scalar(sa.text("SELECT count(*) FROM alembic_version")), "read") == 1
+        )
     finally:
         await asyncio.gather(*(replica.close() for replica in replicas))
 
 
 async def test_a_later_schema_stops_the_start_or_else_counts_as_an_outage(database, store_url, caplog):
-    async with database.write() as connection:
-        await connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+    await database.run(lambda own: own.execute(sa.text("UPDATE alembic_version SET version_num = '9999'")), "write")
     older = Database(store_url)
     try:
         with pytest.raises(StartupError, match=r"from a later Descant.*9999"):
             await older.migrate()
         with pytest.raises(StoreUnavailableError):
-            async with older.read():
-                pass
+            await older.run(bool, "read")
         assert "from a later Descant" in caplog.text
     finally:
         await older.close()

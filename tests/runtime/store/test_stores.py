@@ -60,13 +60,11 @@ async def transcript(store, response_id):
 
 
 async def count(database, table):
-    async with database.read() as connection:
-        return await connection.scalar(sa.select(sa.func.count()).select_from(table))
+    return await database.run(lambda own: own.scalar(sa.select(sa.func.count()).select_from(table)), "read")
 
 
 async def update(database, table, row_id, **values):
-    async with database.write() as connection:
-        await connection.execute(sa.update(table).filter_by(id=row_id).values(**values))
+    await database.run(lambda own: own.execute(sa.update(table).filter_by(id=row_id).values(**values)), "write")
 
 
 async def test_any_text_comes_back_as_it_went_in(store):

@@ -7,17 +7,15 @@ import sqlite3
 from pathlib import Path
 from types import SimpleNamespace
 
-import alembic.command
-import alembic.config
-import asyncpg
 import pytest
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import create_async_engine
 
 from parsers.conversation import Call, Speech, Thought
 from parsers.errors import InvalidRequestError
 from runtime.api.responses.records import from_record
 from runtime.api.responses.sealing import Sealer
+from runtime.store.database import upgrade
+from runtime.store.postgresql import Postgresql
 from runtime.store.responses import ResponseStore
 from tests.support import servers
 from tests.support.harmony import final
@@ -49,9 +47,7 @@ def store_url(store_url):
 
 async def copy_to_postgresql(dump, url):
     def copy(connection):
-        config = alembic.config.Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "runtime.store:migrations")
-        alembic.command.upgrade(config, "0001")
+        upgrade(connection, "0001")
         tables = sa.MetaData()
         tables.reflect(connection, only=lambda name, _: name != "alembic_version")
         dump.row_factory = sqlite3.Row
@@ -62,10 +58,9 @@ async def copy_to_postgresql(dump, url):
                 table.insert(), [{k: v for k, v in dict(row).items() if k != "position"} for row in rows]
             )
 
-    engine = create_async_engine("postgresql+asyncpg://", async_creator=lambda: asyncpg.connect(url))
-    async with engine.begin() as connection:
-        await connection.run_sync(copy)
-    await engine.dispose()
+    driver = Postgresql(url)
+    await driver.run(copy, "exclusive", 60)
+    await driver.close()
 
 
 def assert_is_the_step(record):
