@@ -14,7 +14,7 @@ from pathlib import Path
 import asyncpg
 import psutil
 
-from tests.support.programs import conda_prefix
+from tests.support.programs import conda_prefix, install
 from tests.support.servers import eventually, free_port
 
 
@@ -85,10 +85,10 @@ class Postgres:
         return subprocess.run([self._programs / program, *address, *arguments], stdout=subprocess.DEVNULL)
 
     def _conda_programs(self):
-        prefix = conda_prefix("postgresql")
-        if "user" in self._as_user:  # Who may not be able to read root's checkout.
-            prefix = shutil.copytree(prefix, self._folder / "conda", symlinks=True)
-        return prefix / "bin"
+        if "user" not in self._as_user:
+            return conda_prefix("postgresql") / "bin"
+        asyncio.run(install("postgresql", self._folder / "conda"))  # That user may not read root's checkout.
+        return self._folder / "conda" / "bin"
 
 
 def query(url, statement):

@@ -21,11 +21,11 @@ def conda_prefix(package):
     with open(CACHE / f"conda-{package}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (prefix / "complete").exists():
-            asyncio.run(_install(package, prefix))
+            asyncio.run(install(package, prefix))
             (prefix / "complete").touch()
     return prefix
 
 
-async def _install(package, prefix):
+async def install(package, prefix):
     records = await rattler.solve(["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, target_prefix=prefix, show_progress=False)
