@@ -3,7 +3,7 @@
 from parsers.cohere.action import LIST_END
 from parsers.cohere.dialect import Tokens
 from parsers.cohere.numbering import Numbering
-from parsers.constraints.blocks import either, free_text, literal, optional, repeated, sequence, token
+from parsers.constraints.blocks import either, free_text, literal, optional, repeated, sequence, some_text, token
 from parsers.constraints.content import answer_schema, is_constrained, json_value
 from parsers.conversation import Conversation, Json, Tool
 from parsers.reading.functions import arguments_grammar, dump
@@ -38,11 +38,8 @@ def _reply(conversation: Conversation, tokens: Tokens) -> Json:
 
 
 def _answer(conversation: Conversation, tokens: Tokens) -> Json:
-    if conversation.output_format:
-        content = json_value(answer_schema(conversation.output_format))
-    else:
-        first_token = {"type": "exclude_token", "exclude_tokens": sorted(tokens.vocabulary.control_names)}
-        content = sequence(first_token, free_text(tokens.vocabulary))
+    output = conversation.output_format
+    content = json_value(answer_schema(output)) if output else some_text(tokens.vocabulary)
     return sequence(token(tokens.start_text), content, token(tokens.end_text))
 
 

@@ -40,3 +40,9 @@ def free_text(vocabulary: Vocabulary, max_tokens: int | None = None) -> Json:
     if max_tokens is not None:
         max_tokens = min(max_tokens, 2**31 - 1)  # xgrammar refuses more.
     return {"type": "any_tokens", "exclude_tokens": sorted(vocabulary.control_names), "max_tokens": max_tokens}
+
+
+def some_text(vocabulary: Vocabulary) -> Json:
+    """One ordinary token or more."""
+    first = {"type": "exclude_token", "exclude_tokens": sorted(vocabulary.control_names)}
+    return sequence(first, free_text(vocabulary))

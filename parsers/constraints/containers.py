@@ -1,6 +1,6 @@
 """The grammar of JSON objects and arrays."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -63,11 +63,9 @@ def _record(grammar: "JsonGrammar", schemas: list[Subschema], names: list[str]) 
     if len(names) - len(required) > MAX_OPTIONAL_PROPERTIES:
         place = (*next(having(schemas, "properties"))[0].path, "properties")
         raise SchemaError(f"an object may have {MAX_OPTIONAL_PROPERTIES} optional properties", place)
-    least, most = count_range(schemas, "Properties")
+    least, _ = count_range(schemas, "Properties")
     for schema, keyword in having(schemas, "patternProperties", "propertyNames", "minProperties", "maxProperties"):
-        setting = schema.keywords[keyword]
-        holds = {"minProperties": least <= max(1, len(required)), "maxProperties": most is None or most >= len(names)}
-        if not holds.get(keyword, setting is True or setting in ({}, {"type": "string"})):
+        if not _record_fits(keyword, schema.keywords[keyword], names, required):
             grammar.leave_out(schema, keyword, "is not supported beside these `properties`")
     # From the back: `first` is the members from here on when none came before, `later` when some did.
     first, later = NOTHING, EMPTY
@@ -79,6 +77,16 @@ def _record(grammar: "JsonGrammar", schemas: list[Subschema], names: list[str]) 
         following = chain(_punctuation(grammar, ","), members)
         later = grammar.rules.add(following if name in required else choice(following, later))
     return _bracketed(grammar, "{}", first, may_be_empty=not (required or least))
+
+
+def _record_fits(keyword: str, setting: Any, names: list[str], required: set[str]) -> bool:
+    """Whether the keyword holds whichever of `names` are written."""
+    if keyword == "minProperties":
+        return bool(setting <= max(1, len(required)))
+    if keyword == "maxProperties":
+        return bool(setting >= len(names))
+    listed = {"type": "string", "enum": names}  # As Zod writes a record with an enum for its keys.
+    return setting is True or setting in ({}, {"type": "string"}) or (keyword == "propertyNames" and setting == listed)
 
 
 def _map(grammar: "JsonGrammar", schemas: list[Subschema]) -> Expression:
@@ -140,8 +148,8 @@ def _punctuation(grammar: "JsonGrammar", mark: str) -> Expression:
         grammar.rules.spend(_SPACE_COST)
         return grammar.rules.add(chain(_SPACE, text(mark)) if mark in "]}" else chain(text(mark), _SPACE))
 
-    return grammar.shared(mark, build)
+    return grammar.rules.shared(mark, build)
 
 
 def _gap(grammar: "JsonGrammar") -> Expression:
-    return grammar.shared(" ", lambda: grammar.rules.add(maybe(text(" "))))
+    return grammar.rules.shared(" ", lambda: grammar.rules.add(maybe(text(" "))))

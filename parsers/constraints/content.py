@@ -21,7 +21,8 @@ ANY_OBJECT: Json = {"type": "object", "additionalProperties": True}
 MAX_SCHEMA_BYTES = 1 << 20
 MAX_REQUEST_COST = 2 * MAX_COST
 _NO_ARGUMENTS: Json = {"type": "object", "properties": {}}
-_MAX_UNASKED_COST = 1000
+_TOOL_COST = 5
+_MAX_UNASKED_COST, _MAX_UNASKED_TOTAL = 1000, 5000
 _STRING_KEYWORDS = ("pattern", "format", "minLength", "maxLength")
 
 
@@ -50,12 +51,17 @@ def check_constraints(conversation: Conversation) -> None:
     """Refuses a request whose schemas and grammars, taken together, would keep the engine compiling too long."""
     if not is_constrained(conversation):
         return
-    cost = _schema(answer_schema(conversation.output_format)).cost if conversation.output_format else 0
-    for tool in conversation.callable_tools:
+    tools, output = conversation.callable_tools, conversation.output_format
+    cost = _schema(answer_schema(output)).cost if output else 0
+    seen: set[str | None] = {None}
+    for tool in tools:
         if tool.raw:
-            cost += _tool_grammar(tool.grammar).cost if tool.grammar else 0
-        elif schema := arguments_schema(tool, forced=conversation.tool_choice.mode == "required"):
-            cost += _schema(schema).cost
+            compiled = _tool_grammar(tool.grammar) if tool.grammar else _Compiled()
+        else:
+            schema = arguments_schema(tool, conversation)
+            compiled = _schema(schema) if schema else _Compiled()
+        cost += _TOOL_COST + (0 if compiled.rules in seen else compiled.cost)  # xgrammar compiles equal ones once.
+        seen.add(compiled.rules)
         if cost > MAX_REQUEST_COST:
             message = f"Up to {tool.place}, the request's schemas and grammars are together too large to enforce."
             raise InvalidRequestError(message, "tools")
@@ -69,13 +75,17 @@ def json_value(schema: Json) -> Json:
     return ebnf(compiled.rules or "")
 
 
-def arguments_schema(tool: Tool, forced: bool) -> Json | None:
+def has_held_arguments(tool: Tool, conversation: Conversation) -> bool:
+    return tool.strict or conversation.tool_choice.mode == "required"
+
+
+def arguments_schema(tool: Tool, conversation: Conversation) -> Json | None:
     """The schema to hold a function's arguments to, or None when they are free.
 
-    A strict tool's schema is enforced or refused. Under `forced`, any other tool's schema is enforced where that
-    can be done, and its arguments are at least a JSON object.
+    A strict tool's schema is enforced or refused. When a call is required, any other tool's schema is enforced
+    where its share of a small budget allows, and its arguments are at least a JSON object.
     """
-    if not tool.strict and not forced:
+    if not has_held_arguments(tool, conversation):
         return None
     schema = _NO_ARGUMENTS if tool.parameters is None else tool.parameters
     types = schema.get("type", "object")
@@ -87,13 +97,14 @@ def arguments_schema(tool: Tool, forced: bool) -> Json | None:
     if tool.strict:
         _refuse_fault(_schema(schema), tool.place)
         return schema
-    if _is_affordable(schema):
+    share = min(_MAX_UNASKED_COST, _MAX_UNASKED_TOTAL // len(conversation.callable_tools))
+    if _schema(schema, share).rules:
         return schema
     try:
         shape: Json = _without_string_keywords(schema)
     except RecursionError:
         return ANY_OBJECT
-    return shape if _is_affordable(shape) else ANY_OBJECT
+    return shape if _schema(shape, share).rules else ANY_OBJECT
 
 
 def raw_input(tool: Tool) -> Json | None:
@@ -119,11 +130,6 @@ def _refuse_fault(compiled: _Compiled, place: str) -> None:
         raise InvalidRequestError(f"{place}{path}: {message}.", place + path)
 
 
-def _is_affordable(schema: Json) -> bool:
-    compiled = _schema(schema)
-    return compiled.rules is not None and compiled.cost <= _MAX_UNASKED_COST
-
-
 def _without_string_keywords(value: Any) -> Any:
     """They are what makes a grammar costly. A property of the same name has a schema for its value, and stays."""
     if not isinstance(value, dict):
@@ -135,14 +141,14 @@ def _without_string_keywords(value: Any) -> Any:
     }
 
 
-def _schema(schema: Json) -> _Compiled:
+def _schema(schema: Json, max_cost: int = MAX_COST) -> _Compiled:
     try:
         source = orjson.dumps(schema)
     except orjson.JSONEncodeError as error:
         return _Compiled(fault=(f"the schema is nested too deeply or holds an outsize value ({error})", ""))
     if len(source) > MAX_SCHEMA_BYTES:
         return _Compiled(fault=(f"a schema may have {MAX_SCHEMA_BYTES} bytes", ""))
-    return _cached("schema", source, lambda: _compile_schema(orjson.loads(source)))
+    return _cached(f"schema {max_cost}", source, lambda: _compile_schema(orjson.loads(source), max_cost))
 
 
 def _tool_grammar(grammar: ToolGrammar) -> _Compiled:
@@ -157,9 +163,9 @@ def _cached(kind: str, source: bytes | str, compile_source: Callable[[], _Compil
     return compiled
 
 
-def _compile_schema(schema: Json) -> _Compiled:
+def _compile_schema(schema: Json, max_cost: int) -> _Compiled:
     try:
-        grammar = JsonGrammar(schema)
+        grammar = JsonGrammar(schema, max_cost)
         rules = grammar.rules.ebnf()
     except SchemaError as error:
         return _Compiled(fault=(str(error), spell(error.path)))

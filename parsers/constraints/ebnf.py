@@ -28,9 +28,9 @@ class Ebnf:
         self.lines: list[str] = []
         self._numbers = itertools.count()
 
-    def write(self, name: str, body: Expression, max_characters: int | None) -> None:
-        limit = "" if max_characters is None else f"[max_chars={max_characters}]"
-        self.lines.append(f"{name}{limit} ::= {self._spelled(body)}")
+    def write(self, name: str, body: Expression, lookahead: Expression | None) -> None:
+        assertion = "" if lookahead is None else f" (={self._spelled(lookahead)})"
+        self.lines.append(f"{name} ::= {self._spelled(body)}{assertion}")
 
     def _spelled(self, expression: Expression) -> str:
         match expression:
@@ -48,7 +48,7 @@ class Ebnf:
     def _before(self, expression: Expression, rest: str) -> str:
         match expression:
             case Literal(text=text):
-                return f'"{"".join(map(_in_quotes, text))}" {rest}'
+                return f"{quoted(text)} {rest}"
             case Characters(ranges=ranges):
                 return "[" + "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in _blocks(ranges)) + f"] {rest}"
             case Choice(items=items):
@@ -144,6 +144,10 @@ def _blocks(ranges: Ranges) -> Iterator[tuple[int, int]]:
 
 def _count(least: int, most: int | None) -> str:
     return {(0, 1): "?", (0, None): "*", (1, None): "+"}.get((least, most), f"{{{least},{most or ''}}}")
+
+
+def quoted(text: str) -> str:
+    return f'"{"".join(map(_in_quotes, text))}"'
 
 
 def _in_quotes(character: str) -> str:

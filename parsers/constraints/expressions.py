@@ -12,7 +12,7 @@ Ranges = tuple[tuple[int, int], ...]
 """Code points, sorted, with both ends included."""
 
 EVERYTHING: Ranges = ((0, 0xD7FF), (0xE000, 0x10FFFF))
-_LITERAL_COST, _CLASS_COST, _WORD_COST, _PROSE_COST = 0.05, 0.3, 4.0, 35.0
+_LITERAL_COST, _CLASS_COST, _WORD_COST, PROSE_COST = 0.05, 0.3, 4.0, 35.0
 _SHORT_RUN = 0.1
 
 
@@ -82,7 +82,7 @@ def characters(ranges: Iterable[tuple[int, int]]) -> Expression:
     letters = sum(max(0, min(high, ord("z")) - max(low, ord("a")) + 1) for low, high in kept)
     has_space = any(low <= ord(" ") <= high for low, high in kept)
     many = letters > 8 or sum(high - low for low, high in kept) > 64
-    cost = _PROSE_COST if many and has_space else _WORD_COST if many else _CLASS_COST
+    cost = PROSE_COST if many and has_space else _WORD_COST if many else _CLASS_COST
     return Characters(1, 1, cost + _LITERAL_COST * len(kept), 0, True, kept)
 
 
@@ -123,7 +123,7 @@ def repeat(item: Expression, least: int = 0, most: int | None = None) -> Express
     # A regular expression is unrolled. xgrammar counts the repeats of a rule, once there are over 128.
     copies = least + 1 if most is None else most
     cost = item.cost * copies if item.regular else item.cost + _LITERAL_COST * min(copies, 256)
-    own_run = 0 if least == most else min(1, max(_SHORT_RUN, item.cost / _PROSE_COST))
+    own_run = 0 if least == most else min(1, max(_SHORT_RUN, item.cost / PROSE_COST))
     open_runs = max(item.open_runs * copies, own_run) if item.regular else 0
     longest = math.inf if most is None else item.longest * most
     return Repeat(item.shortest * least, longest, cost, open_runs, item.regular, item, least, most)

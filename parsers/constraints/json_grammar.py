@@ -6,7 +6,7 @@ length or a pattern, and takes seconds over each `maxLength`.
 A value is described by a list of subschemas that all apply to it. Each such list is one rule.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import orjson
@@ -24,7 +24,7 @@ from parsers.constraints.expressions import (
     text,
 )
 from parsers.constraints.numbers import ANY_INTEGER, ANY_NUMBER, json_number
-from parsers.constraints.rules import MAX_COST, Rules
+from parsers.constraints.rules import Rules
 from parsers.constraints.strings import ANY_STRING, FORMATS, json_string, pattern_content
 from parsers.constraints.subschemas import Path, SchemaError, Subschema, allowed_types, checked, having, settings
 from parsers.conversation import Json
@@ -48,12 +48,11 @@ _READING_COST = 0.2
 class JsonGrammar:
     """Raises `SchemaError` if no grammar comes of the schema. What it can only leave out, it notes in `gap`."""
 
-    def __init__(self, schema: Json) -> None:
-        self.rules = Rules()
+    def __init__(self, schema: Json, max_cost: float) -> None:
+        self.rules = Rules(max_cost)
         self.gap: SchemaError | None = None
         self._root = checked(schema, ())
         self._values: dict[Hashable, Expression] = {}
-        self._shared: dict[Hashable, Expression] = {}
         self._pending: list[tuple[str, list[Subschema], frozenset[Path]]] = []
         self._place: Path = ()
         try:
@@ -88,11 +87,6 @@ class JsonGrammar:
                 if "$ref" in schema.keywords:
                     waiting.append(schema.target(self._root))
         return list(found.values())
-
-    def shared(self, key: Hashable, build: Callable[[], Expression]) -> Expression:
-        if key not in self._shared:
-            self._shared[key] = build()
-        return self._shared[key]
 
     def leave_out(self, schema: Subschema, keyword: str, reason: str = "is not supported") -> None:
         self.gap = self.gap or SchemaError(f"`{keyword}` {reason}", (*schema.path, keyword))
@@ -159,14 +153,15 @@ class JsonGrammar:
         if shape or least or most is not None:
             schema, keyword = shapes[0] if shapes else next(having(schemas, "minLength", "maxLength"))
             try:
-                return self.shared((shape, least, most), lambda: json_string(self.rules, _content(shape), least, most))
+                key = shape, least, most
+                return self.rules.shared(key, lambda: json_string(self.rules, _content(shape), least, most))
             except MalformedError as error:
                 raise SchemaError(str(error), (*schema.path, keyword)) from None
             except UnsupportedError as error:
-                if self.rules.cost > MAX_COST:
+                if self.rules.cost > self.rules.max_cost:
                     raise
                 self.leave_out(schema, keyword, f"can't be enforced: {error}")
-        return self.shared("string", lambda: self.rules.add(ANY_STRING))
+        return self.rules.shared("string", lambda: self.rules.add(ANY_STRING))
 
     def _number(self, kind: str, schemas: list[Subschema]) -> Expression:
         lower, upper = (
@@ -175,10 +170,10 @@ class JsonGrammar:
         )
         steps = settings(schemas, "multipleOf")
         if not (lower or upper or steps):
-            return self.shared(kind, lambda: self.rules.add(ANY_INTEGER if kind == "integer" else ANY_NUMBER))
+            return self.rules.shared(kind, lambda: self.rules.add(ANY_INTEGER if kind == "integer" else ANY_NUMBER))
         steps += [1] if kind == "integer" else []
         key = tuple(lower), tuple(upper), tuple(steps)
-        return self.shared(key, lambda: json_number(self.rules, lower, upper, steps))
+        return self.rules.shared(key, lambda: json_number(self.rules, lower, upper, steps))
 
 
 def _content(shape: tuple[str, str] | None) -> Expression:

@@ -1,12 +1,18 @@
-"""Reads a Lark grammar. The `lark` package isn't used: it opens the files that a grammar imports."""
+"""Reads a Lark grammar. The `lark` package isn't used: it opens the files that a grammar imports.
+
+xgrammar tries a token that crosses from rule to rule anew at every step, while all other requests wait. So rules are
+written out in place as far as they can be, and ignored text joins the terminal after it, as a space joins its word.
+"""
 
 import ast
+import contextlib
+import math
 import re
 
 from parsers.constraints.expressions import (
-    EMPTY,
     Expression,
     MalformedError,
+    Repeat,
     UnsupportedError,
     chain,
     characters,
@@ -16,10 +22,12 @@ from parsers.constraints.expressions import (
     repeat,
     text,
 )
+from parsers.constraints.recursion import check_boundaries, joined, without_edge_recursion
 from parsers.constraints.regex import parse_regex
 from parsers.constraints.rules import Rules
 
 MAX_LENGTH = 100_000
+_MAX_INLINED_COST = 4000
 _TOKEN = re.compile(
     r"""(?P<skip>[ \t\r]+|(?://|\#)[^\n]*|\\\r?\n)
     |"(?:\\.|[^"\\\n])*"i?|/(?:\\.|[^/\\])+/[imslux]*|%?[A-Za-z_]\w*|-?\d+|->|\.\.|[\s\S]""",
@@ -61,10 +69,9 @@ _COMMON = {
 def lark_rules(source: str) -> Rules:
     if len(source) > MAX_LENGTH:
         raise UnsupportedError(f"a grammar may have {MAX_LENGTH} characters")
-    try:
-        return _Reader(source).rules
-    except RecursionError:
-        raise UnsupportedError("the grammar is nested too deeply") from None
+    with contextlib.suppress(UnsupportedError, RecursionError):
+        return _Reader(source, Rules(_MAX_INLINED_COST), longest_inlined=math.inf).rules
+    return _Reader(source, Rules(), longest_inlined=1).rules
 
 
 def _statements(source: str) -> list[list[str]]:
@@ -81,15 +88,16 @@ def _statements(source: str) -> list[list[str]]:
 
 
 class _Reader:
-    def __init__(self, source: str) -> None:
-        self.rules = Rules()
+    def __init__(self, source: str, rules: Rules, longest_inlined: float) -> None:
+        self.rules = rules
+        self._longest_inlined = longest_inlined
         self._definitions: dict[str, list[str]] = {}
         self._read: dict[str, Expression] = {}
         self._reading: set[str] = set()
         ignored = [tokens for statement in _statements(source) if (tokens := self._declare(statement))]
-        filler = repeat(choice(*(self._body(tokens, in_terminal=True) for tokens in ignored)))
-        self._filler = EMPTY if filler is EMPTY else self.rules.add(filler)
-        self.rules.define("root", chain(self._filler, self._named("start", in_terminal=False)))
+        fillers = (self._body(tokens, in_terminal=True) for tokens in ignored)
+        self._filler = repeat(choice(*(_unrepeated(filler) for filler in fillers)))
+        self.rules.define("root", chain(self._named("start", in_terminal=False), self._filler))
 
     def _declare(self, tokens: list[str]) -> list[str] | None:
         """Returns what an `%ignore` names."""
@@ -131,13 +139,19 @@ class _Reader:
             self._reading.add(name)
             body = self._body(self._definitions[name], is_terminal)
             self._reading.remove(name)
-            # Tokens that cross from rule to rule are slow to match, so a rule for one character is written out.
-            is_inlined = is_terminal or (body.regular and body.longest <= 1)
-            self._read[name] = body if is_inlined else self.rules.define(f"rule_{name}", body)
+            self._read[name] = body if is_terminal else self._rule(f"rule_{name}", body)
         return self._terminal(self._read[name], in_terminal) if is_terminal else self._read[name]
 
+    def _rule(self, name: str, body: Expression) -> Expression:
+        body = without_edge_recursion(name, body)
+        if body.regular and body.longest <= self._longest_inlined:
+            return body
+        rule = self.rules.define(name, body)
+        check_boundaries(body)
+        return rule
+
     def _terminal(self, terminal: Expression, in_terminal: bool) -> Expression:
-        return terminal if in_terminal else chain(terminal, self._filler)
+        return terminal if in_terminal else chain(self._filler, terminal)
 
     def _body(self, tokens: list[str], in_terminal: bool) -> Expression:
         return self._alternatives(["", *reversed(tokens)], "", in_terminal)
@@ -152,7 +166,7 @@ class _Reader:
                 stack.pop()
             else:
                 branches[-1].append(_counted(self._atom(token, stack, in_terminal), stack))
-        return choice(*(chain(*branch) for branch in branches))
+        return choice(*map(joined, branches))
 
     def _atom(self, token: str, stack: list[str], in_terminal: bool) -> Expression:
         if token in ("(", "["):
@@ -168,6 +182,11 @@ class _Reader:
         if token.startswith(("%", "<", "@", "&", "~")):
             raise UnsupportedError(f"{token} is not supported")
         raise MalformedError(f"unexpected {token!r}" if token else "a bracket is not closed")
+
+
+def _unrepeated(filler: Expression) -> Expression:
+    """It is repeated anyway, and a repeat inside a repeat has many readings."""
+    return filler.item if isinstance(filler, Repeat) and filler.least <= 1 else filler
 
 
 def _counted(item: Expression, stack: list[str]) -> Expression:

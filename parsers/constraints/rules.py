@@ -1,7 +1,7 @@
 """A set of named expressions, within a limit on what they cost to compile."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from parsers.constraints.ebnf import Ebnf
 from parsers.constraints.expressions import (
@@ -23,26 +23,33 @@ _RULE_COST = 0.1
 class Rules:
     """It raises `UnsupportedError` as soon as it costs too much to compile."""
 
-    def __init__(self) -> None:
-        self.cost = 0.0
+    def __init__(self, max_cost: float = MAX_COST) -> None:
+        self.cost, self.max_cost = 0.0, max_cost
         self._bodies: dict[str, Expression] = {}
-        self._max_characters: dict[str, int] = {}
+        self._lookaheads: dict[str, Expression] = {}
+        self._shared: dict[Hashable, Expression] = {}
 
-    def define(self, name: str, body: Expression, max_characters: int | None = None) -> Expression:
+    def define(self, name: str, body: Expression, lookahead: Expression | None = None) -> Expression:
+        """A `lookahead` must be able to follow every use of the rule. Tokens that run on are checked against it."""
         self.spend(_RULE_COST + body.cost * max(1, body.open_runs / 2))
         self._bodies[name] = body
-        if max_characters is not None:
-            self._max_characters[name] = max_characters
+        if lookahead is not None:
+            self._lookaheads[name] = lookahead
         return reference(name)
 
-    def add(self, body: Expression, max_characters: int | None = None) -> Expression:
+    def add(self, body: Expression, lookahead: Expression | None = None) -> Expression:
         if body is NOTHING:
             return NOTHING
-        return self.define(f"part_{len(self._bodies)}", body, max_characters)
+        return self.define(f"part_{len(self._bodies)}", body, lookahead)
+
+    def shared(self, key: Hashable, build: Callable[[], Expression]) -> Expression:
+        if key not in self._shared:
+            self._shared[key] = build()
+        return self._shared[key]
 
     def spend(self, cost: float) -> None:
         self.cost += cost
-        if self.cost > MAX_COST:
+        if self.cost > self.max_cost:
             raise UnsupportedError("its grammar would take too long to compile")
 
     def ebnf(self) -> str | None:
@@ -55,7 +62,7 @@ class Rules:
             if (name := reached.pop()) not in written:
                 written.add(name)
                 body = _pruned(self._bodies[name], bodies)
-                ebnf.write(name, body, self._max_characters.get(name))
+                ebnf.write(name, body, self._lookaheads.get(name))
                 reached += _references(body)
         return "\n".join(ebnf.lines)
 

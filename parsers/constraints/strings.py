@@ -1,35 +1,25 @@
 """JSON strings, held to a pattern or format and to a length."""
 
-import json
 import math
 
 from parsers.constraints.expressions import (
-    EMPTY,
     NOTHING,
     Chain,
-    Characters,
     Expression,
-    Literal,
     Repeat,
     UnsupportedError,
     chain,
-    characters,
-    choice,
     parts_of,
     rebuilt,
     repeat,
-    text,
-    without,
 )
 from parsers.constraints.regex import parse_regex
-from parsers.constraints.rules import MAX_COST, Rules
+from parsers.constraints.rules import Rules
+from parsers.constraints.string_content import QUOTE, is_character, written_before
 
-_QUOTE = text('"')
-_MUST_ESCAPE = ((0, 0x1F), (0x22, 0x22), (0x5C, 0x5C))
-_SHORT_ESCAPES = {'"': '"', "\\": "\\", "\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
-# Up to here a length is counted by the grammar's states, which are slow to compile. Past it the matcher counts,
-# which is slow over a string's last few characters.
-_COUNTED_IN_STATES = 16
+MAX_MIN_LENGTH = 100_000
+_LONGEST = 10**9
+_MAX_NESTED_ROOM = 32
 _HEX = "[0-9a-fA-F]"
 _CODE = rf"[0-9a-cA-CefEF]{_HEX}{{3}}|[dD]([0-7]|[89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]){_HEX}{{2}}"  # No lone surrogate.
 ANY_STRING = parse_regex(rf'"([^"\\\x00-\x1f]|\\(["\\/bfnrt]|u({_CODE})))*"')
@@ -62,6 +52,9 @@ _LIBRARY_PATTERNS = {
     r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\-]*\.)+[A-Za-z]{2,}$": (
         _FORMATS["email"]  # Zod's email
     ),
+    r"^P(?:(\d+W)|(?!.*W)(?=\d|T\d)(\d+Y)?(\d+M)?(\d+D)?(T(?=\d)(\d+H)?(\d+M)?(\d+([.,]\d+)?S)?)?)$": (
+        _FORMATS["duration"]  # Zod's duration
+    ),
     r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$": r"[+-]?\d+(\.\d+)?",  # Pydantic's Decimal
 }
 
@@ -72,35 +65,13 @@ def pattern_content(pattern: str) -> Expression:
 
 def json_string(rules: Rules, content: Expression, least: int, most: int | None) -> Expression:
     """Strings of `least` to `most` characters that match `content`; not all of them, if it has several repeats."""
-    limit = math.inf if most is None else most
+    limit = math.inf if most is None else min(most, _LONGEST)
     if content is NOTHING or max(least, content.shortest) > min(limit, content.longest):
         return NOTHING
-    items = _lengthened(_flattened(content), least)
-    head, tail = chain(*items[:-1]), items[-1]
-    if head.shortest == head.longest and isinstance(tail, Repeat) and tail.item.shortest == tail.item.longest == 1:
-        limit = min(limit, content.longest)
-        if limit - head.longest - tail.least > _COUNTED_IN_STATES and limit < math.inf:
-            return _counted_by_matcher(rules, chain(head, repeat(tail.item, tail.least)), limit)
-    content = chain(*items)
-    if content.longest > limit > _COUNTED_IN_STATES and (overrun := _overrun(content)) <= limit / 4:
-        return _counted_by_matcher(rules, content, limit - overrun)
-    return rules.add(chain(_QUOTE, _escaped(_shortened(content, limit)), _QUOTE))
-
-
-def _counted_by_matcher(rules: Rules, content: Expression, limit: float) -> Expression:
-    """It counts an escape as two characters, and past the limit it goes on until `content` is matched."""
-    return rules.add(chain(_QUOTE, rules.add(_escaped(content), min(int(limit), 2**31 - 1)), _QUOTE))
-
-
-def _overrun(content: Expression) -> float:
-    """The most characters that can pass between two places where `content` could end."""
-    if isinstance(content, Repeat):
-        return _overrun(content.item) + (content.item.longest * (content.least - 1) if content.least > 1 else 0)
-    if isinstance(content, Chain):
-        last_needed = max((index for index, item in enumerate(content.items) if item.shortest), default=0)
-        lead = sum(item.longest for item in content.items[:last_needed])
-        return lead + max(map(_overrun, content.items[last_needed:]))
-    return max(map(_overrun, parts_of(content)), default=content.longest)
+    if max(least, content.shortest) > MAX_MIN_LENGTH:
+        raise UnsupportedError(f"a string may be asked for {MAX_MIN_LENGTH} characters at the least")
+    content = _shortened(chain(*_lengthened(_flattened(content), least)), limit)
+    return rules.add(chain(QUOTE, written_before(rules, content, QUOTE)))
 
 
 def _flattened(content: Expression) -> list[Expression]:
@@ -126,7 +97,7 @@ def _shortened(content: Expression, limit: float) -> Expression:
         return content
     if _capped(content, 0).longest > limit:
         raise UnsupportedError("`maxLength` can't be enforced together with this pattern or format")
-    fits, too_much = 0, int(min(limit, 64)) + 1
+    fits, too_much = 0, int(limit) + 1
     while too_much - fits > 1:
         room = (fits + too_much) // 2
         fits, too_much = (room, too_much) if _capped(content, room).longest <= limit else (fits, room)
@@ -134,21 +105,11 @@ def _shortened(content: Expression, limit: float) -> Expression:
 
 
 def _capped(content: Expression, room: int) -> Expression:
-    if isinstance(content, Repeat):
-        # A repeated group multiplies the size of everything in it.
-        most = content.least + (room if content.item.longest <= 3 else min(room, 2))
-        return repeat(_capped(content.item, room), content.least, min(most, content.most or most))
-    return rebuilt(content, (_capped(part, room) for part in parts_of(content)))
-
-
-def _escaped(content: Expression) -> Expression:
-    """From what a string holds to how JSON spells it."""
-    if content.cost > MAX_COST:
-        raise UnsupportedError("its grammar would take too long to compile")
-    if isinstance(content, Literal):
-        return text(json.dumps(content.text, ensure_ascii=False)[1:-1]) if content.text else EMPTY
-    if isinstance(content, Characters):
-        held = [mark for mark in _SHORT_ESCAPES if any(low <= ord(mark) <= high for low, high in content.ranges)]
-        escapes = characters((ord(_SHORT_ESCAPES[mark]),) * 2 for mark in held)
-        return choice(characters(without(content.ranges, _MUST_ESCAPE)), chain(text("\\"), escapes))
-    return rebuilt(content, map(_escaped, parts_of(content)))
+    if not isinstance(content, Repeat):
+        return rebuilt(content, (_capped(part, room) for part in parts_of(content)))
+    item = content.item
+    if content.most != 1 and not is_character(item):  # A repeated group multiplies the size of everything in it.
+        item, room = _capped(item, min(room, _MAX_NESTED_ROOM)), min(room, 2)
+    else:
+        item = _capped(item, room)
+    return repeat(item, content.least, min(content.least + room, content.most or _LONGEST))

@@ -1,6 +1,6 @@
 """The structural tag for a harmony generation: free analysis, then the calls or the answer that were asked for."""
 
-from parsers.constraints.blocks import either, free_text, literal, optional, repeated, sequence, token
+from parsers.constraints.blocks import either, free_text, literal, optional, repeated, sequence, some_text, token
 from parsers.constraints.content import answer_schema, arguments_schema, is_constrained, json_value, raw_input
 from parsers.conversation import Conversation, Json, Tool
 from parsers.harmony.syntax import Syntax, address, answers_at_once
@@ -17,7 +17,7 @@ class _Builder:
         self._conversation, self._syntax = conversation, syntax
         self._must_call = conversation.tool_choice.mode == "required"
         self._text = free_text(syntax.vocabulary)
-        self._next = sequence(token(syntax.end), token(syntax.start), literal("assistant"))
+        self._next = sequence(token(syntax.end), *map(token, syntax.assistant))
 
     def generation(self) -> Json:
         conversation = self._conversation
@@ -39,8 +39,10 @@ class _Builder:
         return [repeated(thought) if budget is None else optional(thought)]
 
     def _answer(self) -> Json:
-        output_format = self._conversation.output_format
-        return json_value(answer_schema(output_format)) if output_format else self._text
+        if output_format := self._conversation.output_format:
+            return json_value(answer_schema(output_format))
+        # A model whose thought was cut short is apt to stop there, so it has to say something.
+        return self._text if self._conversation.reasoning_budget is None else some_text(self._syntax.vocabulary)
 
     def _calls(self) -> list[Json]:
         chainable: list[Json] = []
@@ -55,7 +57,7 @@ class _Builder:
         return [*alone, sequence(call, repeated(sequence(self._next, call)))]
 
     def _arguments(self, tool: Tool) -> Json:
-        schema = None if tool.raw else arguments_schema(tool, self._must_call)
+        schema = None if tool.raw else arguments_schema(tool, self._conversation)
         return self._text if schema is None else json_value(schema)
 
     def _call(self, tool: Tool, arguments: Json) -> Json:

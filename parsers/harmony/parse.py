@@ -13,7 +13,7 @@ It is in a header, or in the body that `<|message|>` opens. The rules:
 
 from collections.abc import Sequence
 
-from parsers.constraints.content import arguments_schema, raw_input
+from parsers.constraints.content import has_held_arguments, raw_input
 from parsers.conversation import Conversation, Tool
 from parsers.events import Arguments, CallClosed, CallOpened, Event, Reasoning, Text
 from parsers.format import Channel, Parser
@@ -171,7 +171,7 @@ class HarmonyParser(Parser):
         tool, conversation = self._tool, self._conversation
         if tool and tool.raw:
             return raw_input(tool) is not None
-        if tool and arguments_schema(tool, conversation.tool_choice.mode == "required") is None:
+        if tool and not has_held_arguments(tool, conversation):
             return False
         if not tool and (self._delta is not Text or conversation.output_format is None):
             return False

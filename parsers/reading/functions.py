@@ -61,7 +61,7 @@ def _tool_choice(conversation: Conversation) -> list[str]:
 def enforced_schema(tool: Tool, conversation: Conversation) -> Json:
     if tool.raw:
         return RAW_PARAMETERS
-    return arguments_schema(tool, forced=conversation.tool_choice.mode == "required") or ANY_OBJECT
+    return arguments_schema(tool, conversation) or ANY_OBJECT
 
 
 def arguments_grammar(tool: Tool, conversation: Conversation) -> Json:

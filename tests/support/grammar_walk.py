@@ -1,6 +1,6 @@
 """Random walks through a format's grammar, compiled by the real xgrammar the way SGLang does it.
 
-It imports torch on first use, so tests that walk are slow ones.
+It imports torch on first use, which takes seconds.
 """
 
 import functools
@@ -27,7 +27,7 @@ class Walker:
         files = model_files(folder)
         self.vocabulary, self.stop_tokens = files.vocabulary, sorted(files.eos_tokens)
         self.size = max(files.config.get("vocab_size", 0), self.vocabulary.size)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
         info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=self.size, stop_token_ids=self.stop_tokens)
         self._compiler = xgrammar.GrammarCompiler(info)
         self._mask = xgrammar.allocate_token_bitmask(1, self.size)
@@ -38,8 +38,11 @@ class Walker:
         self._closers = numpy.array([single_bytes[piece] for piece in _CLOSERS if piece in single_bytes])
 
     def matcher(self, grammar):
+        """`grammar` is a structural tag's format, or EBNF."""
         import xgrammar
 
+        if isinstance(grammar, str):
+            return xgrammar.GrammarMatcher(self._compiler.compile_grammar(grammar))
         tag = json.dumps({"type": "structural_tag", "format": grammar})
         return xgrammar.GrammarMatcher(self._compiler.compile_structural_tag(tag))
 

@@ -6,9 +6,10 @@ import random
 import jsonschema
 import pytest
 
-from parsers.constraints.content import answer_schema, arguments_schema, json_value
+from parsers.constraints.content import answer_schema, json_value
 from parsers.conversation import OutputFormat, Tool
 from parsers.errors import InvalidRequestError
+from tests.support.constraints import held_to
 
 TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"]
 NAMES = ["a", "b", "ab", "", 'q"\\', "é\0\n", "$ref", "type"]
@@ -125,7 +126,7 @@ def test_a_damaged_schema_raises_nothing_but_a_refusal():
     for seed in range(300):
         rng = random.Random(seed)
         schema = {key: spoiled(value, rng) for key, value in random_root(rng).items()}
-        assert json_value(arguments_schema(Tool("f", parameters=schema), forced=True))["grammar"]
+        assert json_value(held_to(Tool("f", parameters=schema), "required"))["grammar"]
         try:
             answer_schema(OutputFormat(schema))
         except InvalidRequestError:

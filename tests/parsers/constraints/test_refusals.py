@@ -7,12 +7,7 @@ import pytest
 from parsers.constraints.content import ANY_OBJECT, answer_schema, arguments_schema, check_constraints, json_value
 from parsers.conversation import Conversation, OutputFormat, Tool, ToolChoice
 from parsers.errors import InvalidRequestError
-
-STRING = {"type": "string"}
-
-
-def record(**properties):
-    return {"type": "object", "properties": properties, "required": list(properties)}
+from tests.support.constraints import STRING, held_to, record
 
 
 def nested(depth):
@@ -39,9 +34,10 @@ REFUSED = [
     ({"pattern": r"^(a)\1$"}, ".pattern", "backreferences"),
     ({"pattern": r"^\p{L}+$"}, ".pattern", "not supported"),
     ({"pattern": "a" * 10_001}, ".pattern", "10000 characters"),
-    ({"pattern": "^((a{999}){999}){999}$"}, ".pattern", "too long"),
+    ({"pattern": "^((a{999}){999}){999}$"}, ".pattern", "100000 characters"),
+    ({"pattern": "^((a{0,999}b){0,999}c){0,999}$"}, ".pattern", "too long"),
     ({"pattern": "^((a?){100}){100}$"}, "", "too long"),
-    ({"minLength": 10**9}, ".minLength", "too long"),
+    ({"minLength": 10**9}, ".minLength", "100000 characters"),
     ({"allOf": [{"pattern": "a"}, {"pattern": "b"}]}, ".allOf[1].pattern", "second"),
     ({"enum": ["a"], "pattern": "b"}, ".pattern", "beside `enum`"),
     ({"not": STRING}, ".not", "not supported"),
@@ -62,7 +58,7 @@ REFUSED = [
 @pytest.mark.parametrize(("schema", "path", "words"), REFUSED, ids=lambda value: str(value)[:30])
 def test_a_refusal_names_the_place(schema, path, words):
     with pytest.raises(InvalidRequestError, match=words) as refusal:
-        arguments_schema(Tool("f", parameters=record(x=schema), strict=True, place="tools[3].parameters"), False)
+        held_to(Tool("f", parameters=record(x=schema), strict=True, place="tools[3].parameters"), "auto")
     assert refusal.value.param == f"tools[3].parameters.properties.x{path}"
     assert refusal.value.param in str(refusal.value)
     with pytest.raises(InvalidRequestError, match=words) as refusal:
@@ -73,8 +69,8 @@ def test_a_refusal_names_the_place(schema, path, words):
 @pytest.mark.parametrize("schema", [case[0] for case in REFUSED], ids=lambda value: str(value)[:30])
 def test_a_tool_that_is_not_strict_is_never_refused(schema):
     tool = Tool("f", parameters=record(x=schema))
-    assert arguments_schema(tool, forced=False) is None
-    assert json_value(arguments_schema(tool, forced=True))["grammar"]
+    assert held_to(tool, "auto") is None
+    assert json_value(held_to(tool, "required"))["grammar"]
 
 
 @pytest.mark.parametrize(
@@ -95,8 +91,8 @@ def test_a_tool_that_is_not_strict_is_never_refused(schema):
 )
 def test_a_schema_that_fails_as_a_whole(schema, words):
     with pytest.raises(InvalidRequestError, match=words):
-        arguments_schema(Tool("f", parameters=schema, strict=True), forced=False)
-    assert arguments_schema(Tool("f", parameters=schema), forced=True) == ANY_OBJECT
+        held_to(Tool("f", parameters=schema, strict=True), "auto")
+    assert held_to(Tool("f", parameters=schema), "required") == ANY_OBJECT
 
 
 @pytest.mark.slow
@@ -115,19 +111,31 @@ def test_the_largest_schemas_that_openai_takes_are_taken():
 
 
 def test_a_costly_tool_that_is_not_strict_keeps_its_shape():
-    tool = Tool("f", parameters=record(pattern={"type": "string", "minLength": 200}))
-    assert arguments_schema(tool, forced=True) == record(pattern=STRING)
+    tool = Tool("f", parameters=record(pattern={"type": "string", "pattern": "^(.abc){40}$"}))
+    assert held_to(tool, "required") == record(pattern=STRING)
 
 
 def test_the_sum_over_a_request_is_bounded():
-    tools = [Tool(f"f{index}", parameters=record(a={"minLength": 300}), strict=True) for index in range(3)]
+    def costly(index):
+        return Tool(f"f{index}", parameters=record(a={"pattern": f"^(.abc){{{300 + index}}}$"}), strict=True)
+
+    tools = list(map(costly, range(3)))
     check_constraints(Conversation([], tools, ToolChoice(allowed=tools[:2])))
+    check_constraints(Conversation([], tools[:1] * 3))
     with pytest.raises(InvalidRequestError, match="together") as refusal:
         check_constraints(Conversation([], tools))
     assert refusal.value.param == "tools"
 
 
+def test_many_tools_that_are_not_strict_get_any_object_and_no_refusal():
+    tools = [Tool(f"f{index}", parameters=record(**{f"a{index}": STRING})) for index in range(500)]
+    many, few = (Conversation([], tools, ToolChoice("required", allowed)) for allowed in (None, tools[:20]))
+    check_constraints(many)
+    assert arguments_schema(tools[0], many) == ANY_OBJECT
+    assert arguments_schema(tools[0], few) == tools[0].parameters
+
+
 def test_128_ordinary_strict_tools_fit():
-    schema = record(a=STRING, b={"type": "array", "items": record(c=STRING, d={"type": "number"})})
-    tools = [Tool(f"f{index}", parameters=schema, strict=True) for index in range(128)]
+    items = {"type": "array", "items": record(c=STRING, d={"type": "number"})}
+    tools = [Tool(f"f{n}", parameters=record(**{f"a{n}": STRING}, b=items), strict=True) for n in range(128)]
     assert check_constraints(Conversation([], tools)) is None

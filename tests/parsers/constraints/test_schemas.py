@@ -10,12 +10,12 @@ import jsonschema
 import pydantic
 import pytest
 
-from parsers.constraints.content import answer_schema, arguments_schema, json_value
+from parsers.constraints.content import answer_schema, json_value
 from parsers.constraints.strings import FORMATS
 from parsers.conversation import OutputFormat, Tool
+from tests.support.constraints import STRING, held_to
 
 pytestmark = pytest.mark.slow
-STRING = {"type": "string"}
 
 
 def grammar_of(schema):
@@ -79,6 +79,8 @@ def test_pydantic_models(walker, accepts, strict):
 
 
 ZOD_EMAIL = r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\-]*\.)+[A-Za-z]{2,}$"
+ZOD_DURATION = r"^P(?:(\d+W)|(?!.*W)(?=\d|T\d)(\d+Y)?(\d+M)?(\d+D)?(T(?=\d)(\d+H)?(\d+M)?(\d+([.,]\d+)?S)?)?)$"
+KEYS = {"propertyNames": {**STRING, "enum": ["a", "b"]}, "required": ["a", "b"], "additionalProperties": STRING}
 SAFE = 9007199254740991
 TREE = {"type": "object", "properties": {"children": {"type": "array", "items": {"$ref": "#"}}}}
 CASES = [
@@ -87,7 +89,7 @@ CASES = [
     ({"type": "number", "multipleOf": 0.01, "maximum": 5}, [0.07, 5, 5.0, -100.5], [0.071, 5.01]),
     ({"type": "number", "minimum": -0.5, "exclusiveMaximum": 0.25}, [-0.5, 0, 0.2499], [0.25, -0.51]),
     ({**STRING, "format": "email", "pattern": ZOD_EMAIL, "maxLength": 254}, ["a.b@c-d.org"], ["a..b@c.org", "a@b"]),
-    ({**STRING, "format": "uri", "minLength": 1, "maxLength": 2083}, ["https://a.example/" + "b" * 300], ["b"]),
+    ({**STRING, "format": "uri", "minLength": 1, "maxLength": 2083}, ["https://a.example/" + "b" * 200], ["b"]),
     ({**STRING, "format": "date"}, ["2024-02-29", "2023-12-31"], ["2023-02-29", "1900-02-29", "2023-04-31"]),
     ({**STRING, "pattern": r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$"}, ["-950.50"], ["", "."]),
     ({**STRING, "format": "password"}, ["anything"], [1]),
@@ -107,6 +109,8 @@ CASES = [
     ({"type": "object", "patternProperties": {"^x": STRING}}, [{"xy": ""}], [{"xy": 1}]),
     ({"type": "object", "properties": {}}, [{}], [{"a": 1}]),
     ({"type": "object"}, [{}, {"a": [{"b": "\x01😀"}]}], [[]]),
+    ({**STRING, "format": "duration", "pattern": ZOD_DURATION}, ["P1DT2H"], ["P"]),
+    (KEYS, [{"a": "", "b": ""}], [{"a": ""}]),
     (TREE, [{"children": [{"children": []}, {}]}], [{"children": [1]}]),
 ]
 
@@ -115,6 +119,30 @@ CASES = [
 def test_values(accepts, schema, good, bad):
     grammar = grammar_of(schema)
     assert [value for value in good + bad if accepts(grammar, json.dumps(value, ensure_ascii=False))] == good
+
+
+@pytest.mark.parametrize(
+    ("schema", "least", "most", "ending"),
+    [
+        ({"maxLength": 19}, 0, 19, ""),
+        ({"minLength": 3, "maxLength": 300}, 3, 300, ""),
+        ({"minLength": 40, "maxLength": 40}, 40, 40, ""),
+        ({"minLength": 17, "maxLength": 81}, 17, 81, ""),
+        ({"minLength": 500}, 500, None, ""),
+        ({"pattern": "^[^!]{5,70}!$"}, 5, 70, "!"),
+        ({"pattern": "^[^!]{20,70}(![^!]{0,40})?$"}, 20, 70, "!"),
+    ],
+)
+def test_a_long_run_is_counted_exactly(accepts, schema, least, most, ending):
+    grammar, words = grammar_of(STRING | schema), 'The "weather" in the city,\n東京 ' * 40
+    for length in {*range(max(least - 3, 0), least + 20), *range((most or 900) - 18, (most or 900) + 4)}:
+        is_taken = accepts(grammar, json.dumps(words[:length] + ending, ensure_ascii=False))
+        assert is_taken == (least <= length <= (most or length)), length
+
+
+def test_no_length_is_left_to_the_character_budget():
+    """It would slow every token of the output, and more as the output grows."""
+    assert "max_chars" not in grammar_of(Household.model_json_schema())["grammar"]
 
 
 @pytest.mark.parametrize("text", ['"a\tb"', r'"\ud800"', r'"\x41"', "[1," + " " * 50 + "2]", "01", "1e999", "NaN"])
@@ -137,6 +165,6 @@ def test_formats(walker, name):
 def test_a_tool_that_is_not_strict_is_held_to_all_that_can_be_enforced(accepts):
     tags = {"type": "array", "items": {**STRING, "pattern": "(?=a)"}, "uniqueItems": True}
     tool = Tool("f", parameters={"properties": {"tags": tags}, "required": ["tags"]})
-    grammar = json_value(arguments_schema(tool, forced=True))
+    grammar = json_value(held_to(tool, "required"))
     texts = ['{"tags": ["b", "b"]}', '{"tags": [1]}', "{}", "[]"]
     assert [text for text in texts if accepts(grammar, text)] == texts[:1]

@@ -23,7 +23,7 @@ added: "+" /(.*)/ LF
 anchor: ("@@" | "@@ " /(.+)/) LF
 line: ("+" | "-" | " ") /(.*)/ LF
 %import common.LF
-""".replace("/(.*)/", "/(.+)/?")
+"""
 SUMS = r"""
 start: sum
 sum: sum SIGN term | term
@@ -65,9 +65,39 @@ def test_lark(accepts, definition, good, bad):
 def test_lark_reads_every_walk(walker, definition):
     import lark
 
-    oracle = lark.Lark(definition, lexer="dynamic_complete")
+    # The lark package refuses a terminal that can be empty, which Codex's grammar for patches has.
+    oracle = lark.Lark(definition.replace("/(.*)/", "/(.+)/?"), lexer="dynamic_complete")
     for seed in range(15):
         assert oracle.parse(walker.text(grammar_of("lark", definition), seed))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "rule",
+    [
+        'e "+" e | "-" e | e "!" | "a"',
+        'e e | "a" | "-" e "!"',
+        '"-" e | e "+" f | "a"\nf: "!" e | "a"',
+        '"a" e? | e "+" e "!" e',
+    ],
+)
+def test_a_recursive_rule_takes_exactly_its_language(walker, rule):
+    import lark
+
+    definition = f"start: e\ne: {rule}"
+    oracle, matcher = lark.Lark(definition), walker.matcher(grammar_of("lark", definition))
+    for word in ("".join(letters) for length in range(6) for letters in itertools.product("a+-!", repeat=length)):
+        try:
+            is_valid = bool(oracle.parse(word))
+        except lark.UnexpectedInput:
+            is_valid = False
+        matcher.reset()
+        assert (matcher.accept_string(word) and matcher.is_completed()) == is_valid, word
+
+
+@pytest.mark.parametrize("definition", [PATCH, 'start: e\ne: e "+" e | /[a-z]+/\n%ignore " "'])
+def test_rules_that_need_no_stack_are_written_out_in_place(definition):
+    assert "rule_" not in grammar_of("lark", definition)["grammar"]
 
 
 def random_pattern(rng, depth):
@@ -131,6 +161,7 @@ def test_a_range_holds_its_characters_and_no_stray_bytes(walker, accepts, shape,
         ("lark", 'start: list{"a"}\nlist{x}: x+'),
         ("lark", 'start: %json {"type": "object"}'),
         ("lark", "start: /(?!a)./"),
+        ("lark", 'start: /[^()]/ | "(" start* ")"'),
         ("lark", 'start: A0\nA60: "a"\n' + "".join(f"A{n}: A{n + 1} A{n + 1}\n" for n in range(60))),
     ],
     ids=lambda value: value[:20],
