@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable
 
 import orjson
 import tiktoken
@@ -18,11 +18,11 @@ _LONGEST_RUN = 100_000
 _LONG_RUN = re.compile(rf"(?<!\s)\s{{{_LONGEST_RUN},}}")
 
 
-def ordinary_encoder(spec: Json, pieces: dict[int, bytes], controls: Container[str]) -> Encoder:
+def ordinary_encoder(spec: Json, pieces: dict[int, bytes], controls: dict[str, int]) -> Encoder:
     """Harmony's vocabulary is tiktoken's own, with ids for merge ranks, and tiktoken is several times faster."""
     if "<|channel|>" in controls and "<|constrain|>" in controls:
         return _tiktoken_encoder(spec, pieces)
-    return _tokenizers_encoder(spec, controls)
+    return _spelling_out(_tokenizers_encoder(spec, controls), pieces, controls)
 
 
 def _tiktoken_encoder(spec: Json, pieces: dict[int, bytes]) -> Encoder:
@@ -40,7 +40,7 @@ def _tiktoken_encoder(spec: Json, pieces: dict[int, bytes]) -> Encoder:
     return encode
 
 
-def _tokenizers_encoder(spec: Json, controls: Container[str]) -> Encoder:
+def _tokenizers_encoder(spec: Json, controls: dict[str, int]) -> Encoder:
     for token in spec["added_tokens"]:
         token["special"] = token["content"] in controls
     for step in steps(spec["pre_tokenizer"]):
@@ -55,3 +55,17 @@ def _tokenizers_encoder(spec: Json, controls: Container[str]) -> Encoder:
         return ids
 
     return encode
+
+
+def _spelling_out(encode: Encoder, pieces: dict[int, bytes], controls: dict[str, int]) -> Encoder:
+    """A SentencePiece model has its control tokens among its pieces, and may make one out of text."""
+    single = {piece[0]: token for token, piece in pieces.items() if len(piece) == 1}
+    spelled = {token: [single[byte] for byte in name.encode() if byte in single] for name, token in controls.items()}
+
+    def encode_safely(text: str) -> list[int]:
+        ids = encode(text)
+        if spelled.keys().isdisjoint(ids):
+            return ids
+        return [part for token in ids for part in spelled.get(token, [token])]
+
+    return encode_safely

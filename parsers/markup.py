@@ -16,7 +16,9 @@ def shield(value: T, vocabulary: Vocabulary) -> T:
 
     def visit(item: Any) -> Any:
         if isinstance(item, str):
-            return vocabulary.control_pattern.sub(lambda found: found[0][0] + _BREAK + found[0][1:], item)
+            # Every `<` is broken off, since a template that deletes a word may join what is left into a token.
+            broken = item.replace("<", "<" + _BREAK)
+            return vocabulary.control_pattern.sub(lambda found: found[0][0] + _BREAK + found[0][1:], broken)
         if isinstance(item, dict):
             return {visit(key): visit(inner) for key, inner in item.items()}
         return [visit(inner) for inner in item] if isinstance(item, list | tuple) else item

@@ -8,6 +8,11 @@ from parsers.conversation import Json
 
 # Qwen's <think> and Cohere's <|START_ACTION|> are added tokens that their tokenizers don't flag as special.
 _MARKUP = re.compile(r"<\S+>|\[/?[A-Z_]+\]")
+# Gemma's tokenizer has added tokens for HTML, which is text.
+_HTML = re.compile(
+    r"</?(?:[abisu]|h[1-6]|t[dhr]|t(?:head|body|foot)|table|caption|blockquote|strong|em|su[bp]|code"
+    r"|html|body|img|span|[ou]l|li|div|iframe|footer)>"
+)
 _BYTE_FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 # Byte-level vocabularies write the other bytes, in order, as the characters from U+0100 on.
@@ -27,7 +32,11 @@ def steps(stage: Json | None) -> Iterator[Json]:
 
 def control_tokens(spec: Json) -> dict[str, int]:
     added = (token for token in spec["added_tokens"] if not _BYTE_FALLBACK.fullmatch(token["content"]))
-    return {token["content"]: token["id"] for token in added if token["special"] or _MARKUP.fullmatch(token["content"])}
+    return {token["content"]: token["id"] for token in added if token["special"] or _is_markup(token["content"])}
+
+
+def _is_markup(spelling: str) -> bool:
+    return bool(_MARKUP.fullmatch(spelling)) and not _HTML.fullmatch(spelling)
 
 
 def leading_tokens(spec: Json) -> list[int]:

@@ -3,6 +3,7 @@
 import codecs
 import functools
 import hashlib
+import itertools
 import re
 import sys
 from array import array
@@ -51,8 +52,7 @@ class Vocabulary:
     @functools.cached_property
     def control_pattern(self) -> re.Pattern[str]:
         """Matches the spelling of any control token, as its only group."""
-        names = sorted(self.controls, key=len, reverse=True)
-        return re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
+        return re.compile(f"({_any_of(sorted(self.controls)) or '(?!)'})")
 
     def encode(self, text: str) -> TokenIds:
         """Ordinary tokens only, whatever the text spells. The result is shared through a cache: don't change it."""
@@ -95,6 +95,15 @@ class Decoder:
     def flush(self) -> str:
         pending, self._pending = self._pending, b""
         return pending.decode(errors="replace")
+
+
+def _any_of(names: list[str]) -> str:
+    """The longest of the sorted names, as a trie: Gemma has thousands, and a plain list is tried at every `<`."""
+    groups = itertools.groupby(filter(None, names), key=lambda name: name[0])
+    branches = [re.escape(first) + _any_of([name[1:] for name in group]) for first, group in groups]
+    if not branches:
+        return ""
+    return f"(?:{'|'.join(branches)}){'' if names[0] else '?'}"
 
 
 def _whole_text(piece: bytes) -> str | None:
