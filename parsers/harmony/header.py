@@ -34,6 +34,8 @@ def read_header(tokens: Sequence[int], syntax: Syntax, reached_message: bool) ->
     for opener, text in _sections(tokens, syntax):
         if opener is None:
             text = text[_length(_LEADING_ROLES, text) :]
+            if reached_message and (channel := _CHANNEL.fullmatch(text)):  # Only `<|channel|>` is missing.
+                header.channel = channel[1]
         elif opener == syntax.channel and (channel := _CHANNEL.match(text)):
             header.channel, header.body, text = channel[1], "", text[channel.end() :]
         fields = len(text) if reached_message else _length(_LEADING_RECIPIENTS, text)

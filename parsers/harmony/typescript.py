@@ -12,8 +12,9 @@ import orjson
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 
+# Over all of a request's tools. References are written out in place, which a small schema can make explode.
 MAX_TYPES = 100_000
-"""Over all of a request's tools. References are written out in place, which a small schema can make explode."""
+MAX_REFERRED_CHARACTERS = 8_000_000
 _MAX_DEPTH = 48
 _STEP = "    "
 _SCALARS = {"string": "string", "number": "number", "integer": "number", "boolean": "boolean"}
@@ -26,7 +27,7 @@ def comment(text: str) -> str:
 
 class TypeWriter:
     def __init__(self) -> None:
-        self._types_left = MAX_TYPES
+        self._types_left, self._characters_left = MAX_TYPES, MAX_REFERRED_CHARACTERS
         self._root: Json = {}
         self._place = ""
         self._depth = 0
@@ -85,6 +86,10 @@ class TypeWriter:
             return name
         self._open_references[reference] = False
         written = self._type(target, indent)
+        self._characters_left -= len(written)
+        if self._characters_left < 0:
+            message = f"the tools' schemas expand to more than {MAX_REFERRED_CHARACTERS} characters"
+            raise InvalidRequestError(message, self._place)
         return f"/* {name} */ {written}" if self._open_references.pop(reference) else written
 
     def _resolve(self, reference: str) -> Any:

@@ -55,6 +55,8 @@ MALFORMED = {
     f"<|channel|>analysis<|message|>Think.{final('Yes.')}": THOUGHT_THEN_YES,
     f"<|channel|>analysis<|message|>Think.<|start|>assistantassistant{final('Yes.')}": THOUGHT_THEN_YES,
     f"Think.{NEXT}{final('Yes.')}": THOUGHT_THEN_YES,
+    f"{think()}final<|message|>Yes.<|return|>": THOUGHT_THEN_YES,
+    "<|channel|>analysis<|message|>Think.<|end|><|start|>final<|message|>Yes.<|return|>": THOUGHT_THEN_YES,
     f"{think()} Yes.<|return|>": THOUGHT_THEN_YES,
     f"{think()}<|channel|>final Yes.<|return|>": THOUGHT_THEN_YES,
     "<|channel|>final Set to=functions.find<|return|>": Parsed(text="Set to=functions.find"),

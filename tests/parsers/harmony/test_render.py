@@ -173,6 +173,12 @@ def test_a_schema_whose_references_explode_is_refused(harmony):
         text(harmony, HI, tools=[Tool("f", parameters={"$ref": "#/$defs/0", "$defs": levels})])
 
 
+def test_many_references_to_one_long_text_are_refused(harmony):
+    schema = {"type": "array", "prefixItems": [{"$ref": "#/$defs/a"}] * 10_000, "$defs": {"a": {"const": "x" * 10**6}}}
+    with pytest.raises(InvalidRequestError, match="characters"):
+        text(harmony, HI, tools=[Tool("f", parameters=schema)])
+
+
 def test_any_json_can_be_shown_as_a_schema(harmony):
     rng = random.Random(0)
     keys = [
