@@ -21,7 +21,7 @@ from parsers.conversation import (
     User,
 )
 from tests.support.every_format import SETUPS, ask, byte_tokens
-from tests.support.parsing import parse
+from tests.support.parsing import parse, respell
 
 TOOLS = [Tool("find", parameters={"type": "object"}), Tool("run", raw=True, namespace="box")]
 FRAGMENTS = [
@@ -84,6 +84,16 @@ def test_any_tokens_parse_and_show_no_control_token(setup, mode):
         assert not [name for name in telling if name in shown], model.vocabulary.decode(tokens)
         assert mode == "auto" or not parsed.calls, model.vocabulary.decode(tokens)
         assert shown.encode()
+
+
+def test_other_token_boundaries_give_the_same_result(setup):
+    model, conversation = setup.load(), ask(*TOOLS)
+    for seed in range(100):
+        rng = random.Random(seed)
+        tokens, cut_off = soup(model.vocabulary, own_controls(model), rng), rng.random() < 0.3
+        spellings = tokens, respell(model.vocabulary, tokens, rng)
+        first, second = (parse(model.parser(conversation), spelling, cut_off) for spelling in spellings)
+        assert first == second, model.vocabulary.decode(tokens)
 
 
 def filled_with(text, takes_documents):

@@ -1,10 +1,8 @@
 """Whatever a format's grammar lets a model write, its parser reads as what the request asked for."""
 
 import dataclasses
-import json
-import re
+import itertools
 
-import jsonschema
 import pytest
 
 from parsers.conversation import (
@@ -18,32 +16,30 @@ from parsers.conversation import (
     ToolGrammar,
     ToolResult,
 )
-from parsers.events import Reasoning
 from parsers.vocabulary import token_ids
 from tests.support import grammar_walk
+from tests.support.constraints import STRING, assert_as_asked, closed_object
 from tests.support.every_format import SETUPS, ask
 from tests.support.parsing import parse
 
-pytestmark = pytest.mark.slow
 WALKS = 12
 BUDGET = 4
+SMALL = ("command3", "command4", "qwen3", "sentencepiece")
 
 
-def record(**properties):
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
-
-STRING = {"type": "string"}
 NODE = {"$ref": "#/$defs/Node"}
-WEATHER = Tool("weather", "", record(city=STRING, days={"type": "integer", "minimum": 1, "maximum": 14}), strict=True)
-LINKED = {"$defs": {"Node": record(tag={"enum": ["é", 'a"b', None]}, next={"anyOf": [NODE, {"type": "null"}]})}}
-STORE = Tool("put", "", record(head=NODE) | LINKED, strict=True, namespace="store")
-LOOSE = Tool("weather_history", parameters=record(note={**STRING, "maxLength": 30}))
+WEATHER = Tool(
+    "weather", "", closed_object(city=STRING, days={"type": "integer", "minimum": 1, "maximum": 14}), strict=True
+)
+LINKED = {"$defs": {"Node": closed_object(tag={"enum": ["é", 'a"b', None]}, next={"anyOf": [NODE, {"type": "null"}]})}}
+STORE = Tool("put", "", closed_object(head=NODE) | LINKED, strict=True, namespace="store")
+LOOSE = Tool("weather_history", parameters=closed_object(note={**STRING, "maxLength": 30}))
 FREE = Tool("shell", raw=True)
-REGEX = Tool("quote", raw=True, grammar=ToolGrammar("regex", r'[a-c]{1,3}["\\\n]{2}.*\)'))
+REGEX = Tool("quote", raw=True, grammar=ToolGrammar("regex", r'[a-c]{1,3}["\\\n]{2}.{0,6}\)'))
 LARK = Tool("sum", raw=True, grammar=ToolGrammar("lark", 'start: INT ("+" INT)* "\\n"\n%import common.INT'))
-INPUTS = {"quote": REGEX.grammar.definition, "sum": r"\d+(\+\d+)*\n"}
-ANSWER = OutputFormat(record(verdict=STRING, scores={"type": "array", "items": {"type": "number"}, "maxItems": 2}))
+ANSWER = OutputFormat(
+    closed_object(verdict=STRING, scores={"type": "array", "items": {"type": "number"}, "maxItems": 2})
+)
 TOOLS = (WEATHER, STORE, LOOSE, FREE)
 
 REQUESTS = {
@@ -63,9 +59,11 @@ REQUESTS = {
 }
 
 
-@pytest.fixture(params=SETUPS, ids=str)
-def setup(request):
-    return request.param
+def cases(modes, fast_modes=()):
+    """Large vocabularies take seconds to compile for, so they are fast in one mode, and small ones in all."""
+    for setup, mode in itertools.product(SETUPS, modes):
+        is_fast = setup.label in SMALL or (setup.label != "smol" and mode in fast_modes)
+        yield pytest.param(setup, mode, id=f"{setup}-{mode}", marks=() if is_fast else pytest.mark.slow)
 
 
 def walks(setup, model, conversation):
@@ -73,24 +71,7 @@ def walks(setup, model, conversation):
     return [grammar_walk.walker(setup.folder()).walk(grammar, seed) for seed in range(WALKS)]
 
 
-def assert_as_asked(conversation, parsed):
-    choice, tools = conversation.tool_choice, {tool.qualified_name: tool for tool in conversation.callable_tools}
-    assert parsed.calls or choice.mode != "required"
-    assert len(parsed.calls) <= 1 or choice.parallel
-    for name, arguments in parsed.calls:
-        tool = tools[name]
-        if tool.grammar:
-            assert re.fullmatch(INPUTS[name], arguments)
-        elif not tool.raw and (tool.strict or choice.mode == "required"):
-            jsonschema.validate(json.loads(arguments), tool.parameters)
-    if conversation.output_format and not parsed.calls:
-        jsonschema.validate(json.loads(parsed.text), conversation.output_format.schema or {"type": "object"})
-    if conversation.reasoning_budget is not None:
-        # A token makes one event at most, and a half-written character one more.
-        assert sum(isinstance(event, Reasoning) for event in parsed.events) <= conversation.reasoning_budget + 1
-
-
-@pytest.mark.parametrize("mode", REQUESTS)
+@pytest.mark.parametrize(("setup", "mode"), list(cases(REQUESTS, fast_modes=["schema beside tools"])))
 def test_every_walk_is_what_was_asked_for(setup, mode):
     model, conversation = setup.load(), REQUESTS[mode]
     if mode == "budget" and model.name == "llama3":
@@ -98,12 +79,16 @@ def test_every_walk_is_what_was_asked_for(setup, mode):
         return
     for tokens in walks(setup, model, conversation):
         try:
-            assert_as_asked(conversation, parse(model.parser(conversation), tokens))
+            parsed = parse(model.parser(conversation), tokens)
+            assert_as_asked(conversation, parsed)
+            # A thought that was cut short is followed by an answer.
+            assert parsed.text or mode != "budget" or not parsed.reasoning
         except Exception as error:
             error.add_note(f"The walk: {model.vocabulary.decode(tokens)!r}")
             raise
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tools", [(), (LOOSE, FREE, dataclasses.replace(STORE, strict=False))], ids=["chat", "tools"])
 def test_strict_headers_leave_harmony_nothing_to_repair(tools):
     setup, conversation = SETUPS[0], ask(*tools)
@@ -114,7 +99,8 @@ def test_strict_headers_leave_harmony_nothing_to_repair(tools):
         assert not parser.repairs, model.vocabulary.decode(tokens)
 
 
-@pytest.mark.parametrize("mode", ["required", "custom grammars", "budget and call"])
+@pytest.mark.slow
+@pytest.mark.parametrize(("setup", "mode"), list(cases(["required", "custom grammars", "budget and call"])))
 def test_the_next_prompt_starts_with_the_last_one_and_its_output(setup, mode):
     model, conversation = setup.load(), REQUESTS[mode]
     tools = {tool.qualified_name: tool for tool in conversation.tools}

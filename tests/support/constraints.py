@@ -1,7 +1,14 @@
-"""Shorthand for schemas, and for what a tool's arguments are held to."""
+"""Shorthand for schemas, and the check that an output is what its request asked for."""
+
+import json
+import re
+
+import jsonschema
+import lark
 
 from parsers.constraints.content import arguments_schema
 from parsers.conversation import Conversation, ToolChoice
+from parsers.events import Reasoning
 
 STRING = {"type": "string"}
 
@@ -13,3 +20,27 @@ def record(**properties):
 def held_to(tool, mode):
     """The schema for the only tool of a request with this tool choice."""
     return arguments_schema(tool, Conversation([], [tool], ToolChoice(mode)))
+
+
+def closed_object(required=None, **properties):
+    required = list(properties) if required is None else required
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def assert_as_asked(conversation, parsed):
+    choice, tools = conversation.tool_choice, {tool.qualified_name: tool for tool in conversation.callable_tools}
+    assert parsed.calls or choice.mode != "required"
+    assert len(parsed.calls) <= 1 or choice.parallel
+    for name, arguments in parsed.calls:
+        tool = tools[name]
+        if tool.grammar and tool.grammar.syntax == "lark":
+            assert lark.Lark(tool.grammar.definition).parse(arguments)
+        elif tool.grammar:
+            assert re.fullmatch(tool.grammar.definition, arguments)
+        elif not tool.raw and (tool.strict or choice.mode == "required"):
+            jsonschema.validate(json.loads(arguments), tool.parameters or {"type": "object"})
+    if conversation.output_format and not parsed.calls:
+        jsonschema.validate(json.loads(parsed.text), conversation.output_format.schema or {"type": "object"})
+    if conversation.reasoning_budget is not None:
+        # A token makes one event at most, and a half-written character one more.
+        assert sum(isinstance(event, Reasoning) for event in parsed.events) <= conversation.reasoning_budget + 1

@@ -10,7 +10,7 @@ from parsers.format import FormatSettings
 from parsers.markup import encode_markup
 from parsers.registry import load_format
 from tests.support import cohere, data, llama, o200k, templates
-from tests.support.parsing import model_files
+from tests.support.parsing import model_files, respell
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,4 @@ def ask(*tools, **options):
 
 def byte_tokens(vocabulary, markup):
     """Control tokens by id, and all text a byte at a time."""
-    single = _single_bytes(vocabulary)
-    spelled = ((token, vocabulary.pieces.get(token)) for token in encode_markup(markup, vocabulary))
-    return [part for token, piece in spelled for part in (map(single.get, piece) if piece else [token])]
-
-
-@functools.cache
-def _single_bytes(vocabulary):
-    return {piece[0]: token for token, piece in vocabulary.pieces.items() if len(piece) == 1}
+    return respell(vocabulary, encode_markup(markup, vocabulary))

@@ -40,3 +40,18 @@ def parse(parser, tokens, cut_off=False):
         call_is_open = isinstance(event, CallOpened | Arguments)
     assert cut_off or not call_is_open
     return parsed
+
+
+def respell(vocabulary, tokens, rng=None):
+    """The same text in other tokens: the ordinary ones become single bytes, or with `rng` about half of them do."""
+    single, respelled = _single_bytes(vocabulary), []
+    for token in tokens:
+        piece = vocabulary.pieces.get(token)
+        is_split = piece and single.keys() >= set(piece) and (rng is None or rng.random() < 0.5)
+        respelled += map(single.get, piece) if is_split else [token]
+    return respelled
+
+
+@functools.cache
+def _single_bytes(vocabulary):
+    return {piece[0]: token for token, piece in vocabulary.pieces.items() if len(piece) == 1}

@@ -1,10 +1,6 @@
 """Tools, requests and checks that the tests of the `template` and `llama3` formats share."""
 
-import json
 import random
-import re
-
-import jsonschema
 
 from parsers.conversation import (
     Assistant,
@@ -20,15 +16,10 @@ from parsers.conversation import (
 )
 from parsers.markup import encode_markup
 from parsers.vocabulary import token_ids
-from tests.support.parsing import parse
+from tests.support.constraints import STRING, closed_object
+from tests.support.parsing import parse, respell
 
-
-def closed_object(required=None, **properties):
-    required = list(properties) if required is None else required
-    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-
-
-STRING, BOOLEAN = {"type": "string"}, {"type": "boolean"}
+BOOLEAN = {"type": "boolean"}
 FIND = Tool("find", "Finds a place.", closed_object(q=STRING))
 STRICT = Tool("find", "Finds a place.", closed_object(["q"], near=BOOLEAN, q=STRING, far=BOOLEAN), strict=True)
 POINT = {"$ref": "#/$defs/Point"}
@@ -61,42 +52,8 @@ def constrained_requests(**options):
     }
 
 
-def assert_as_asked(conversation, parsed):
-    tools = {tool.qualified_name: tool for tool in conversation.callable_tools}
-    assert parsed.calls or conversation.tool_choice.mode != "required"
-    assert len(parsed.calls) <= 1 or conversation.tool_choice.parallel
-    for name, arguments in parsed.calls:
-        tool = tools[name]
-        if tool.grammar:
-            assert re.fullmatch(tool.grammar.definition, arguments)
-        elif not tool.raw:
-            jsonschema.validate(json.loads(arguments), tool.parameters if tool.strict else {"type": "object"})
-    if conversation.output_format and not parsed.calls:
-        jsonschema.validate(json.loads(parsed.text), conversation.output_format.schema or {"type": "object"})
-
-
 def tokens_of(model, markup):
     return list(encode_markup(markup, model.vocabulary))
-
-
-def respell(model, tokens, rng):
-    """The same text in other tokens: about half of the ordinary ones become single bytes."""
-    pieces = model.vocabulary.pieces
-    return [
-        part
-        for token in tokens
-        for part in (map(_bytes(model).get, pieces[token]) if token in pieces and rng.random() < 0.5 else [token])
-    ]
-
-
-_BYTE_TOKENS = {}
-
-
-def _bytes(model):
-    vocabulary = model.vocabulary
-    if vocabulary not in _BYTE_TOKENS:
-        _BYTE_TOKENS[vocabulary] = {piece[0]: token for token, piece in vocabulary.pieces.items() if len(piece) == 1}
-    return _BYTE_TOKENS[vocabulary]
 
 
 def read(model, conversation, markup, cut_off=False):
@@ -104,7 +61,9 @@ def read(model, conversation, markup, cut_off=False):
     tokens = tokens_of(model, markup) + ([] if cut_off else [max(model.stop_tokens)])
     parsed = parse(model.parser(conversation), tokens, cut_off)
     for seed in range(3):
-        assert parse(model.parser(conversation), respell(model, tokens, random.Random(seed)), cut_off) == parsed
+        assert (
+            parse(model.parser(conversation), respell(model.vocabulary, tokens, random.Random(seed)), cut_off) == parsed
+        )
     return parsed
 
 
@@ -112,7 +71,7 @@ def assert_exact_prefix(model, conversation, outputs):
     """Runs a tool loop in which the client sends back other arguments than the model wrote."""
     for step, output in enumerate(outputs):
         prompt, parser = model.render(conversation), model.parser(conversation)
-        generated = respell(model, tokens_of(model, output), random.Random(step))
+        generated = respell(model.vocabulary, tokens_of(model, output), random.Random(step))
         parsed = parse(parser, generated)
         calls = [Call(f"call_{step}_{index}", name, "{}") for index, (name, _) in enumerate(parsed.calls)]
         assert calls

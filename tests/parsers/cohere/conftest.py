@@ -4,7 +4,7 @@ from parsers.format import FormatSettings
 from parsers.markup import encode_markup
 from parsers.registry import load_format
 from tests.support import cohere
-from tests.support.parsing import model_files, parse
+from tests.support.parsing import model_files, parse, respell
 
 NAMES = {"think": "THINKING", "act": "ACTION", "result": "TOOL_RESULT"}
 
@@ -36,9 +36,7 @@ class Model:
         return self.encode(markup)
 
     def bytewise(self, tokens):
-        single = {piece[0]: token for token, piece in self.vocabulary.pieces.items() if len(piece) == 1}
-        pieces = self.vocabulary.pieces
-        return [part for token in tokens for part in (map(single.get, pieces[token]) if token in pieces else [token])]
+        return respell(self.vocabulary, tokens)
 
     def parse(self, conversation, markup, cut_off=False):
         """Reads the turn as it is tokenized and a byte at a time, which must agree."""

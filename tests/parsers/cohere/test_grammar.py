@@ -1,10 +1,7 @@
-import json
-import re
-
-import jsonschema
 import pytest
 
 from parsers.conversation import Conversation, Document, OutputFormat, Tool, ToolChoice, ToolGrammar, User
+from tests.support.constraints import assert_as_asked
 from tests.support.grammar_walk import walker
 from tests.support.parsing import parse
 
@@ -34,13 +31,6 @@ def request(**fields):
     return Conversation([User(["Hi"])], **{"tools": TOOLS} | fields)
 
 
-def check_call(name, arguments):
-    if name == "say":
-        assert re.fullmatch(PATTERN, arguments)
-    elif name != "shell":
-        jsonschema.validate(json.loads(arguments), SCHEMA if name == "weather" else {"type": "object"})
-
-
 def test_an_unconstrained_request_has_no_grammar(model):
     assert model.format.grammar(request(tools=[LOOSE, SHELL])) is None
 
@@ -54,16 +44,11 @@ def test_every_walk_is_what_was_asked_for(model, name):
     for seed in range(20):
         parsed = parse(model.format.parser(conversation), walker(model.folder).walk(grammar, seed))
         outcomes.add(bool(parsed.calls))
-        assert {name for name, _ in parsed.calls} <= {tool.qualified_name for tool in conversation.callable_tools}
-        assert choice.parallel or len(parsed.calls) == 1
+        assert_as_asked(conversation, parsed)
         assert parsed.calls or parsed.text
         assert conversation.effort != "none" or not parsed.reasoning
-        for call in parsed.calls:
-            check_call(*call)
         if choice.mode == "required" or (conversation.output_format and parsed.calls):
             assert not parsed.text
-        elif conversation.output_format:
-            jsonschema.validate(json.loads(parsed.text), SCHEMA)
     assert outcomes == {choice.mode == "required", bool(conversation.callable_tools)}
 
 

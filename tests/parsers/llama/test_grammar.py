@@ -2,18 +2,10 @@ import pytest
 
 from parsers.conversation import Tool, ToolChoice
 from tests.support import llama
+from tests.support.constraints import STRING, assert_as_asked, closed_object
 from tests.support.grammar_walk import walker
 from tests.support.parsing import parse
-from tests.support.text_formats import (
-    FIND,
-    STRICT,
-    STRING,
-    ask,
-    assert_as_asked,
-    closed_object,
-    constrained_requests,
-    tokens_of,
-)
+from tests.support.text_formats import FIND, STRICT, ask, constrained_requests, tokens_of
 
 SYNTAXES = ["json", "function_tag", "python_list"]
 BUILT_IN = [

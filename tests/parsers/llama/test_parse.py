@@ -5,8 +5,9 @@ import pytest
 
 from parsers.conversation import OutputFormat, Tool, ToolChoice
 from parsers.events import Arguments, CallClosed, CallOpened, Text
+from tests.support.constraints import STRING, closed_object
 from tests.support.parsing import Parsed, parse
-from tests.support.text_formats import ANSWER, FIND, SHELL, STRICT, STRING, ask, closed_object, read, tokens_of
+from tests.support.text_formats import ANSWER, FIND, SHELL, STRICT, ask, read, tokens_of
 
 TOOLS = [FIND, Tool("move"), Tool("say"), SHELL]
 BUILT_IN = [Tool("brave_search"), Tool("wolfram_alpha"), Tool("code_interpreter")]

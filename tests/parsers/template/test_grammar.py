@@ -2,9 +2,10 @@ import pytest
 
 from parsers.conversation import ToolChoice
 from tests.support import data, templates
+from tests.support.constraints import assert_as_asked
 from tests.support.grammar_walk import walker
 from tests.support.parsing import parse
-from tests.support.text_formats import FIND, ask, assert_as_asked, constrained_requests, tokens_of
+from tests.support.text_formats import FIND, ask, constrained_requests, tokens_of
 
 MODELS = [
     (templates.qwen3_folder, "qwen3"),
