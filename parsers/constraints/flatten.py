@@ -41,7 +41,7 @@ class _Flattener:
             case "exclude_token":
                 body = f"ExcludeToken({', '.join(map(str, piece['exclude_tokens']))})"
             case "any_tokens":
-                body = f'"" | {self.rule_for(piece | {"type": "exclude_token"})} {name}'
+                body = f'"" | {self.rule_for(piece | {"type": "exclude_token", "max_tokens": None})} {name}'
             case "any_text":
                 excludes = ", ".join(map(quoted, piece["excludes"]))
                 body = f"TagDispatch(loop_after_dispatch=false, excludes=({excludes}))"
