@@ -22,6 +22,11 @@ class Shape(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(defer_build=True)
 
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: pydantic.GetCoreSchemaHandler) -> Any:
+        _stop_at_first_fault(schema := handler(source))
+        return schema
+
 
 async def read_body(request: Request, shape: type[M]) -> M:
     return validate(await read_json(request), shape)
@@ -47,10 +52,20 @@ def validate(data: Json, shape: type[M]) -> M:
         return shape.model_validate(data)
     except pydantic.ValidationError as invalid:
         # Of a union's complaints, the one that got furthest into the data is about what the caller meant.
-        faults = invalid.errors(include_url=False, include_input=False)[:100]
+        faults = invalid.errors(include_url=False, include_input=False)
         path, fault = max(((_path(data, f["loc"], f["type"]), f) for f in faults), key=lambda pair: len(pair[0]))
         param = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
         raise InvalidRequestError(f"{param[:200]}: {fault['msg'][:400]}", param[:200]) from None
+
+
+def _stop_at_first_fault(schema: Any) -> None:
+    """In every list and mapping. Gathering a million faults would stall all streams for many seconds."""
+    if isinstance(schema, dict):
+        if schema.get("type") in ("list", "dict"):
+            schema["fail_fast"] = True
+        schema = list(schema.values())
+    for member in schema if isinstance(schema, list | tuple) else ():
+        _stop_at_first_fault(member)
 
 
 async def _read_bytes(request: Request) -> bytes:

@@ -8,12 +8,12 @@ from runtime.api.fields import ChoiceCount, Refused, SamplingFields, TokenLimit,
 from runtime.generation.plan import Sampling
 from runtime.limits import MAX_CHOICES
 
-_Tokens = Annotated[list[StrictInt], Field(min_length=1, fail_fast=True)]
+_Tokens = Annotated[list[StrictInt], Field(min_length=1)]
 _OPENAI_DEFAULT_MAX_TOKENS = 16
 
 
 class CompletionRequest(SamplingFields):
-    prompt: str | _Tokens | Annotated[list[str | _Tokens], Field(min_length=1, fail_fast=True)]
+    prompt: str | _Tokens | Annotated[list[str | _Tokens], Field(min_length=1)]
     max_tokens: TokenLimit | None = _OPENAI_DEFAULT_MAX_TOKENS
     n: ChoiceCount | None = None
     logprobs: TopLogprobs | None = None

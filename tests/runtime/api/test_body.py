@@ -4,9 +4,12 @@ import codecs
 import functools
 import json
 
+import pydantic
 import pytest
 
 from runtime import limits
+from runtime.api.chat.request import ChatRequest
+from runtime.api.responses.request import ResponsesRequest
 from runtime.settings import Settings
 from tests.support import sockets, wire
 
@@ -37,6 +40,15 @@ def test_a_declared_length_past_the_limit_is_refused_unread(server):
 def test_a_body_with_too_many_values_is_refused(http):
     content = b'{"unknown": [%b0]}' % (b"0," * limits.MAX_JSON_VALUES)
     assert wire.error_of(http.post(wire.CHAT, content=content), 413)["code"] == "request_too_large"
+
+
+@pytest.mark.parametrize("shape", [ChatRequest, ResponsesRequest])
+def test_validation_does_not_gather_a_fault_for_each_member(shape):
+    turns = [{"role": "user", "content": [1] * 1000}] * 100
+    body = {"messages": turns, "input": turns, "logit_bias": dict.fromkeys(map(str, range(1000)), "high")}
+    with pytest.raises(pydantic.ValidationError) as invalid:
+        shape.model_validate(body)
+    assert invalid.value.error_count() < 10
 
 
 def nested(depth):

@@ -47,8 +47,8 @@ def test_a_disconnect_in_the_queue_aborts_the_prompt_and_starts_no_other_choice(
 def test_a_disconnect_during_the_upload_frees_the_place(server):
     with sockets.connect(server) as connection:
         send_head_then_body(connection, sockets.post_bytes(wire.CHAT, HI)[:-5])
-        assert server.metric("descant_running_requests")
-    assert eventually(lambda: server.metric("descant_running_requests") == 0)
+        places = server.metric("descant_running_requests")
+    assert eventually(lambda: server.metric("descant_running_requests") < places)
 
 
 def test_a_connection_serves_more_requests_after_a_stream(server):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import random
 from unittest.mock import ANY
 
 import pytest
@@ -11,6 +12,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from runtime.limits import MAX_DOCUMENTS, MAX_IMAGES
 from tests.support import llama, o200k, servers, templates, wire
 from tests.support.every_format import SETUPS
+from tests.support.mutations import full_bodies, mutations
 from tests.support.pictures import ImageHost, data_url, picture
 from tests.support.scripted_engine import ScriptedEngine
 
@@ -207,3 +209,14 @@ def test_render_shows_a_placeholder_and_fetches_nothing(serving, host):
     _, http = serving(VISION[0])
     rendered = wire.post(http, "/v1/render", messages=content("chat", "See", f"{host.url}/unfetched.png")).json()
     assert "See<|image|>" in rendered["text"] and "/unfetched.png" not in host.requested
+
+
+@pytest.mark.parametrize("setup", [BY_LABEL[label] for label in ("harmony", "json", "command4", "qwen3")], ids=str)
+def test_no_spoiled_value_in_a_full_request_is_a_server_error(serving, setup):
+    """Schemathesis seldom gets past the first check that a schema can't express."""
+    _, http = serving(setup)
+    for path, body in full_bodies(setup in VISION, setup.format_name == "command4").items():
+        wire.post(http, path, **body)
+        for spoiled in random.Random(setup.label).sample(list(mutations(body)), 100):
+            response = http.post(path, json=spoiled)
+            assert response.status_code < 500 and b"server_error" not in response.content, spoiled

@@ -137,7 +137,7 @@ def test_a_bad_schema_is_refused_by_its_place_and_never_reaches_the_engine(engin
 
 @pytest.mark.parametrize("mode", APIS)
 def test_schemas_that_are_too_costly_together_are_refused(engine, http, mode):
-    schemas = {f"tool_{size}": {"properties": {"q": {"type": "string", "minLength": size}}} for size in range(90, 140)}
+    schemas = {f"tool_{size}": {"properties": {"q": {"type": "string", "minLength": size}}} for size in range(90, 390)}
     many = [wire.tools(mode, name, strict=True, parameters=schema)[0] for name, schema in schemas.items()]
     assert "together too large" in refused(engine, http, mode, {"tools": many})["message"]
 

@@ -1,6 +1,8 @@
 """Generations on an engine that the test steps by hand."""
 
+import asyncio
 import random
+import threading
 
 import pytest
 
@@ -125,6 +127,24 @@ async def test_logprobs_are_those_of_the_text_even_where_tags_are_ordinary_token
     (choice,) = generation.outputs
     tokens = [logprob.token for item in choice.items for logprob in item.logprobs]
     assert choice.text_of("text") == service.vocabulary.decode(tokens) == text
+
+
+async def test_a_prompt_that_is_slow_to_render_holds_up_no_other(monkeypatch):
+    service, may_finish = serve(LIGHT[0].load()), threading.Event()
+    render = service.format.render
+
+    def render_slowly(conversation):
+        assert conversation.effort != "high" or may_finish.wait(30)
+        return render(conversation)
+
+    monkeypatch.setattr(service.format, "render", render_slowly)
+    slow = asyncio.create_task(start(service, Sampling(), effort="high"))
+    await asyncio.sleep(0)
+    other = await start(service, Sampling())
+    service.engine.play(service.engine.receivers[0], [])
+    assert other.ended.done() and not slow.done()
+    may_finish.set()
+    await slow
 
 
 async def test_further_choices_wait_for_the_first_and_follow_it_to_its_rank():
