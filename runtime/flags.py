@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
+from urllib.parse import urlsplit
 
 import orjson
 import yaml
@@ -47,14 +48,23 @@ SUPERSEDED: dict[str, tuple[bool, str]] = {
     "--stream-response-default-include-usage": (False, "a request sets stream_options.include_usage"),
     "--grpc-mode": (False, "Descant serves HTTP only"),
     "--smg-grpc-mode": (False, "Descant serves HTTP only"),
+    "--grpc-port": (True, "Descant serves HTTP only"),
+    "--trust-request-chat-template": (False, "a request can't replace the template"),
+    "--return-input-ids": (False, "POST /v1/render gives a prompt's ids"),
+    "--return-output-ids": (False, _OWN_SERVER),
+    "--enable-http-worker-reuseport": (False, _OWN_SERVER),
 }
-_FROM_ENVIRONMENT = {
+FROM_ENVIRONMENT = {
     "api_keys": "DESCANT_API_KEYS",
     "encryption_keys": "DESCANT_ENCRYPTION_KEYS",
     "engine_api_key": "DESCANT_ENGINE_API_KEY",
     "store": "DESCANT_STORE",
 }
 MIN_ENCRYPTION_KEY_LENGTH = 32
+_PREFERABLE = [
+    *("temperature", "top_p", "top_k", "min_p", "max_new_tokens", "ignore_eos"),
+    *("frequency_penalty", "presence_penalty", "repetition_penalty"),
+]
 
 
 def parse_flags(argv: Sequence[str]) -> tuple[Settings, list[str]]:
@@ -69,9 +79,13 @@ def parse_flags(argv: Sequence[str]) -> tuple[Settings, list[str]]:
         if given["chat_template"].suffix:
             parser.error(f"--chat-template: there is no file {given['chat_template']}")
         notices.append(f"--chat-template {given.pop('chat_template')} is ignored: it takes a Jinja file, not a name")
+    preferred = given.get("preferred_sampling_params", {})
+    for name in sorted(preferred.keys() - _PREFERABLE):
+        notices.append(f"{name} in --preferred-sampling-params is ignored: it takes {', '.join(_PREFERABLE)}")
+        del preferred[name]
     names = {field.name for field in dataclasses.fields(Settings)}
     settings = Settings(**{name: value for name, value in given.items() if name in names}, engine_flags=engine_flags)
-    if problem := _problem(settings):
+    if problem := _abbreviation(engine_flags, parser) or _problem(settings):
         parser.error(problem)
     return settings, notices
 
@@ -113,7 +127,7 @@ def _model_flags(add: _Add) -> None:
     add("--chat-template", type=Path, metavar="FILE", help="a Jinja template in place of the model's own")
     add("--default-chat-template-kwargs", type=_json_object, metavar="JSON", help="variables for the chat template")
     add("--identity", metavar="TEXT", help="the first line of harmony's system message")
-    add("--date", type=datetime.date.fromisoformat, metavar="YYYY-MM-DD", help="the date in prompts (default: today)")
+    add("--date", type=_date, metavar="YYYY-MM-DD", help="the date in prompts (default: today)")
     add("--strict-headers", action="store_true", help="hold all harmony output to valid headers and declared tools")
     add("--tool-prompt-format", choices=get_args(ToolPromptFormat), help="for Llama 3 (default: by family)")
     add("--sampling-defaults", choices=["model", "openai"], help="whether generation_config.json sets the defaults")
@@ -121,7 +135,7 @@ def _model_flags(add: _Add) -> None:
 
 
 def _engine_flags(add: _Add) -> None:
-    add("--engine-url", metavar="URL", help="attach to this SGLang server or router, and embed none")
+    add("--engine-url", type=_http_url, metavar="URL", help="attach to this SGLang server or router, and embed none")
     add("--engine-api-key", metavar="KEY", help="that server's API key")
     add("--engine-stall-seconds", type=_positive(float), metavar="S", help="how long a scheduler may not answer")
 
@@ -139,7 +153,7 @@ def _server_flags(add: _Add) -> None:
     add("--max-concurrent-requests", type=_positive(int), metavar="N", help="past this many, answer 429")
     add("--keep-alive-seconds", type=_positive(float), metavar="S", help="the longest that a stream stays silent")
     add("--drain-seconds", type=_not_negative(float), metavar="S", help="how long requests may run on after SIGTERM")
-    add("--image-host", dest="image_hosts", type=str.lower, metavar="HOST", help="fetch images from these", **several)
+    add("--image-host", dest="image_hosts", type=_host, metavar="HOST", help="fetch images from these", **several)
     add("--image-folder", type=Path, metavar="FOLDER", help="allow file: images under this folder")
     levels = ["debug", "info", "warning", "error", "critical"]
     add("--log-level", type=str.lower, choices=levels, help="for both (default: Descant info, SGLang error)")
@@ -162,17 +176,18 @@ def _with_defaults(add_argument: _Add) -> _Add:
         action = add_argument(*flags, **options)
         if default := getattr(defaults, action.dest):
             action.help += f" (default: {default})"
-        if variable := _FROM_ENVIRONMENT.get(action.dest):
+        if variable := FROM_ENVIRONMENT.get(action.dest):
             action.help += f" [{variable}]"
 
     return add
 
 
 def _environment() -> Json:
-    found = {name: value for name, variable in _FROM_ENVIRONMENT.items() if (value := os.environ.get(variable))}
+    found = {name: os.environ[variable] for name, variable in FROM_ENVIRONMENT.items() if variable in os.environ}
     return {
         name: [key.strip() for key in value.split(",")] if name.endswith("keys") else value.strip()
         for name, value in found.items()
+        if value or name == "api_keys"  # An empty secret must not leave the server open.
     }
 
 
@@ -185,21 +200,29 @@ def _flags_in_config(file: Path, parser: argparse.ArgumentParser) -> list[str]:
     for name, value in entries.items():
         if value is not False and value is not None and value != []:
             values = [] if value is True else value if isinstance(value, list) else [value]
-            flags.append(f"--{name.replace('_', '-')}")
+            flags.append(f"--{name}".replace("_", "-"))
             flags += [orjson.dumps(each).decode() if isinstance(each, dict) else str(each) for each in values]
     return flags
 
 
+def _abbreviation(engine_flags: Sequence[str], parser: argparse.ArgumentParser) -> str | None:
+    """SGLang would take `--api KEY` for its own `--api-key`, and the server would run with no key."""
+    for flag in (word.partition("=")[0] for word in engine_flags if word.startswith("--")):
+        if meant := [own for own in parser._option_string_actions if own.startswith(flag)]:
+            return f"{flag}: write Descant's flags in full ({', '.join(meant)})"
+    return None
+
+
 def _problem(settings: Settings) -> str | None:
     if settings.engine_url:
-        if not settings.engine_url.startswith(("http://", "https://")):
-            return "--engine-url must start with http:// or https://"
         if settings.engine_flags:
             return f"unrecognized arguments: {' '.join(settings.engine_flags)} (with --engine-url none go to SGLang)"
         if not settings.model_path:
             return "--engine-url needs --model-path, for the model's tokenizer and config"
     if not all(settings.api_keys):
         return "an API key is empty"
+    if not all(isinstance(value, int | float) for value in settings.preferred_sampling_params.values()):
+        return "--preferred-sampling-params: each value must be a number or a boolean"
     if any(len(key) < MIN_ENCRYPTION_KEY_LENGTH for key in settings.encryption_keys):
         return f"an encryption key needs {MIN_ENCRYPTION_KEY_LENGTH} characters or more: try `openssl rand -hex 32`"
     if settings.image_folder and not settings.image_folder.is_dir():
@@ -227,5 +250,13 @@ def _not_negative(kind: type) -> Callable[[str], Any]:
     return _checked(kind, lambda value: 0 <= value < 1e9, f"non-negative {kind.__name__}")
 
 
+def _is_http_url(text: str) -> bool:
+    url = urlsplit(text)
+    return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+
+
+_http_url = _checked(str, _is_http_url, "http(s) URL")
+_host = _checked(str.lower, lambda value: value and not {"/", "*"} & set(value), "HOST or HOST:PORT")
+_date = _checked(datetime.date.fromisoformat, bool, "YYYY-MM-DD")
 _port = _checked(int, lambda value: 0 <= value < 65536, "port")
 _json_object = _checked(orjson.loads, lambda value: isinstance(value, dict), "JSON object")
