@@ -6,7 +6,7 @@ import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
-from tests.support import wire
+from tests.support import pages, wire
 from tests.support.harmony import NEXT, call, final, think
 from tests.support.scripted_engine import CACHED_TOKENS
 
@@ -60,6 +60,14 @@ def test_a_tool_loop_through_the_sdks_stream_helper(engine, server):
             messages += [message, *results]
     assert message.content == "Found."
     assert "Think." in play.prompts[1]
+
+
+def test_the_example_in_the_docs_runs(server, capsys):
+    (example,) = pages.code_blocks(pages.section("api.md", "Chat Completions"))
+    names = {}
+    exec(example.replace("http://127.0.0.1:30000", server.url), names)
+    names["client"].close()
+    assert capsys.readouterr().out == "Hello."
 
 
 def test_the_sdk_parses_an_answer_into_a_model(engine, server):
