@@ -1,13 +1,13 @@
 """Free reasoning, then the calls or the answer that the request allows."""
 
-from parsers.constraints.blocks import either, free_text, literal, optional, repeated, sequence, token
+from parsers.constraints.blocks import ebnf, either, free_text, literal, optional, repeated, sequence, token
 from parsers.constraints.content import answer_schema, json_value
 from parsers.conversation import Conversation, Json
 from parsers.reading.functions import arguments_grammar, text_without
 from parsers.template.dialect import CALL, END_CALL, END_THINK, THINK, Opening
 from parsers.vocabulary import Vocabulary
 
-_VISIBLE_CHARACTER: Json = {"type": "regex", "pattern": r"[^ \t\r\n<]"}
+_VISIBLE_CHARACTER = ebnf(r"root ::= [^ \t\r\n<]")  # As a `regex`, it would take bytes that start no character.
 
 
 def build_grammar(conversation: Conversation, vocabulary: Vocabulary, opening: Opening, can_think: bool) -> Json:
