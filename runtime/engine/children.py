@@ -13,6 +13,8 @@ from typing import TypeVar
 
 import psutil
 
+from runtime.errors import StartupError
+
 T = TypeVar("T")
 _PR_SET_PDEATHSIG = 1
 
@@ -38,6 +40,8 @@ async def in_parent_thread(start_children: Callable[[], T]) -> T:
             outcome.set_result(start_children())
         except Exception as error:
             outcome.set_exception(error)
+        except SystemExit as stop:  # It would end this thread alone, and leave the server loading for ever.
+            outcome.set_exception(StartupError(f"SGLang exited with {stop.code!r}"))
         threading.Event().wait()
 
     threading.Thread(target=run, name="engine-parent", daemon=True).start()

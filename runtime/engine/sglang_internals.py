@@ -6,13 +6,14 @@ Descant listens. The tokenizer manager still admits and aborts requests, and hea
 step, which keeps its metrics, traces and clean-up right.
 """
 
+import argparse
 import asyncio
 import dataclasses
 import os
 import pickle
 import secrets
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 import prometheus_client.values
@@ -27,12 +28,20 @@ from runtime.engine.step import Step
 # SGLang is imported inside functions, so that a mistyped flag fails before the slow half of it has loaded.
 
 
+class _BriefParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """SGLang's own parser would bury the message under hundreds of lines of usage."""
+        raise ValueError(message)
+
+
 def parse_engine_flags(argv: Sequence[str]) -> Any:
-    """Exits through argparse on a flag that SGLang doesn't know."""
+    """Raises `ValueError` for a flag that SGLang doesn't take."""
     from sglang.srt.plugins import load_plugins
-    from sglang.srt.server_args import prepare_server_args
+    from sglang.srt.server_args import ServerArgs, prepare_server_args
 
     load_plugins()
+    ServerArgs.add_cli_args(parser := _BriefParser())
+    parser.parse_args(argv)
     server_args = prepare_server_args(list(argv))
     _accept_missing_hub_files()
     return server_args

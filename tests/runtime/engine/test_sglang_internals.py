@@ -1,0 +1,45 @@
+"""Names each part of SGLang that runtime/engine/sglang_internals.py relies on, so that an upgrade says what moved."""
+
+import inspect
+import pkgutil
+
+import pytest
+
+pytestmark = pytest.mark.slow
+_ENGINE, _MANAGER = "entrypoints.engine:Engine", "managers.tokenizer_manager:TokenizerManager"
+_STRUCTS, _CHANNELS = "managers.io_struct", "managers.scheduler_components.ipc_channels:SchedulerIpcChannels"
+# Each place, and what its source has to mention.
+RELIED_ON = {
+    "plugins:load_plugins": [],
+    "server_args:prepare_server_args": ["ServerArgs.add_cli_args(parser)"],
+    "utils.network:get_zmq_socket": ["bind"],
+    "configs.model_config": ["file_exists = retry("],
+    _ENGINE: ["run_scheduler_process_func", "init_tokenizer_manager_func", "self.port_args", "_subprocess_watchdog"],
+    f"{_ENGINE}._launch_detokenizer_subprocesses": [],
+    f"{_ENGINE}._launch_subprocesses": ["cls._launch_detokenizer_subprocesses(", "SGLANG_BLOCK_NONZERO_RANK_CHILDREN"],
+    f"{_ENGINE}.get_all_child_pids": [],
+    _MANAGER: ["self.max_req_input_len", "self.num_reserved_tokens", "BatchTokenIDOutput"],
+    f"{_MANAGER}.auto_create_handle_loop": ["if self.event_loop is not None:"],
+    f"{_MANAGER}.handle_loop": [],
+    f"{_MANAGER}.generate_request": [],
+    f"{_MANAGER}.get_internal_state": [],
+    "managers.scheduler:run_scheduler_process": ["SIGQUIT"],
+    _CHANNELS: ["@dataclass", "send_to_detokenizer", "send_to_tokenizer", "port_args.detokenizer_ipc_name"],
+    f"{_CHANNELS}.create": [],
+    f"{_STRUCTS}:GenerateReqInput": ["cache_salt:", "routed_dp_rank:", "external_trace_header:", "image_data:"],
+    f"{_STRUCTS}:BatchTokenIDOutput": [
+        *("output_ids:", "finished_reasons:", "prompt_tokens:", "completion_tokens:", "cached_tokens:", "dp_ranks:"),
+        *("output_token_logprobs_val:", "output_token_logprobs_idx:", "output_top_logprobs_val:"),
+        *("output_top_logprobs_idx:", "time_stats:", "customized_info:"),
+    ],
+    f"{_STRUCTS}:wrap_as_pickle": [],
+    f"{_STRUCTS}:unwrap_from_pickle": [],
+    "layers.sampler": ["multinomial_with_seed("],
+    "sampling.sampling_batch_info:SamplingBatchInfo.from_schedule_batch": ["sampling_seed"],
+}
+
+
+@pytest.mark.parametrize("place", RELIED_ON)
+def test_sglang_still_has(place):
+    source = inspect.getsource(pkgutil.resolve_name(f"sglang.srt.{place}"))
+    assert [missing for missing in RELIED_ON[place] if missing not in source] == []
