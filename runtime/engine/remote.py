@@ -22,6 +22,7 @@ from runtime.engine.base import (
     new_rid,
     report_fault,
 )
+from runtime.engine.router import for_router
 from runtime.errors import ApiError, StartupError
 from runtime.logs import log
 
@@ -113,24 +114,20 @@ class RemoteEngine(Engine):
         self.honours_seed = bool(info.get("enable_deterministic_inference"))
         self._is_router = "max_req_input_len" not in info
         if self._is_router:
-            log.warning("The engine seems to be a router; sglang-router 0.3 drops grammars, logit_bias and cache_salt")
+            log.info("The engine seems to be a router, so requests with logit_bias or cache_salt will be refused")
         if info.get("skip_tokenizer_init"):
             raise StartupError("the engine runs with --skip-tokenizer-init, which turns its grammars off")
         if info.get("incremental_streaming_output") is False:
             log.info("The engine resends all output on each step; --incremental-streaming-output there saves CPU")
 
     async def _generate(self, rid: str, request: EngineRequest, receiver: Receiver) -> None:
-        if rid not in self._receivers:  # Aborted already.
-            return
-        fields = request.generate_fields(rid) | {"input_ids": request.prompt.tolist()}
-        if self._is_router and request.sampling_params.get("max_new_tokens") is None:
-            # A router drops the null that means "the rest", and SGLang then stops at 128 tokens.
-            fields["sampling_params"] = request.sampling_params | {
-                "max_new_tokens": self.max_tokens - len(request.prompt)
-            }
-        body = orjson.dumps(fields)
         headers = {"traceparent": request.traceparent} if request.traceparent else None
         try:
+            if self._is_router:
+                request = await asyncio.to_thread(for_router, request, self.max_tokens)
+            if rid not in self._receivers:  # Aborted already.
+                return
+            body = orjson.dumps(request.generate_fields(rid) | {"input_ids": request.prompt.tolist()})
             async with self._session.post("generate", data=body, headers=headers) as response:
                 if response.status != 200:
                     raise engine_error((await response.text(errors="replace"))[:500], response.status)

@@ -1,14 +1,16 @@
 """A model with random weights, where only the grammar can produce structure. `--grammar-requests` sets the count."""
 
+import contextlib
 import json
 import random
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import pytest
 
-from tests.support import checkpoints, o200k, real_engine, servers, wire
+from tests.support import checkpoints, data, o200k, real_engine, servers, wire
 
 pytestmark = pytest.mark.sglang
 
@@ -108,8 +110,32 @@ def test_every_request_comes_back_as_asked(embedded, pytestconfig):
     run_cases(embedded, range(pytestconfig.getoption("--grammar-requests")))
 
 
-def test_and_so_it_does_from_an_attached_engine():
-    with real_engine.stock("--max-total-tokens", 32768, "--incremental-streaming-output") as engine:
-        with servers.started("--engine-url", engine.url, "--model-path", checkpoints.harmony()) as server:
-            server.wait_until_up()
-            run_cases(server, range(len(KINDS)))
+@pytest.fixture(scope="module")
+def stock():
+    with real_engine.stock("--max-total-tokens", 32768, "--incremental-streaming-output") as server:
+        yield server
+
+
+@contextlib.contextmanager
+def attached_to(engine):
+    with servers.started("--engine-url", engine.url, "--model-path", checkpoints.harmony()) as server:
+        server.wait_until_up()
+        yield server
+
+
+def test_and_so_it_does_from_an_attached_engine(stock):
+    with attached_to(stock) as server:
+        run_cases(server, range(len(KINDS)))
+
+
+def test_a_grammar_holds_through_sglangs_router(stock):
+    command = sys.executable, "-m", "sglang_router.launch_router"
+    flags = "--host", "127.0.0.1", "--worker-urls", stock.url, "--prometheus-host", "127.0.0.1"
+    installed = {"PYTHONPATH": str(data.wheel_files("sglang-router==0.3.2"))}
+    with servers.started(*flags, "--prometheus-port", servers.free_port(), command=command, env=installed) as router:
+        router.wait_until_up("/readiness")
+        with attached_to(router) as server:
+            asked = {"text": {"format": {"type": "json_schema", "name": "trip", "schema": SCHEMAS[1]}}}
+            validate(wire.ask(server.http, "responses", "Hi", reasoning={"max_tokens": 3}, **asked).text, SCHEMAS[1])
+            refusal = server.http.post(wire.RESPONSES, json={"input": "Hi", "cache_salt": "mine"})
+            assert (refusal.status_code, refusal.json()["error"]["param"]) == (400, "cache_salt")
