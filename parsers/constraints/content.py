@@ -75,6 +75,10 @@ def json_value(schema: Json) -> Json:
     return ebnf(compiled.rules or "")
 
 
+def schema_cost(schema: Json) -> float:
+    return _schema(schema).cost
+
+
 def has_held_arguments(tool: Tool, conversation: Conversation) -> bool:
     return tool.strict or conversation.tool_choice.mode == "required"
 

@@ -11,7 +11,7 @@ _CHANNEL = re.compile(r"\s*(analysis|commentary|final)")
 _RECIPIENT = re.compile(r"to=\s*([^\s{]+)")
 _LEADING_RECIPIENTS = re.compile(r"(?:\s*to=\s*[^\s{]*)*")
 _LEADING_ROLES = re.compile(r"(?:\s*assistant)*")
-_NAME = re.compile(r"[\w.-]*")
+_NAME = re.compile(r"[\w.:/-]*")
 _CONTENT_TYPE = re.compile(r"\s*(?:json|code)?")
 _WELL_FORMED = re.compile(
     r"<\|channel\|>(?:analysis|commentary|final(?: ?<\|constrain\|>json)?)"
@@ -93,4 +93,4 @@ def _length(pattern: re.Pattern[str], text: str) -> int:
 
 
 def _trim(recipient: str) -> str:
-    return recipient[: _length(_NAME, recipient)].rstrip(".")
+    return recipient[: _length(_NAME, recipient)].rstrip(".:/")

@@ -88,7 +88,8 @@ def _json_body(tool: Tool, conversation: Conversation) -> Json:
 def _python_call(opening: str, tool: Tool, conversation: Conversation) -> Json:
     if tool.raw and (text := raw_input(tool)):
         return sequence(literal(opening + RAW_KEYWORD), text, literal('")'))
-    return sequence(literal(opening), keywords_grammar(enforced_schema(tool, conversation)), literal(")"))
+    keywords = keywords_grammar(enforced_schema(tool, conversation), len(conversation.callable_tools))
+    return sequence(literal(opening), keywords, literal(")"))
 
 
 def _built_in_calls(conversation: Conversation) -> list[Json]:

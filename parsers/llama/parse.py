@@ -27,7 +27,7 @@ from parsers.reading.json_call import read_arguments, read_json_call
 from parsers.reading.parser import TextParser
 
 _PYTHON_MARK = mark(1)
-_NAME = re.compile(r"[\w.-]*")
+_NAME = re.compile(r"[\w.:/-]*")
 
 
 class LlamaParser(TextParser):

@@ -2,9 +2,10 @@
 
 import contextlib
 import re
+from collections.abc import Collection
 
 from parsers.constraints.blocks import either, literal, optional, repeated, sequence
-from parsers.constraints.content import ANY_OBJECT, json_value
+from parsers.constraints.content import ANY_OBJECT, MAX_REQUEST_COST, json_value, schema_cost
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from parsers.reading.functions import dump
@@ -18,24 +19,26 @@ _MOST_REFERRING = 4  # Each gets its own copy of the definitions.
 _COMMA = literal(", ")
 
 
-def keywords_grammar(schema: Json) -> Json:
+def keywords_grammar(schema: Json, tool_count: int) -> Json:
     """`a=1, b="x"` for a plain list of properties, and `**{...}` for a schema that says more about the whole."""
     if schema in (ANY_OBJECT, {"type": "object"}):
         keyword = sequence({"type": "regex", "pattern": f"{_KEYWORD}="}, json_value({}))
         return optional(sequence(keyword, repeated(sequence(_COMMA, keyword))))
-    if _is_plain(schema):
+    values = _value_schemas(schema) if _is_plain(schema) else None
+    # Each value is a grammar of its own, which costs more than the whole that the request was checked for.
+    if values is not None and sum(map(schema_cost, values.values())) <= 2 * MAX_REQUEST_COST / tool_count:
         with contextlib.suppress(InvalidRequestError):  # An optional property may have no grammar of its own.
-            return _declared_keywords(schema)
+            return _declared_keywords(values, schema.get("required", ()))
     return sequence(literal("**"), json_value(schema))
 
 
-def _declared_keywords(schema: Json) -> Json:
+def _value_schemas(schema: Json) -> dict[str, Json]:
     definitions = {key: schema[key] for key in _DEFINITIONS if key in schema}
-    required = schema.get("required", ())
-    keywords = [
-        (sequence(literal(f"{name}="), json_value(value | definitions if _refers(value) else value)), name in required)
-        for name, value in schema["properties"].items()
-    ]
+    return {name: value | definitions if _refers(value) else value for name, value in schema["properties"].items()}
+
+
+def _declared_keywords(values: dict[str, Json], required: Collection[str]) -> Json:
+    keywords = [(sequence(literal(f"{name}="), json_value(value)), name in required) for name, value in values.items()]
     if not keywords:
         return literal("")
     return _at_least_one(keywords) if required else optional(_at_least_one(keywords))

@@ -33,7 +33,7 @@ WEATHER = Tool(
 )
 LINKED = {"$defs": {"Node": closed_object(tag={"enum": ["é", 'a"b', None]}, next={"anyOf": [NODE, {"type": "null"}]})}}
 STORE = Tool("put", "", closed_object(head=NODE) | LINKED, strict=True, namespace="store")
-LOOSE = Tool("weather_history", parameters=closed_object(note={**STRING, "maxLength": 30}))
+LOOSE = Tool("weather/history:v1.2", parameters=closed_object(note={**STRING, "maxLength": 30}))
 FREE = Tool("shell", raw=True)
 REGEX = Tool("quote", raw=True, grammar=ToolGrammar("regex", r'[a-c]{1,3}["\\\n]{2}.{0,6}\)'))
 LARK = Tool("sum", raw=True, grammar=ToolGrammar("lark", 'start: INT ("+" INT)* "\\n"\n%import common.INT'))

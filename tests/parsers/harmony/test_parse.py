@@ -9,6 +9,7 @@ from tests.support.harmony import NEXT, call, final, think
 from tests.support.parsing import Parsed, parse
 
 TOOLS = [Tool("find"), Tool("files.read"), Tool("tojson"), Tool("look", namespace="crm"), Tool("patch", raw=True)]
+TOOLS.append(Tool("find/all:v2"))
 Q = '{"q":"x"}'
 BODY = f"<|message|>{Q}<|call|>"
 FIND = Parsed(calls=[("find", Q)])
@@ -44,6 +45,8 @@ MALFORMED = {
     f"<|channel|>commentary to=functions.find{Q}<|call|>": FIND,
     "<|channel|>commentary to=functions.find json<|call|>": Parsed(calls=[("find", "{}")]),
     f"<|channel|>commentary to=functions.crm.look{BODY}": Parsed(calls=[("crm.look", Q)]),
+    f"<|channel|>commentary to=functions.find/all:v2json{BODY}": Parsed(calls=[("find/all:v2", Q)]),
+    f"<|channel|>commentary to=functions.find:{BODY}": FIND,
     call("invented", Q): Parsed(calls=[("invented", Q)]),
     f"<|channel|>analysis to=python code{BODY}": Parsed(reasoning=Q),
     f"<|channel|>commentary to=browser.search{BODY}": Parsed(reasoning=Q),
