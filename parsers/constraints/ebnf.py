@@ -21,6 +21,8 @@ from parsers.constraints.expressions import (
 )
 
 _MAX_COUNT = 128  # xgrammar fails on a `Regex` with a higher one.
+_MAX_SIZE = 5000  # And on one whose automaton is too large.
+_LONGEST_SEQUENCE = 1000
 
 
 class Ebnf:
@@ -37,7 +39,8 @@ class Ebnf:
             case Reference(rule=rule):
                 return rule
             case Expression(regular=True):
-                if isinstance(expression, Literal) or not _has_one_reading(expression, ()):
+                is_small = not isinstance(expression, Literal) and _size(expression) <= _MAX_SIZE
+                if not (is_small and _has_one_reading(expression, ())):
                     return self._before(expression, "")
                 return 'Regex("' + _regex(expression).replace("\\", "\\\\") + '")'
             case Repeat(item=item, least=least, most=most):
@@ -68,7 +71,7 @@ class Ebnf:
         for _ in range((repeat.most or 0) - repeat.least):
             rest = self._named(f"{exit_rule} | {self._before(repeat.item, rest)}")
         for _ in range(repeat.least):
-            rest = self._before(repeat.item, rest)
+            rest = self._before(repeat.item, rest if len(rest) < _LONGEST_SEQUENCE else self._named(rest))
         return rest
 
     def _named(self, body: str) -> str:
@@ -77,6 +80,16 @@ class Ebnf:
         name = f"step_{next(self._numbers)}"
         self.lines.append(f"{name} ::= {body}")
         return name
+
+
+def _size(expression: Expression) -> int:
+    """Its characters and ranges, unrolled."""
+    if isinstance(expression, Literal):
+        return len(expression.text)
+    if isinstance(expression, Characters):
+        return sum(1 for _ in _blocks(expression.ranges))
+    copies = (expression.most or expression.least + 1) if isinstance(expression, Repeat) else 1
+    return copies * sum(map(_size, parts_of(expression)))
 
 
 def _has_one_reading(expression: Expression, following: Ranges) -> bool:

@@ -115,6 +115,12 @@ def test_walks_match_the_regex(walker):
             assert re.fullmatch(pattern, walker.text(grammar, seed)), pattern
 
 
+@pytest.mark.slow
+def test_a_regex_too_large_for_one_automaton_compiles(walker):
+    matcher = walker.matcher(grammar_of("regex", "((a{47}){47}){47}"))
+    assert matcher.accept_string("a" * 47**3) and matcher.is_completed()
+
+
 def overlapping_pattern(rng, depth):
     if not depth:
         return rng.choice(["a", "é", "è", "[aé]", "[éè]"])
