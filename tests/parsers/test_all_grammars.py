@@ -24,7 +24,7 @@ from tests.support.parsing import parse
 
 WALKS = 12
 BUDGET = 4
-SMALL = ("command3", "command4", "qwen3", "sentencepiece")
+SMALL = ("command4", "sentencepiece")
 
 
 NODE = {"$ref": "#/$defs/Node"}
@@ -60,7 +60,7 @@ REQUESTS = {
 
 
 def cases(modes, fast_modes=()):
-    """Large vocabularies take seconds to compile for, so they are fast in one mode, and small ones in all."""
+    """The fast subset walks `fast_modes` in every format, and all modes on two small vocabularies."""
     for setup, mode in itertools.product(SETUPS, modes):
         is_fast = setup.label in SMALL or (setup.label != "smol" and mode in fast_modes)
         yield pytest.param(setup, mode, id=f"{setup}-{mode}", marks=() if is_fast else pytest.mark.slow)
