@@ -1,6 +1,7 @@
 """Renders a conversation and holds it to the context. It runs in worker threads."""
 
 import dataclasses
+import itertools
 from bisect import bisect_left
 
 import orjson
@@ -8,7 +9,7 @@ import orjson
 from parsers.conversation import Assistant, Conversation, Instruction, Message, User
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
-from parsers.vocabulary import TokenIds
+from parsers.vocabulary import TokenIds, Vocabulary
 from runtime.limits import MAX_CHARACTERS_PER_CONTEXT_TOKEN, MAX_IMAGES
 
 
@@ -31,7 +32,18 @@ def render(conversation: Conversation, model_format: Format, context: int, param
     if conversation.documents and not model_format.takes_documents:
         raise InvalidRequestError(f"the {model_format.name} format has no place for documents", "documents")
     check_characters(_characters(conversation), context, param)
-    return model_format.render(conversation)
+    prompt = model_format.render(conversation)
+    if conversation.images:
+        _check_survives_encoding(prompt, model_format.vocabulary, param)
+    return prompt
+
+
+def _check_survives_encoding(prompt: TokenIds, vocabulary: Vocabulary, param: str) -> None:
+    """SGLang decodes a prompt that has images and encodes it again, which would turn text into control tokens."""
+    for is_text, run in itertools.groupby(prompt, vocabulary.pieces.__contains__):
+        if is_text and (spelled := vocabulary.control_pattern.search(vocabulary.decode(run))):
+            message = f"beside an image, the engine would take the text {spelled[0]} for a control token"
+            raise InvalidRequestError(message, param)
 
 
 def drop_old_turns(conversation: Conversation, model_format: Format, context: int, reserve: int) -> Conversation:
