@@ -1,0 +1,116 @@
+"""The loads. Each checks what every reply says before it reports a figure."""
+
+import asyncio
+import itertools
+import secrets
+import statistics
+from dataclasses import dataclass
+
+from scripts.benchmark.usage import cpu_seconds, resident_bytes
+from scripts.streams import Api, Stream, encode_request
+from tests.support import o200k
+from tests.support.harmony import call, final, think
+from tests.support.replay import Replay
+from tests.support.servers import Server
+
+Figures = dict[str, float]
+SENTENCE = "We weigh the two plans, 权衡两个方案, set cost against delay and list each risk in turn. "
+TOOL = {
+    "name": "save_note",
+    "description": "Saves a note.",
+    "parameters": {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]},
+}
+
+
+def prose(tokens: int) -> str:
+    return (SENTENCE * round(tokens / (len(o200k.encode(SENTENCE)) - 1))).strip()
+
+
+def history(tokens: int, messages: int) -> list[tuple[str, str]]:
+    """No cache has seen it."""
+    text, roles = prose(tokens // messages - 16), itertools.cycle(["user", "assistant"])
+    return [(next(roles), f"{secrets.token_hex(8)}: {text}") for _ in range(messages)]
+
+
+@dataclass
+class Bench:
+    server: Server
+    replay: Replay
+
+    async def token_cost(self, api: Api, plain: bool, streams: int, tokens: int, pace: float) -> Figures:
+        """Two thirds reasoning and a third a call's arguments or, when plain, all an answer with no tool on offer."""
+        parts = [prose(tokens)] if plain else [prose(tokens * 2 // 3), f'{{"text": "{prose(tokens // 3)}"}}']
+        script = final(parts[0]) if plain else think(parts[0]) + call("save_note", parts[1])
+        request = self._request(api, [("user", self.replay.stage(script, pace=pace))], plain)
+        before = cpu_seconds(self.server.process)
+        replies = await asyncio.gather(*(self._send(request) for _ in range(streams)))
+        spent = cpu_seconds(self.server.process).since(before)
+        deltas = [reply.deltas() for reply in replies]
+        assert all("".join(parts) in "".join(each) for each in deltas), "".join(deltas[0])[-300:]
+        total = len(o200k.encode(script)) * streams
+        seconds = max(reply.reads[-1][0] for reply in replies) - min(reply.sent_at for reply in replies)
+        return {
+            "cpu_us": spent.front_end / total * 1e6,
+            "scheduler_us": spent.scheduler / total * 1e6,
+            "tokens_per_event": len(o200k.encode("".join(parts))) * streams / sum(map(len, deltas)),
+            "tokens_per_second": total / seconds,
+        }
+
+    async def next_turn(self, api: Api, plain: bool) -> Figures:
+        """A history of 60,000 tokens in 200 messages comes back nine times, one exchange longer each time."""
+        turns, marker, costs = history(60_000, 200), self.replay.stage(final("Noted.")), []
+        for _ in range(10):
+            turns.append(("user", marker))
+            request = self._request(api, turns, plain)
+            before = cpu_seconds(self.server.process)
+            reply = await self._send(request)
+            costs.append(cpu_seconds(self.server.process).since(before).front_end * 1e3)
+            assert "Noted." in "".join(reply.deltas())
+            turns.append(("assistant", "Noted."))
+        return {"first_cpu_ms": costs[0], "cpu_ms": statistics.median(costs[1:])}
+
+    async def gaps(self, plain: bool) -> Figures:
+        """Eight streams get a token every 5 ms, while an unseen prompt of 100,000 tokens arrives every 0.3 s."""
+        ticks, short = 1000, ("user", self.replay.stage(final("Noted.")))
+        steady = self._request("chat", [("user", self.replay.stage(final(" tick" * ticks), pace=0.005))], plain)
+        arrivals = [self._request("chat", [*history(100_000, 20), short], plain) for _ in range(16)]
+
+        async def arrive(position: int, request: bytes) -> Stream:
+            await asyncio.sleep(0.3 * position)
+            return await self._send(request)
+
+        long_replies = asyncio.gather(*itertools.starmap(arrive, enumerate(arrivals, 1)))
+        timelines = [reply.times_of(b"tick") for reply in await asyncio.gather(*(self._send(steady) for _ in range(8)))]
+        assert all(len(times) == ticks for times in timelines)
+        assert all("Noted." in "".join(reply.deltas()) for reply in await long_replies)
+        gaps = [(later - earlier) * 1e3 for times in timelines for earlier, later in itertools.pairwise(times)]
+        return {"p99_ms": statistics.quantiles(gaps, n=100)[-1], "max_ms": max(gaps)}
+
+    async def first_token(self, plain: bool) -> Figures:
+        request = self._request("chat", [("user", self.replay.stage(final("Noted.")))], plain)
+        replies = [await self._send(request) for _ in range(40)]
+        return {"median_ms": statistics.median(reply.times_of(b"Not")[0] - reply.sent_at for reply in replies) * 1e3}
+
+    async def memory(self, plain: bool) -> Figures:
+        """Growth over the idle server, with 100 streams open and then with 1,000. It has to be the first load."""
+        request = self._request("chat", [("user", self.replay.stage(final(" tick" * 120), pace=0.25))], plain)
+        idle, figures = resident_bytes(self.server.process), {}
+        streams: list[Stream] = []
+        running = []
+        for count in 100, 1000:
+            for _ in range(count - len(streams)):
+                streams.append(stream := Stream())
+                running.append(asyncio.create_task(stream.run(self.server.url, request)))
+            while not all(len(stream.times_of(b"tick")) >= 10 for stream in streams):
+                assert not any(task.done() for task in running), "a stream ended before all were open"
+                await asyncio.sleep(0.5)
+            figures[f"kib_at_{count}"] = (resident_bytes(self.server.process) - idle) / count / 1024
+        assert all(len(reply.times_of(b"tick")) == 120 for reply in await asyncio.gather(*running))
+        return figures
+
+    def _request(self, api: Api, turns: list[tuple[str, str]], plain: bool) -> bytes:
+        limit = {"max_tokens" if api == "chat" else "max_output_tokens": 70_000 if len(turns) == 1 else 100}
+        return encode_request(self.server.url, api, turns, None if plain else TOOL, **limit)
+
+    async def _send(self, request: bytes) -> Stream:
+        return await Stream().run(self.server.url, request)

@@ -1,0 +1,98 @@
+"""The benchmark's figures as Markdown tables, and the README's plot."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from scripts.benchmark.measures import Figures
+
+Results = dict[str, dict[str, Figures]]
+_NAMES = {"stock": "Stock SGLang", "rust": "SGLang's Rust front end", "descant": "Descant"}
+_COLOURS = {"stock": "#8c959f", "rust": "#c9a227", "descant": "#0969da"}
+
+
+class _Row(NamedTuple):
+    title: str
+    load: str
+    figure: str
+    more_is_better: bool = False
+
+    def values(self, results: Results) -> dict[str, float]:
+        return {name: results[name][self.load][self.figure] for name in _NAMES if self.load in results.get(name, ())}
+
+
+_CHAT = _Row("CPU per token, Chat (µs)", "tokens chat", "cpu_us")
+_RESPONSES = _Row("CPU per token, Responses (µs)", "tokens responses", "cpu_us")
+_PLAIN = _Row("CPU per token, plain chat (µs)", "tokens plain", "cpu_us")
+_NEXT_TURN = _Row("CPU for the next turn at 60k tokens, Chat (ms)", "turn chat", "cpu_ms")
+_GAP = _Row("p99 token gap under 100k prompts (ms)", "gaps", "p99_ms")
+_ROWS = [
+    *(_CHAT, _RESPONSES, _PLAIN, _NEXT_TURN),
+    _Row("CPU for the next turn at 60k tokens, Responses (ms)", "turn responses", "cpu_ms"),
+    _Row("CPU for the first turn at 60k tokens, Chat (ms)", "turn chat", "first_cpu_ms"),
+    _GAP,
+    _Row("Tokens a second at saturation", "saturation", "tokens_per_second", more_is_better=True),
+    _Row("Time to first token (ms)", "first token", "median_ms"),
+    _Row("Memory per stream at 100 streams (KiB)", "memory", "kib_at_100"),
+    _Row("Memory per stream at 1,000 streams (KiB)", "memory", "kib_at_1000"),
+    _Row("Scheduler's own CPU per token, plain chat (µs)", "tokens plain", "scheduler_us"),
+    *(_Row(f"Tokens per event, {title}", load, "tokens_per_event") for title, load in [
+        ("Chat", "tokens chat"), ("Responses", "tokens responses"), ("plain chat", "tokens plain"),
+        ("at saturation", "saturation"),
+    ]),
+]  # fmt: skip
+
+
+def tables(results: Results) -> str:
+    found = []
+    if _NAMES.keys() & results.keys():
+        rows = ([row.title, *_cells(row, results)] for row in _ROWS)
+        found.append(_table(["", *_NAMES.values(), "Against stock", "Against Rust"], rows))
+    for part in "flatness", "strict-headers":
+        if measured := results.get(part):
+            rows = ([name, *map(_number, figures.values())] for name, figures in measured.items())
+            found.append(_table([part, *next(iter(measured.values()))], rows))
+    return "\n\n".join(found)
+
+
+def draw_plot(results: Results, file: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    shown = [_CHAT, _RESPONSES, _PLAIN, _NEXT_TURN, _GAP]
+    figure = Figure(figsize=(7.5, 5.6), layout="constrained")
+    heights = [len(row.values(results)) for row in shown]
+    for row, axes in zip(shown, figure.subplots(len(shown), height_ratios=heights), strict=True):
+        values = row.values(results)
+        bars = axes.barh([_NAMES[name] for name in values], values.values(), color=[_COLOURS[name] for name in values])
+        axes.bar_label(bars, list(map(_number, values.values())), padding=4)
+        axes.set_title(row.title, loc="left", fontsize=10, fontweight="bold")
+        axes.set(xticks=[], frame_on=False)
+        axes.tick_params(length=0)
+        axes.margins(x=0.1)
+        axes.invert_yaxis()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "descant"}):
+        figure.savefig(file, metadata={"Date": None})
+
+
+def _cells(row: _Row, results: Results) -> list[str]:
+    values = row.values(results)
+
+    def gain_over(peer: str) -> str:
+        if row.figure == "tokens_per_event" or not (values.get(peer) and values.get("descant")):
+            return ""
+        return f"{(values[peer] / values['descant']) ** (-1 if row.more_is_better else 1):.1f}×"
+
+    return [
+        *(_number(values[name]) if name in values else "" for name in _NAMES),
+        gain_over("stock"),
+        gain_over("rust"),
+    ]
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.{1 if abs(value) >= 2 else 2}f}"
+
+
+def _table(head: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [head, ["---", *["--:"] * (len(head) - 1)], *rows])

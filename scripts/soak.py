@@ -1,0 +1,119 @@
+"""Mixed requests at high concurrency on the real engine with replayed tokens, a tenth of them disconnecting.
+
+It fails unless every finished reply is exact, the engine is left empty and the server's memory has stopped growing.
+"""
+
+import argparse
+import asyncio
+import random
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+import aiohttp
+import httpx
+
+from tests.support import real_engine, wire
+from tests.support.harmony import call, final, think
+from tests.support.replay import Replay
+from tests.support.servers import Server, eventually
+
+_WORDS = ["plan", "Münster", "方案", "🦆", "𝄞", "risk,", "ひらがな", "42"]
+_PHASES = 10
+_ALLOWED_GROWTH = 16 << 20
+# Small enough to fill early on, after which any growth is a leak.
+FLAGS = ("--call-record-mb", 1, "--token-cache-mb", 1, "--max-running-requests", 1024, "--max-total-tokens", 200_000)
+
+
+class Soak:
+    def __init__(self, server: Server, replay: Replay, streams: int) -> None:
+        self._server, self._replay, self._streams = server, replay, streams
+        self.outcomes = Counter[str]()
+        self.resident_bytes: list[int] = []
+
+    def run(self, requests: int) -> None:
+        for phase in range(_PHASES):
+            asyncio.run(self._run_phase(iter(range(requests * phase // _PHASES, requests * (phase + 1) // _PHASES))))
+            eventually(lambda: not self._server.metric("descant_running_requests"), 60)
+            self.resident_bytes.append(self._server.process.memory_info().rss)
+        eventually(lambda: not real_engine.requests_in_engine(self._server), 60)
+        growth = self.resident_bytes[-1] - self.resident_bytes[_PHASES // 2 - 1]
+        assert growth < _ALLOWED_GROWTH, f"memory grew by {growth >> 20} MiB in the second half"
+        assert "Traceback" not in self._server.log()
+
+    async def _run_phase(self, numbers: Iterator[int]) -> None:
+        async def work() -> None:
+            for number in numbers:
+                self.outcomes[await self._request(session, number)] += 1
+
+        connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=300)
+        async with aiohttp.ClientSession(self._server.url, connector=connector, timeout=timeout) as session:
+            await asyncio.gather(*(work() for _ in range(self._streams)))
+
+    async def _request(self, session: aiohttp.ClientSession, number: int) -> str:
+        chance = random.Random(number)
+        mode, leaves = chance.choice(wire.MODES), chance.random() < 0.1
+        script, expected = _script(chance, number, endless=leaves)
+        turns = [{"role": "user", "content": self._replay.stage(script, pace=0.02)}]
+        is_chat, choices = mode.startswith("chat"), chance.choice([1, 1, 1, 2])
+        body = {"messages": turns, "n": choices} if is_chat else {"input": turns, "store": chance.random() < 0.3}
+        body |= {"stream": mode.endswith("stream"), "tools": wire.tools(mode, "find")}
+        try:
+            async with (
+                asyncio.timeout(chance.expovariate(1) if leaves else None),
+                session.post(wire.CHAT if is_chat else wire.RESPONSES, json=body) as response,
+            ):
+                whole = httpx.Response(response.status, headers=dict(response.headers), content=await response.read())
+        except TimeoutError:
+            assert leaves, f"request {number} timed out"
+            return "disconnected"
+        assert whole.status_code == 200, whole.text
+        for reply in _replies(mode, whole, choices):
+            assert (reply.reasoning, reply.text, reply.calls) == expected, f"request {number}: {reply}"
+        return mode
+
+
+def _script(chance: random.Random, number: int, endless: bool) -> tuple[str, tuple[str, str, list[tuple[str, str]]]]:
+    """What the model writes and what the client should get. Every part has the request's number."""
+
+    def words() -> str:
+        return f"{number} {' '.join(chance.choices(_WORDS, k=chance.randrange(1, 20)))} {number}"
+
+    if endless:  # The replay repeats its last token, so this stays in the engine unless it is aborted.
+        return f"<|channel|>analysis<|message|>{words()}", ("", "", [])
+    reasoning, answer, arguments = words(), words(), f'{{"q": "{words()}"}}'
+    if chance.random() < 0.5:
+        return think(reasoning) + final(answer), (reasoning, answer, [])
+    return think(reasoning) + call("find", arguments), (reasoning, "", [("find", arguments)])
+
+
+def _replies(mode: str, response: httpx.Response, choices: int) -> list[wire.Reply]:
+    if mode == "chat":
+        return [wire.chat_reply({"choices": [response.json()["choices"][index]]}) for index in range(choices)]
+    if mode == "chat-stream":
+        return [wire.chat_stream(wire.events(response), index) for index in range(choices)]
+    return [
+        wire.responses_reply(response.json()) if mode == "responses" else wire.responses_stream(wire.events(response))
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make soak", description=__doc__)
+    parser.add_argument("--requests", type=int, default=20_000)
+    parser.add_argument("--streams", type=int, default=500)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        replay = Replay(folder)
+        with real_engine.descant(*FLAGS, env=replay.environment) as server:
+            soak, began = Soak(server, replay, options.streams), time.monotonic()
+            try:
+                soak.run(options.requests)
+            finally:
+                print(f"{soak.outcomes.total()} requests in {time.monotonic() - began:.0f} s: {dict(soak.outcomes)}")
+                print("Resident MiB after each tenth:", *(size >> 20 for size in soak.resident_bytes))
+    print("Every finished reply was exact, and the engine is empty.")
+
+
+if __name__ == "__main__":
+    main()
