@@ -166,8 +166,8 @@ class Conversation:
 
     @property
     def images(self) -> list[Image]:
-        contents = (message.content for message in self.messages if isinstance(message, User | ToolResult))
-        return [part for content in contents for part in content if isinstance(part, Image)]
+        given = [message for message in self.messages if isinstance(message, (User, ToolResult))]
+        return [part for message in given for part in message.content if isinstance(part, Image)]
 
 
 def qualify(namespace: str | None, name: str) -> str:
@@ -175,4 +175,4 @@ def qualify(namespace: str | None, name: str) -> str:
 
 
 def text_of(content: Content) -> str:
-    return "".join(part for part in content if isinstance(part, str))
+    return "".join([part for part in content if isinstance(part, str)])

@@ -4,31 +4,38 @@ prometheus_client's counters take a lock and its histograms scan their buckets, 
 cost of a token, so the numbers become Prometheus families only when they are scraped.
 """
 
-import itertools
-from bisect import bisect_left
+import math
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 
 class Histogram:
-    __slots__ = ("bounds", "counts", "total")
+    """Observing is one append. Values are put in their buckets in bulk, when `fold` is called."""
 
     def __init__(self, *bounds: float) -> None:
-        self.bounds = bounds
-        self.counts = [0] * (len(bounds) + 1)
-        self.total = 0.0
+        self._bounds = [*bounds, math.inf]
+        self._counts = [0] * len(self._bounds)
+        self._total = 0.0
+        self._values: list[float] = []
+        self.observe = self._values.append
 
-    def observe(self, value: float) -> None:
-        self.counts[bisect_left(self.bounds, value)] += 1
-        self.total += value
+    def fold(self) -> None:
+        self._values.sort()
+        for index, bound in enumerate(self._bounds):
+            self._counts[index] += bisect_right(self._values, bound)
+        self._total += sum(self._values)
+        self._values.clear()
 
     def family(self, name: str, description: str) -> Metric:
-        buckets = zip([*map(str, self.bounds), "+Inf"], itertools.accumulate(self.counts), strict=True)
-        return HistogramMetricFamily(name, description, buckets=list(buckets), sum_value=self.total)
+        self.fold()
+        buckets = zip(map(floatToGoString, self._bounds), self._counts, strict=True)
+        return HistogramMetricFamily(name, description, buckets=list(buckets), sum_value=self._total)
 
 
 class Metrics(Collector):

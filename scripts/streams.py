@@ -32,7 +32,7 @@ class Stream(asyncio.Protocol):
     closed: asyncio.Event = field(default_factory=asyncio.Event)
 
     def data_received(self, data: bytes) -> None:
-        self.reads.append((time.perf_counter(), data))
+        self.reads.append((time.monotonic(), data))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed.set()
@@ -43,7 +43,7 @@ class Stream(asyncio.Protocol):
         assert address.hostname and address.port
         transport, _ = await asyncio.get_running_loop().create_connection(lambda: self, address.hostname, address.port)
         try:
-            self.sent_at = time.perf_counter()
+            self.sent_at = time.monotonic()
             transport.write(request)
             await asyncio.wait_for(self.closed.wait(), _TIMEOUT)
         finally:

@@ -15,6 +15,7 @@ from runtime.errors import ApiError
 from runtime.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
 
 M = TypeVar("M", bound="Shape")
+_CONTAINERS = (dict, list)
 
 
 class Shape(pydantic.BaseModel):
@@ -98,8 +99,8 @@ def _path(data: Any, location: Sequence[int | str], kind: str) -> list[int | str
 def _check_depth(data: Json) -> None:
     level: list[Any] = [data]
     for _ in range(MAX_JSON_DEPTH):
-        members = (member for node in level for member in (node.values() if type(node) is dict else node))
-        level = [member for member in members if type(member) in (dict, list)]
+        contents = [node.values() if type(node) is dict else node for node in level]
+        level = [member for members in contents for member in members if type(member) in _CONTAINERS]
         if not level:
             return
     raise InvalidRequestError(f"the body is nested more than {MAX_JSON_DEPTH} deep", code="invalid_json")

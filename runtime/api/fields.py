@@ -89,7 +89,7 @@ class PromptFields(SamplingFields):
         if effort := effort or (self.reasoning.effort if self.reasoning else None):
             conversation.effort = _EFFORTS.get(effort, "high")
         conversation.reasoning_budget = self.reasoning.max_tokens if self.reasoning else None
-        conversation.tool_choice.parallel = self.parallel_tool_calls is not False
+        conversation.tool_choice.parallel &= self.parallel_tool_calls is not False
         conversation.documents = [_document(index, entry) for index, entry in enumerate(self.documents or ())]
         conversation.tool_prompt_format = self.tool_prompt_format
         conversation.system_message_behavior = self.system_message_behavior or "append"
@@ -126,7 +126,7 @@ def joined(parts: Iterable[str | Image], separator: str = "\n") -> Content:
 
 
 def text_only(content: Content, param: str) -> str:
-    if any(isinstance(part, Image) for part in content):
+    if Image in map(type, content):
         raise InvalidRequestError(f"{param}: only user messages and tool results can hold images", param)
     return "".join(map(str, content))
 

@@ -1,5 +1,6 @@
 """Tools and the choice among them, as both APIs declare them."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -73,6 +74,11 @@ def choose(
     if mode == "required" and not (tools if choice.allowed is None else choice.allowed):
         raise InvalidRequestError("tool_choice requires a call, but there is no tool to call", "tool_choice")
     return choice
+
+
+def force(tools: Sequence[Tool], names: Sequence[tuple[str | None, str]]) -> ToolChoice:
+    """A named tool is called exactly once, as at OpenAI."""
+    return dataclasses.replace(choose(tools, "required", names), parallel=False)
 
 
 def _find(tools: Sequence[Tool], namespace: str | None, name: str) -> Tool:

@@ -1,4 +1,3 @@
-import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -58,6 +57,9 @@ class Receiver(Protocol):
 
     def on_tokens(self, tokens: Sequence[int], logprobs: Sequence[Logprob] | None = None) -> None: ...
 
+    def flush(self) -> None:
+        """Sends on what `on_tokens` has gathered. It does no harm after the end."""
+
     def on_finish(self, cut_off: bool) -> None: ...
 
     def on_failure(self, error: ApiError) -> None: ...
@@ -85,11 +87,6 @@ class Engine(ABC):
     async def metrics(self) -> bytes:
         """The engine's own metrics in Prometheus's text format, where they live in this process tree."""
         return b""
-
-
-def new_rid() -> str:
-    """All of one length, because SGLang aborts every request whose id starts with the given one."""
-    return secrets.token_hex(16)
 
 
 def engine_error(message: object, status: object = None) -> ApiError:

@@ -1,6 +1,7 @@
 """SGLang's schedulers as children of this process, with each step fanned out to its requests as it arrives."""
 
 import asyncio
+import itertools
 import os
 import shutil
 import signal
@@ -19,10 +20,9 @@ from runtime.engine.base import (
     Receiver,
     abort_error,
     engine_error,
-    new_rid,
     report_fault,
 )
-from runtime.engine.step import Step
+from runtime.engine.step import Row, Step
 from runtime.errors import ApiError
 from runtime.logs import log
 
@@ -41,8 +41,9 @@ class EmbeddedEngine(Engine):
 
     def __init__(self, start: Callable[[], "Schedulers"], stall_timeout: float) -> None:
         self._start, self._stall_timeout = start, stall_timeout
-        self._receivers: dict[str, Receiver] = {}
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._new_key = itertools.count().__next__
+        self._receivers: dict[int, Receiver] = {}
+        self._tasks: dict[int, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
         crashed = asyncio.Event()
@@ -55,13 +56,13 @@ class EmbeddedEngine(Engine):
             raise
 
     def submit(self, request: EngineRequest, receiver: Receiver) -> Abort:
-        rid = new_rid()
-        self._receivers[rid] = receiver
-        task = self._tasks[rid] = asyncio.create_task(self._generate(rid, request, receiver))
-        task.add_done_callback(lambda _: self._tasks.pop(rid))
+        key = self._new_key()
+        self._receivers[key] = receiver
+        task = self._tasks[key] = asyncio.create_task(self._generate(key, request, receiver))
+        task.add_done_callback(lambda _: self._tasks.pop(key))
 
         def abort() -> None:
-            if self._receivers.pop(rid, None):
+            if self._receivers.pop(key, None):
                 task.cancel()
 
         return abort
@@ -91,7 +92,7 @@ class EmbeddedEngine(Engine):
 
     async def _watch_progress(self) -> None:
         if self._schedulers.warms_up:
-            await self._schedulers.generate(new_rid(), EngineRequest(token_ids([1, 2, 3]), {"max_new_tokens": 2}))
+            await self._schedulers.generate(self._new_key(), EngineRequest(token_ids([1, 2, 3]), {"max_new_tokens": 2}))
         while True:
             self.ready = self.healthy = True
             await asyncio.sleep(_PING_INTERVAL)
@@ -103,42 +104,45 @@ class EmbeddedEngine(Engine):
                 self._fail_all(engine_error("a scheduler stopped answering"))
             await ping
 
-    async def _generate(self, rid: str, request: EngineRequest, receiver: Receiver) -> None:
+    async def _generate(self, key: int, request: EngineRequest, receiver: Receiver) -> None:
         try:
-            await self._schedulers.generate(rid, request)
+            await self._schedulers.generate(key, request)
         except ApiError as error:
-            if self._receivers.pop(rid, None):
+            if self._receivers.pop(key, None):
                 receiver.on_failure(error)
         except Exception:
             report_fault(receiver)
 
     def _fan_out(self, step: Step) -> None:
-        """The hot path: no task is woken, and a plain row costs one lookup and one call."""
-        receivers = self._receivers
-        unusual = step.prefills.keys() | step.logprobs.keys() | step.finishes.keys()
-        for rid, tokens in zip(step.rids, step.tokens, strict=True):
-            receiver = receivers.get(rid)
-            if receiver is None:
-                continue
-            try:
-                if rid in unusual:
-                    self._deliver_unusual(step, rid, tokens, receiver)
-                else:
-                    receiver.on_tokens(tokens)
-            except Exception:
-                report_fault(receiver)
+        """The hot path. It wakes no task, and writes last, as each write pushes the parsers out of the CPU's caches."""
+        find, fed = self._receivers.get, []
+        for key, token in zip(step.keys, step.tokens, strict=True):
+            if receiver := find(key):
+                fed.append(receiver)
+                try:
+                    receiver.on_tokens((token,))
+                except Exception:
+                    report_fault(receiver)
+        for row in step.other_rows:
+            if receiver := find(row.key):
+                fed.append(receiver)
+                try:
+                    self._deliver(row, receiver)
+                except Exception:
+                    report_fault(receiver)
+        for receiver in fed:
+            receiver.flush()
 
-    def _deliver_unusual(self, step: Step, rid: str, tokens: list[int], receiver: Receiver) -> None:
-        finish_reason = step.finishes.get(rid)
-        if error := abort_error(finish_reason):
-            del self._receivers[rid]
+    def _deliver(self, row: Row, receiver: Receiver) -> None:
+        if error := abort_error(row.finish_reason):
+            del self._receivers[row.key]
             receiver.on_failure(error)
             return
-        if rid in step.prefills:
-            receiver.on_prefill(step.prefills[rid])
-        receiver.on_tokens(tokens, step.logprobs.get(rid))
-        if finish_reason and self._receivers.pop(rid, None):
-            receiver.on_finish(cut_off=finish_reason["type"] == "length")
+        if row.prefill:
+            receiver.on_prefill(row.prefill)
+        receiver.on_tokens(row.tokens, row.logprobs)
+        if row.finish_reason and self._receivers.pop(row.key, None):
+            receiver.on_finish(cut_off=row.finish_reason["type"] == "length")
 
     def _fail_all(self, error: ApiError) -> None:
         for receiver in list(self._receivers.values()):

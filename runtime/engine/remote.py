@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import secrets
 import time
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any
@@ -19,7 +20,6 @@ from runtime.engine.base import (
     Receiver,
     abort_error,
     engine_error,
-    new_rid,
     report_fault,
 )
 from runtime.engine.router import for_router
@@ -65,7 +65,7 @@ class RemoteEngine(Engine):
             await asyncio.sleep(_RETRY_INTERVAL if problem else _PROBE_INTERVAL)
 
     def submit(self, request: EngineRequest, receiver: Receiver) -> Abort:
-        rid = new_rid()
+        rid = secrets.token_hex(16)  # All of one length: SGLang aborts every id that starts with the given one.
         self._receivers[rid] = receiver
         reading = self._spawn(self._generate(rid, request, receiver))
 
@@ -169,6 +169,7 @@ class RemoteEngine(Engine):
                     raise engine_error("it left tokens out of its stream")
                 seen += fresh
                 receiver.on_tokens(event["output_ids"][-fresh:], _logprobs(meta, fresh))
+                receiver.flush()
             if meta["finish_reason"] and self._receivers.pop(rid, None):
                 receiver.on_finish(cut_off=meta["finish_reason"]["type"] == "length")
 

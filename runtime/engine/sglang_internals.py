@@ -23,7 +23,7 @@ import zmq
 from parsers.conversation import Json
 from runtime.engine.base import EngineRequest, Logprob, Prefill, abort_error, engine_error
 from runtime.engine.devices import CPU_PLATFORM
-from runtime.engine.step import Step
+from runtime.engine.step import Row, Step, key_of, rid_of
 
 # SGLang is imported inside functions, so that a mistyped flag fails before the slow half of it has loaded.
 
@@ -93,11 +93,11 @@ class Schedulers:
             loop.remove_reader(socket.FD)
             socket.close(linger=0)
 
-    async def generate(self, rid: str, request: EngineRequest) -> None:
+    async def generate(self, key: int, request: EngineRequest) -> None:
         """Runs while the request does; cancelling it aborts the request. Tokens arrive in steps, not here."""
         from sglang.srt.managers.io_struct import GenerateReqInput
 
-        fields = request.generate_fields(rid)
+        fields = request.generate_fields(rid_of(key))
         if self.honours_seed:  # Or SGLang would give every request without a seed the same one.
             fields["sampling_params"] = {"sampling_seed": secrets.randbits(62)} | request.sampling_params
         if request.traceparent:
@@ -182,21 +182,24 @@ class _StepSender:
 
 
 def _to_step(batch: Any) -> tuple[Step, list[int]]:
-    step, notable_rows = Step(batch.rids, [list(tokens) for tokens in batch.output_ids], {}, {}, {}), []
-    for row, (rid, tokens, finish_reason) in enumerate(
-        zip(batch.rids, step.tokens, batch.finished_reasons, strict=True)
-    ):
-        is_first = batch.completion_tokens[row] == len(tokens)
-        if is_first:
-            dp_rank = batch.dp_ranks[row] if batch.dp_ranks else None
-            step.prefills[rid] = Prefill(batch.prompt_tokens[row], batch.cached_tokens[row], dp_rank)
-        if finish_reason:
-            step.finishes[rid] = finish_reason
-        if batch.output_token_logprobs_val and batch.output_token_logprobs_val[row]:
-            step.logprobs[rid] = _logprobs(batch, row)
-        if is_first or finish_reason:
+    step, notable_rows = Step([], [], []), []
+    columns = zip(batch.rids, batch.output_ids, batch.completion_tokens, batch.finished_reasons, strict=True)
+    for row, (rid, tokens, total, finish_reason) in enumerate(columns):
+        prefill = _prefill(batch, row) if total == len(tokens) else None
+        has_logprobs = batch.output_token_logprobs_val and batch.output_token_logprobs_val[row]
+        if prefill or finish_reason:
             notable_rows.append(row)
+        if prefill or finish_reason or has_logprobs or len(tokens) != 1:
+            logprobs = _logprobs(batch, row) if has_logprobs else None
+            step.other_rows.append(Row(key_of(rid), list(tokens), prefill, logprobs, finish_reason))
+        else:
+            step.keys.append(key_of(rid))
+            step.tokens.append(tokens[0])
     return step, notable_rows
+
+
+def _prefill(batch: Any, row: int) -> Prefill:
+    return Prefill(batch.prompt_tokens[row], batch.cached_tokens[row], batch.dp_ranks[row] if batch.dp_ranks else None)
 
 
 def _logprobs(batch: Any, row: int) -> list[Logprob]:

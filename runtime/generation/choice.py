@@ -23,7 +23,7 @@ class Choice:
         self.abort: Abort = lambda: None
         self.ended = False
         self._generation, self._listener = generation, generation.listener
-        self._flush = generation.listener.flush
+        self.flush = generation.listener.flush
         self._observe_gap = generation.metrics.token_gap.observe
         self._stops = StopStrings(generation.plan.stops) if generation.plan.stops else None
         self._last_step = 0.0
@@ -58,7 +58,6 @@ class Choice:
                     self._handle(event)
                     if self.ended:
                         return
-        self._flush()
 
     def on_finish(self, cut_off: bool) -> None:
         for event in self.parser.finish(cut_off):
@@ -165,5 +164,5 @@ class Choice:
         output.finish_reason = "length" if cut_off else "tool_calls" if output.calls else "stop"
         output.transcript = transcript if output.finish_reason == "tool_calls" else None
         self._listener.finish_choice(output)
-        self._flush()
+        self.flush()
         self._generation.on_choice_ended(self)

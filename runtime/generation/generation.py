@@ -87,6 +87,8 @@ class Generation:
             metrics.output_tokens.update(choice.token_counts)
             metrics.repairs.update(choice.parser.repairs)
             metrics.tool_calls += len(choice.output.calls)
+        metrics.first_token.fold()
+        metrics.token_gap.fold()
         metrics.prompt_tokens += usage.prompt_tokens
         metrics.cached_tokens += usage.cached_tokens
         self.plan.caller.log_fields.update(

@@ -25,15 +25,16 @@ def check_characters(count: int, context: int, param: str) -> None:
 
 
 def render(conversation: Conversation, model_format: Format, context: int, param: str) -> TokenIds:
-    if conversation.images and not model_format.takes_images:
+    images = conversation.images
+    if images and not model_format.takes_images:
         raise InvalidRequestError("this model takes text only, and the request has an image", param)
-    if len(conversation.images) > MAX_IMAGES:
+    if len(images) > MAX_IMAGES:
         raise InvalidRequestError(f"a request may have at most {MAX_IMAGES} images", param)
     if conversation.documents and not model_format.takes_documents:
         raise InvalidRequestError(f"the {model_format.name} format has no place for documents", "documents")
     check_characters(_characters(conversation), context, param)
     prompt = model_format.render(conversation)
-    if conversation.images:
+    if images:
         _check_survives_encoding(prompt, model_format.vocabulary, param)
     return prompt
 

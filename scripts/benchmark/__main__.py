@@ -18,7 +18,8 @@ from scripts.streams import Api
 from tests.support import real_engine
 from tests.support.replay import Replay
 
-_ENGINE = ("--max-total-tokens", 600_000, "--max-running-requests", 1024)
+# Without mixed chunks the scheduler itself stops all decoding for as long as a long prompt's prefill takes.
+_ENGINE = ("--max-total-tokens", 600_000, "--max-running-requests", 1024, "--enable-mixed-chunk")
 _PARSERS = ("--reasoning-parser", "gpt-oss", "--tool-call-parser", "gpt-oss")
 _SERVERS = {
     "stock": lambda env: real_engine.stock(*_ENGINE, *_PARSERS, env=env),
@@ -62,9 +63,9 @@ async def run_loads(bench: Bench, rounds: int, plain_only: bool) -> dict[str, Fi
     for api in apis:
         await bench.token_cost(api, plain_only, streams=4, tokens=100, pace=0)  # Warms up.
         loads[f"turn {api}"] = functools.partial(bench.next_turn, api, plain_only)
+        loads[f"gaps {api}"] = functools.partial(bench.gaps, api, plain_only)
         if not plain_only:
             loads[f"tokens {api}"] = functools.partial(paced, api, False)
-    loads["gaps"] = functools.partial(bench.gaps, plain_only)
     loads["first token"] = functools.partial(bench.first_token, plain_only)
     loads["saturation"] = functools.partial(bench.token_cost, "chat", plain_only, streams=128, tokens=1000, pace=0)
     figures = {"memory": await bench.memory(plain_only)}

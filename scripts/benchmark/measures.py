@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import secrets
 import statistics
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from scripts.benchmark.usage import cpu_seconds, resident_bytes
@@ -32,6 +33,10 @@ def history(tokens: int, messages: int) -> list[tuple[str, str]]:
     return [(next(roles), f"{secrets.token_hex(8)}: {text}") for _ in range(messages)]
 
 
+def _p99_ms(spans: Iterable[tuple[float, float]]) -> float:
+    return statistics.quantiles((end - start for start, end in spans), n=100)[-1] * 1e3
+
+
 @dataclass
 class Bench:
     server: Server
@@ -41,7 +46,7 @@ class Bench:
         """Two thirds reasoning and a third a call's arguments or, when plain, all an answer with no tool on offer."""
         parts = [prose(tokens)] if plain else [prose(tokens * 2 // 3), f'{{"text": "{prose(tokens // 3)}"}}']
         script = final(parts[0]) if plain else think(parts[0]) + call("save_note", parts[1])
-        request = self._request(api, [("user", self.replay.stage(script, pace=pace))], plain)
+        request = self._request(api, [("user", self.replay.stage(script, pace=pace))], plain, tokens)
         before = cpu_seconds(self.server.process)
         replies = await asyncio.gather(*(self._send(request) for _ in range(streams)))
         spent = cpu_seconds(self.server.process).since(before)
@@ -52,6 +57,7 @@ class Bench:
         return {
             "cpu_us": spent.front_end / total * 1e6,
             "scheduler_us": spent.scheduler / total * 1e6,
+            "gloo_us": spent.gloo / total * 1e6,
             "tokens_per_event": len(o200k.encode("".join(parts))) * streams / sum(map(len, deltas)),
             "tokens_per_second": total / seconds,
         }
@@ -69,22 +75,27 @@ class Bench:
             turns.append(("assistant", "Noted."))
         return {"first_cpu_ms": costs[0], "cpu_ms": statistics.median(costs[1:])}
 
-    async def gaps(self, plain: bool) -> Figures:
+    async def gaps(self, api: Api, plain: bool) -> Figures:
         """Eight streams get a token every 5 ms, while an unseen prompt of 100,000 tokens arrives every 0.3 s."""
         ticks, short = 1000, ("user", self.replay.stage(final("Noted.")))
-        steady = self._request("chat", [("user", self.replay.stage(final(" tick" * ticks), pace=0.005))], plain)
-        arrivals = [self._request("chat", [*history(100_000, 20), short], plain) for _ in range(16)]
+        markers = [self.replay.stage(final(" tick" * ticks), pace=0.005, timed=True) for _ in range(8)]
+        steady = [self._request("chat", [("user", marker)], plain, ticks) for marker in markers]
+        arrivals = [self._request(api, [*history(100_000, 20), short], plain) for _ in range(16)]
 
         async def arrive(position: int, request: bytes) -> Stream:
             await asyncio.sleep(0.3 * position)
             return await self._send(request)
 
         long_replies = asyncio.gather(*itertools.starmap(arrive, enumerate(arrivals, 1)))
-        timelines = [reply.times_of(b"tick") for reply in await asyncio.gather(*(self._send(steady) for _ in range(8)))]
-        assert all(len(times) == ticks for times in timelines)
+        received = [reply.times_of(b"tick") for reply in await asyncio.gather(*map(self._send, steady))]
         assert all("Noted." in "".join(reply.deltas()) for reply in await long_replies)
-        gaps = [(later - earlier) * 1e3 for times in timelines for earlier, later in itertools.pairwise(times)]
-        return {"p99_ms": statistics.quantiles(gaps, n=100)[-1], "max_ms": max(gaps)}
+        made = [self.replay.step_times(marker)[-ticks - 1 : -1] for marker in markers]
+        pairs = zip(itertools.chain(*made), itertools.chain(*received), strict=True)
+        return {
+            "p99_ms": _p99_ms(pair for times in received for pair in itertools.pairwise(times)),
+            "engine_p99_ms": _p99_ms(pair for times in made for pair in itertools.pairwise(times)),
+            "delay_p99_ms": _p99_ms(pairs),
+        }
 
     async def first_token(self, plain: bool) -> Figures:
         request = self._request("chat", [("user", self.replay.stage(final("Noted.")))], plain)
@@ -93,7 +104,7 @@ class Bench:
 
     async def memory(self, plain: bool) -> Figures:
         """Growth over the idle server, with 100 streams open and then with 1,000. It has to be the first load."""
-        request = self._request("chat", [("user", self.replay.stage(final(" tick" * 120), pace=0.25))], plain)
+        request = self._request("chat", [("user", self.replay.stage(final(" tick" * 120), pace=0.25))], plain, 120)
         idle, figures = resident_bytes(self.server.process), {}
         streams: list[Stream] = []
         running = []
@@ -108,8 +119,9 @@ class Bench:
         assert all(len(reply.times_of(b"tick")) == 120 for reply in await asyncio.gather(*running))
         return figures
 
-    def _request(self, api: Api, turns: list[tuple[str, str]], plain: bool) -> bytes:
-        limit = {"max_tokens" if api == "chat" else "max_output_tokens": 70_000 if len(turns) == 1 else 100}
+    def _request(self, api: Api, turns: list[tuple[str, str]], plain: bool, tokens: int = 0) -> bytes:
+        """The scheduler sets cache aside for each request's limit, so a high one would keep streams queueing."""
+        limit = {"max_tokens" if api == "chat" else "max_output_tokens": tokens + 100}
         return encode_request(self.server.url, api, turns, None if plain else TOOL, **limit)
 
     async def _send(self, request: bytes) -> Stream:

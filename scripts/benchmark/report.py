@@ -36,6 +36,7 @@ _ROWS = [
     _Row("Memory per stream at 100 streams (KiB)", "memory", "kib_at_100"),
     _Row("Memory per stream at 1,000 streams (KiB)", "memory", "kib_at_1000"),
     _Row("Scheduler's own CPU per token, plain chat (µs)", "tokens plain", "scheduler_us"),
+    _Row("Idle Gloo threads' CPU per token, plain chat (µs)", "tokens plain", "gloo_us"),
     *(_Row(f"Tokens per event, {title}", load, "tokens_per_event") for title, load in [
         ("Chat", "tokens chat"), ("Responses", "tokens responses"), ("plain chat", "tokens plain"),
         ("at saturation", "saturation"),

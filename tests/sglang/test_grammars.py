@@ -68,7 +68,7 @@ class Case:
     def check(self, reply):
         assert reply.finish == ("tool_calls" if reply.calls else "stop")
         if self.kind in ("required", "named", "allowed", "single", "custom"):
-            assert len(reply.calls) == 1 if self.kind == "single" else reply.calls
+            assert len(reply.calls) == 1 if self.kind in ("single", "named") else reply.calls
         elif self.kind in ("none", "schema", "object"):
             assert not reply.calls
         for name, arguments in reply.calls:

@@ -9,6 +9,7 @@ import os
 import re
 import secrets
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.support import o200k
@@ -31,11 +32,32 @@ class Replay:
         search_path = os.pathsep.join([str(folder), str(Path(__file__).parents[2])])
         self.environment = {"PYTHONPATH": search_path, _FOLDER_VARIABLE: str(folder)}
 
-    def stage(self, *turns, pace=0):
+    def stage(self, *turns, pace=0, timed=False):
         """Returns the marker. Turn k plays after k tool calls, and each step takes at least `pace` seconds."""
         key = secrets.token_hex(6)
-        (self._folder / key).write_text(json.dumps({"turns": list(map(o200k.encode, turns)), "pace": pace}))
+        staged = {"turns": list(map(o200k.encode, turns)), "pace": pace, "timed": timed}
+        (self._folder / key).write_text(json.dumps(staged))
         return f"[[replay {key}]]"
+
+    def step_times(self, marker):
+        """When the engine made each token of a `timed` play that has ended, by `time.monotonic`."""
+        return json.loads((self._folder / f"{_MARKER.fullmatch(marker)[1]}.times").read_text())
+
+
+@dataclass
+class _Play:
+    tokens: list[int]
+    pace: float = 0
+    times_file: Path | None = None
+    times: list[float] = field(default_factory=list)
+
+    def token_at(self, position):
+        """Past the end, the last token repeats."""
+        if self.times_file:
+            self.times.append(time.monotonic())
+            if position == len(self.tokens) - 1:
+                self.times_file.write_text(json.dumps(self.times))
+        return self.tokens[min(position, len(self.tokens) - 1)]
 
 
 def register():
@@ -55,12 +77,11 @@ def _forward(run_model, worker, batch, *arguments, **options):
             request.replayed = _find(request.origin_input_ids)
     if not any(request.replayed for request in batch.reqs):
         return run_model(worker, batch, *arguments, **options)
-    plays = [request.replayed or (o200k.EOS[:1], 0) for request in batch.reqs]
-    positions = (len(request.output_ids) for request in batch.reqs)
-    chosen = [tokens[min(position, len(tokens) - 1)] for (tokens, _), position in zip(plays, positions, strict=True)]
-    if batch.forward_mode.is_decode():
-        time.sleep(max(0, getattr(worker, "last_step", 0) + max(pace for _, pace in plays) - time.monotonic()))
+    plays = [request.replayed or _Play(o200k.EOS[:1]) for request in batch.reqs]
+    if batch.forward_mode.is_decode() or batch.forward_mode.is_mixed():
+        time.sleep(max(0, getattr(worker, "last_step", 0) + max(play.pace for play in plays) - time.monotonic()))
         worker.last_step = time.monotonic()
+    chosen = [play.token_at(len(request.output_ids)) for play, request in zip(plays, batch.reqs, strict=True)]
     return GenerationBatchResult(
         logits_output=LogitsProcessorOutput(next_token_logits=None),
         next_token_ids=torch.tensor(chosen),
@@ -72,10 +93,12 @@ def _find(prompt):
     *before, after = _MARKER.split(o200k.decode(list(prompt[-_MARKER_REACH:])))
     if not before:
         return None
-    staged = _read(before[-1])
-    return staged["turns"][min(after.count("<|call|>"), len(staged["turns"]) - 1)], staged["pace"]
+    file = Path(os.environ[_FOLDER_VARIABLE]) / before[-1]
+    staged = _read(file)
+    tokens = staged["turns"][min(after.count("<|call|>"), len(staged["turns"]) - 1)]
+    return _Play(tokens, staged["pace"], file.with_suffix(".times") if staged["timed"] else None)
 
 
 @functools.lru_cache(maxsize=1024)
-def _read(key):
-    return json.loads((Path(os.environ[_FOLDER_VARIABLE]) / key).read_text())
+def _read(file):
+    return json.loads(file.read_text())

@@ -38,7 +38,7 @@ from runtime.api.fields import (
     text_only,
     unsupported,
 )
-from runtime.api.tools import ChoiceMode, CustomFields, FunctionFields, check_tools, choose
+from runtime.api.tools import ChoiceMode, CustomFields, FunctionFields, check_tools, choose, force
 from runtime.generation.plan import Sampling
 from runtime.limits import MAX_MESSAGES, MAX_TOOLS
 
@@ -151,7 +151,7 @@ class ChatToolChoice(Shape):
             names = [(None, entry.to_tool("tool_choice").name) for entry in self.allowed_tools.tools]
             return choose(tools, self.allowed_tools.mode, names)
         if named := self.function or self.custom:
-            return choose(tools, "required", [(None, named.name)])
+            return force(tools, [(None, named.name)])
         raise InvalidRequestError(f"tool_choice: the {self.type} field is missing", "tool_choice")
 
 

@@ -109,7 +109,7 @@ class ResponsesRequest(PromptFields):
             "tool_choice": self.tool_choice.echo()
             if isinstance(self.tool_choice, ChosenTools)
             else self.tool_choice or "auto",
-            "parallel_tool_calls": conversation.tool_choice.parallel,
+            "parallel_tool_calls": self.parallel_tool_calls is not False,
             "text": {"format": self.text.format.echo() if self.text and self.text.format else {"type": "text"}},
             "reasoning": {"effort": conversation.effort, "summary": summary if summary != "none" else None},
             "top_logprobs": self.top_logprobs or 0,

@@ -10,7 +10,7 @@ from parsers.conversation import Json, Tool, ToolChoice
 from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
 from runtime.api.fields import unsupported
-from runtime.api.tools import ChoiceMode, CustomFields, FunctionFields, ToolName, choose
+from runtime.api.tools import ChoiceMode, CustomFields, FunctionFields, ToolName, choose, force
 from runtime.limits import MAX_TOOLS
 from runtime.logs import notice_once
 
@@ -73,7 +73,8 @@ class ChosenTools(ToolReference):
             return choose(tools, self.mode or "auto", [name for each in self.tools or () for name in each.names(tools)])
         if self.type not in ("function", "custom", "namespace"):
             raise unsupported("tool_choice", f"the hosted tool {self.type[:64]!r}")
-        return choose(tools, "required", self.names(tools))
+        names = self.names(tools)
+        return choose(tools, "required", names) if self.type == "namespace" else force(tools, names)
 
     def echo(self) -> Json:
         return ({"mode": "auto"} if self.type == "allowed_tools" else {}) | self.model_dump(exclude_none=True)

@@ -27,6 +27,9 @@ class Receiver:
     def on_prefill(self, prefill):
         self.prefills.append(prefill)
 
+    def flush(self):
+        pass
+
     def on_tokens(self, tokens, logprobs=None):
         self.tokens += tokens
         self.logprobs += logprobs or ()
