@@ -53,7 +53,8 @@ class Soak:
 
     async def _request(self, session: aiohttp.ClientSession, number: int) -> str:
         chance = random.Random(number)
-        mode, leaves = chance.choice(wire.MODES), chance.random() < 0.1
+        mode: str = chance.choice(wire.MODES)
+        leaves = chance.random() < 0.1
         script, expected = _script(chance, number, endless=leaves)
         turns = [{"role": "user", "content": self._replay.stage(script, pace=0.02)}]
         is_chat, choices = mode.startswith("chat"), chance.choice([1, 1, 1, 2])

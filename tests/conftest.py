@@ -10,3 +10,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("sglang") or item.get_closest_marker("gpu"):
             item.add_marker(pytest.mark.slow)
+        # Tests that share a server stay in one worker.
+        item.add_marker(
+            pytest.mark.xdist_group("embedded" if "embedded" in item.fixturenames else item.nodeid.split("::")[0])
+        )
+    items.sort(key=lambda item: "embedded" not in item.fixturenames)  # The longest group starts first.

@@ -35,6 +35,8 @@ class HarmonyParser(Parser):
         self._decoder = Decoder(syntax.vocabulary)
         self._delta: _Delta | None = None
         """The kind of the open body's text; None in a header."""
+        self._known_events: dict[int, Sequence[Event]] = {}
+        """The short way through `feed`. It is empty unless a body is open with nothing held or half decoded."""
         self._held: list[int] = []
         """A header's tokens, or in a body those that may turn out to be one."""
         self._tool: Tool | None = None
@@ -48,7 +50,10 @@ class HarmonyParser(Parser):
             self.feed(token)
 
     def feed(self, token: int) -> Sequence[Event]:
-        delta = self._delta
+        if events := self._known_events.get(token):
+            self._transcript.append(token)
+            return events
+        delta, self._known_events = self._delta, {}
         if delta is None:
             return self._in_header(token)
         if self._held:
@@ -57,7 +62,11 @@ class HarmonyParser(Parser):
         if text is None:
             return self._control_in_body(token, delta)
         self._transcript.append(token)
-        return (delta(text),) if text else ()
+        events = (delta(text),) if text else ()
+        if text == self._syntax.vocabulary.whole_texts.get(token):
+            self._known_events = self._syntax.plain_events[delta]
+            self._known_events[token] = events
+        return events
 
     def finish(self, cut_off: bool) -> Sequence[Event]:
         if self._delta is None:
@@ -196,6 +205,7 @@ class HarmonyParser(Parser):
 
     def _close_body(self, call_terminator: int, cut_off: bool) -> list[Event]:
         assert self._delta
+        self._known_events = {}
         unfinished_character = self._decoder.flush()
         events: list[Event] = [self._delta(unfinished_character)] if unfinished_character else []
         if self._tool and not cut_off:

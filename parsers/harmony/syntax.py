@@ -1,7 +1,10 @@
 """Harmony's control tokens, and the one way in which Descant writes each header."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+
 from parsers.conversation import Call, Conversation, Tool
-from parsers.events import CallOpened
+from parsers.events import CallOpened, Event
 from parsers.vocabulary import TokenIds, Vocabulary, token_ids
 
 FUNCTIONS = "functions"
@@ -26,6 +29,8 @@ class Syntax:
         self.call = vocabulary.control("<|call|>")
         self.stops = eos_tokens | {self.call, vocabulary.control("<|return|>")}
         self.closers = self.stops | {self.start, self.end}
+        self.plain_events: defaultdict[type, dict[int, Sequence[Event]]] = defaultdict(dict)
+        """By kind of body, what each token of whole characters gives there. All parsers share and fill it."""
         self.assistant = self.write(self.start, "assistant")
         self.channel_headers = {
             name: self.write(self.channel, name, self.message) for name in ("analysis", "commentary", "final")

@@ -1,6 +1,7 @@
 """SGLang's schedulers as children of this process, with each step fanned out to its requests as it arrives."""
 
 import asyncio
+import contextlib
 import itertools
 import os
 import shutil
@@ -88,7 +89,8 @@ class EmbeddedEngine(Engine):
             await exited
         else:
             self.max_tokens, self.honours_seed = schedulers.max_tokens, schedulers.honours_seed
-            await _first_failure(schedulers.listen(self._fan_out), self._watch_progress(), exited)
+            with contextlib.closing(await schedulers.listen(self._fan_out)):
+                await _first_failure(schedulers.run_manager(), self._watch_progress(), exited)
 
     async def _watch_progress(self) -> None:
         if self._schedulers.warms_up:

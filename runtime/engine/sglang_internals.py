@@ -10,7 +10,6 @@ import argparse
 import asyncio
 import dataclasses
 import os
-import pickle
 import secrets
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -18,12 +17,12 @@ from typing import Any, NoReturn
 import msgspec
 import prometheus_client.values
 import torch
-import zmq
 
 from parsers.conversation import Json
 from runtime.engine.base import EngineRequest, Logprob, Prefill, abort_error, engine_error
 from runtime.engine.devices import CPU_PLATFORM
 from runtime.engine.step import Row, Step, key_of, rid_of
+from runtime.engine.step_channel import StepWriter, listen_for_steps
 
 # SGLang is imported inside functions, so that a mistyped flag fails before the slow half of it has loaded.
 
@@ -72,26 +71,12 @@ class Schedulers:
             self._manager._subprocess_watchdog.stop()  # It would kill this process before streams hear why.
             self.max_tokens: int = self._manager.max_req_input_len - self._manager.num_reserved_tokens
 
-    async def listen(self, on_step: Callable[[Step], None]) -> None:
-        from sglang.srt.utils.network import get_zmq_socket
+    async def listen(self, on_step: Callable[[Step], None]) -> asyncio.Server:
+        return await listen_for_steps(self._engine.port_args.detokenizer_ipc_name, on_step)
 
-        loop = asyncio.get_running_loop()
-        socket = get_zmq_socket(zmq.Context.instance(), zmq.PULL, self._engine.port_args.detokenizer_ipc_name, True)
-
-        def receive() -> None:
-            # The descriptor signals only an edge. One step a turn keeps the loop serving when it has fallen behind.
-            if not socket.closed and socket.getsockopt(zmq.EVENTS) & zmq.POLLIN:
-                loop.call_soon(receive)
-                on_step(pickle.loads(socket.recv()))
-
-        self._manager.event_loop = loop  # With this set, the manager leaves SIGTERM and SIGQUIT alone.
-        loop.add_reader(socket.FD, receive)
-        loop.call_soon(receive)
-        try:
-            await self._manager.handle_loop()
-        finally:
-            loop.remove_reader(socket.FD)
-            socket.close(linger=0)
+    async def run_manager(self) -> None:
+        self._manager.event_loop = asyncio.get_running_loop()  # With this set, it leaves SIGTERM and SIGQUIT alone.
+        await self._manager.handle_loop()
 
     async def generate(self, key: int, request: EngineRequest) -> None:
         """Runs while the request does; cancelling it aborts the request. Tokens arrive in steps, not here."""
@@ -153,7 +138,10 @@ def _run_scheduler(*args: Any, **kwargs: Any) -> None:
 
     def create_direct_channels(**options: Any) -> Any:
         channels = create_channels(**options)
-        sender = _StepSender(channels.send_to_detokenizer.socket, channels.send_to_tokenizer)
+        if channels.send_to_detokenizer.socket is None:  # This rank sends nothing.
+            return channels
+        channels.send_to_detokenizer.socket.close(linger=0)
+        sender = _StepSender(StepWriter(options["port_args"].detokenizer_ipc_name), channels.send_to_tokenizer)
         return dataclasses.replace(channels, send_to_detokenizer=sender)
 
     SchedulerIpcChannels.create = create_direct_channels
@@ -164,19 +152,19 @@ def _run_scheduler(*args: Any, **kwargs: Any) -> None:
 
 
 class _StepSender:
-    """Takes the place of a scheduler's sender to the detokenizer. Ranks that send nothing have no socket."""
+    """Takes the place of a scheduler's sender to the detokenizer."""
 
-    def __init__(self, socket: Any, to_manager: Any) -> None:
+    def __init__(self, writer: StepWriter, to_manager: Any) -> None:
         from sglang.srt.managers.io_struct import BatchTokenIDOutput
 
-        self.socket, self._to_manager, self._batch_type = socket, to_manager, BatchTokenIDOutput
+        self._writer, self._to_manager, self._batch_type = writer, to_manager, BatchTokenIDOutput
 
     def send_output(self, output: Any, recv_obj: object = None) -> None:
-        if self.socket is None or not isinstance(output, self._batch_type):
+        if not isinstance(output, self._batch_type):
             self._to_manager.send_output(output, recv_obj)
         elif output.rids:
             step, notable_rows = _to_step(output)
-            self.socket.send(pickle.dumps(step, pickle.HIGHEST_PROTOCOL))
+            self._writer.write(step)
             if notable_rows:
                 self._to_manager.send_output(_only_rows(output, notable_rows))
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -42,7 +43,8 @@ class Service:
         self._settings, self._metrics = settings, metrics
         self._recall = Recall(settings.call_record_mb << 20, metrics.recalls)
         self._images = ImageSources(settings.image_hosts, settings.image_folder)
-        self._renderers = ThreadPoolExecutor(4, "render")
+        # On Linux niceness is a thread's own. When cores are short, streams and the scheduler come before a new prompt.
+        self._renderers = ThreadPoolExecutor(4, "render", initializer=os.nice, initargs=(10,))
         self._running: set[Generation] = set()
 
     def check_model(self, model: str | None) -> None:

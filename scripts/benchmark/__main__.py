@@ -26,7 +26,7 @@ _SERVERS = {
     "rust": lambda env: real_engine.stock(*_ENGINE, env=env | {"SGLANG_RUST_SERVER": "1"}),
     "descant": lambda env: real_engine.descant(*_ENGINE, env=env),
 }
-_DESCANT_ONLY = {"flatness": measure_flatness, "strict-headers": lambda: {"harmony": measure_strict_headers()}}
+_DESCANT_ONLY = {"flatness": measure_flatness, "strict-headers": measure_strict_headers}
 
 
 def main() -> None:
@@ -52,11 +52,12 @@ def _measure_server(name: str, rounds: int) -> dict[str, Figures]:
     with tempfile.TemporaryDirectory() as folder:
         replay = Replay(folder)
         with _SERVERS[name](replay.environment) as server:
-            return asyncio.run(run_loads(Bench(server, replay), rounds, plain_only=name == "rust"))
+            return asyncio.run(run_loads(Bench(server, replay), name, rounds))
 
 
-async def run_loads(bench: Bench, rounds: int, plain_only: bool) -> dict[str, Figures]:
+async def run_loads(bench: Bench, server_name: str, rounds: int) -> dict[str, Figures]:
     """SGLang's Rust front end refuses gpt-oss's tools and has no Responses API, so it gets plain chat alone."""
+    plain_only = server_name == "rust"
     paced = functools.partial(bench.token_cost, streams=128, tokens=400, pace=0.05)
     apis: list[Api] = ["chat"] if plain_only else ["chat", "responses"]
     loads: dict[str, Callable[[], Awaitable[Figures]]] = {"tokens plain": functools.partial(paced, "chat", True)}
@@ -66,6 +67,8 @@ async def run_loads(bench: Bench, rounds: int, plain_only: bool) -> dict[str, Fi
         loads[f"gaps {api}"] = functools.partial(bench.gaps, api, plain_only)
         if not plain_only:
             loads[f"tokens {api}"] = functools.partial(paced, api, False)
+    if server_name == "descant":
+        loads["turn stored"] = functools.partial(bench.next_turn, "responses", False, store=True)
     loads["first token"] = functools.partial(bench.first_token, plain_only)
     loads["saturation"] = functools.partial(bench.token_cost, "chat", plain_only, streams=128, tokens=1000, pace=0)
     figures = {"memory": await bench.memory(plain_only)}

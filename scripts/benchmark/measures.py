@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from scripts.benchmark.usage import cpu_seconds, resident_bytes
-from scripts.streams import Api, Stream, encode_request
+from scripts.streams import Api, Json, Stream, encode_request
 from tests.support import o200k
 from tests.support.harmony import call, final, think
 from tests.support.replay import Replay
@@ -16,7 +16,7 @@ from tests.support.servers import Server
 
 Figures = dict[str, float]
 SENTENCE = "We weigh the two plans, 权衡两个方案, set cost against delay and list each risk in turn. "
-TOOL = {
+TOOL: Json = {
     "name": "save_note",
     "description": "Saves a note.",
     "parameters": {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]},
@@ -62,12 +62,12 @@ class Bench:
             "tokens_per_second": total / seconds,
         }
 
-    async def next_turn(self, api: Api, plain: bool) -> Figures:
+    async def next_turn(self, api: Api, plain: bool, **more: object) -> Figures:
         """A history of 60,000 tokens in 200 messages comes back nine times, one exchange longer each time."""
         turns, marker, costs = history(60_000, 200), self.replay.stage(final("Noted.")), []
         for _ in range(10):
             turns.append(("user", marker))
-            request = self._request(api, turns, plain)
+            request = self._request(api, turns, plain, 0, **more)
             before = cpu_seconds(self.server.process)
             reply = await self._send(request)
             costs.append(cpu_seconds(self.server.process).since(before).front_end * 1e3)
@@ -119,10 +119,10 @@ class Bench:
         assert all(len(reply.times_of(b"tick")) == 120 for reply in await asyncio.gather(*running))
         return figures
 
-    def _request(self, api: Api, turns: list[tuple[str, str]], plain: bool, tokens: int = 0) -> bytes:
+    def _request(self, api: Api, turns: list[tuple[str, str]], plain: bool, tokens: int = 0, **more: object) -> bytes:
         """The scheduler sets cache aside for each request's limit, so a high one would keep streams queueing."""
         limit = {"max_tokens" if api == "chat" else "max_output_tokens": tokens + 100}
-        return encode_request(self.server.url, api, turns, None if plain else TOOL, **limit)
+        return encode_request(self.server.url, api, turns, None if plain else TOOL, **limit, **more)
 
     async def _send(self, request: bytes) -> Stream:
         return await Stream().run(self.server.url, request)

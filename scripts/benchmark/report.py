@@ -25,12 +25,21 @@ _CHAT = _Row("CPU per token, Chat (µs)", "tokens chat", "cpu_us")
 _RESPONSES = _Row("CPU per token, Responses (µs)", "tokens responses", "cpu_us")
 _PLAIN = _Row("CPU per token, plain chat (µs)", "tokens plain", "cpu_us")
 _NEXT_TURN = _Row("CPU for the next turn at 60k tokens, Chat (ms)", "turn chat", "cpu_ms")
-_GAP = _Row("p99 token gap under 100k prompts (ms)", "gaps", "p99_ms")
+_GAPS = [
+    _Row(title % api.title(), f"gaps {api}", figure)
+    for title, figure in [
+        ("p99 token gap while 100k-token prompts arrive, %s (ms)", "p99_ms"),
+        ("The same between the engine's own steps, %s (ms)", "engine_p99_ms"),
+        ("p99 from a step to the client, %s (ms)", "delay_p99_ms"),
+    ]
+    for api in ("chat", "responses")
+]
 _ROWS = [
     *(_CHAT, _RESPONSES, _PLAIN, _NEXT_TURN),
     _Row("CPU for the next turn at 60k tokens, Responses (ms)", "turn responses", "cpu_ms"),
+    _Row("The same with `store` on (ms)", "turn stored", "cpu_ms"),
     _Row("CPU for the first turn at 60k tokens, Chat (ms)", "turn chat", "first_cpu_ms"),
-    _GAP,
+    *_GAPS,
     _Row("Tokens a second at saturation", "saturation", "tokens_per_second", more_is_better=True),
     _Row("Time to first token (ms)", "first token", "median_ms"),
     _Row("Memory per stream at 100 streams (KiB)", "memory", "kib_at_100"),
@@ -60,8 +69,8 @@ def draw_plot(results: Results, file: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    shown = [_CHAT, _RESPONSES, _PLAIN, _NEXT_TURN, _GAP]
-    figure = Figure(figsize=(7.5, 5.6), layout="constrained")
+    shown = [_CHAT, _RESPONSES, _PLAIN, _NEXT_TURN, *_GAPS[:2]]
+    figure = Figure(figsize=(7.5, 6.4), layout="constrained")
     heights = [len(row.values(results)) for row in shown]
     for row, axes in zip(shown, figure.subplots(len(shown), height_ratios=heights), strict=True):
         values = row.values(results)

@@ -12,7 +12,7 @@ from tests.support.grammar_walk import Walker
 from tests.support.harmony import call, think
 
 
-def measure_strict_headers() -> Figures:
+def measure_strict_headers() -> dict[str, Figures]:
     harmony = next(setup for setup in SETUPS if setup.label == "harmony")
     walker = Walker(harmony.folder())
     tools = [Tool(f"tool_{number}", TOOL["description"], TOOL["parameters"]) for number in range(20)]
@@ -26,4 +26,5 @@ def measure_strict_headers() -> Figures:
     for token in tokens:
         matcher.fill_next_token_bitmask(mask)
         assert matcher.accept_token(token)
-    return {"compile_ms": (compiled - began) * 1e3, "token_us": (time.process_time() - compiled) / len(tokens) * 1e6}
+    each_token = (time.process_time() - compiled) / len(tokens)
+    return {"20 tools": {"compile_ms": (compiled - began) * 1e3, "token_us": each_token * 1e6}}

@@ -12,7 +12,7 @@ _STRUCTS, _CHANNELS = "managers.io_struct", "managers.scheduler_components.ipc_c
 RELIED_ON = {
     "plugins:load_plugins": [],
     "server_args:prepare_server_args": ["ServerArgs.add_cli_args(parser)"],
-    "utils.network:get_zmq_socket": ["bind"],
+    "server_args:PortArgs": ['detokenizer_ipc_name=f"ipc://', "detokenizer_ipc_name=NetworkAddress("],
     "configs.model_config": ["file_exists = retry("],
     _ENGINE: ["run_scheduler_process_func", "init_tokenizer_manager_func", "self.port_args", "_subprocess_watchdog"],
     f"{_ENGINE}._launch_detokenizer_subprocesses": [],
@@ -25,7 +25,7 @@ RELIED_ON = {
     f"{_MANAGER}.get_internal_state": [],
     "managers.scheduler:run_scheduler_process": ["SIGQUIT"],
     _CHANNELS: ["@dataclass", "send_to_detokenizer", "send_to_tokenizer", "port_args.detokenizer_ipc_name"],
-    f"{_CHANNELS}.create": [],
+    f"{_CHANNELS}.create": ["port_args: PortArgs", "SenderWrapper(None)"],
     f"{_STRUCTS}:GenerateReqInput": ["cache_salt:", "routed_dp_rank:", "external_trace_header:", "image_data:"],
     f"{_STRUCTS}:BatchTokenIDOutput": [
         *("output_ids:", "finished_reasons:", "prompt_tokens:", "completion_tokens:", "cached_tokens:", "dp_ranks:"),
