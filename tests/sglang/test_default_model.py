@@ -5,7 +5,7 @@ import json
 import pydantic
 import pytest
 
-from tests.support import data, real_engine, servers, wire
+from tests.support import data, pages, real_engine, servers, wire
 
 pytestmark = pytest.mark.sglang
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
@@ -62,3 +62,10 @@ def test_responses_parse_returns_the_pydantic_object(smol):
     question = "Where is the Eiffel tower?"
     response = smol.sdk().responses.parse(model=data.SMOL, input=question, text_format=Place, temperature=0)
     assert response.output_parsed == Place(city="Paris", country="France")
+
+
+def test_the_readmes_example(smol, capsys):
+    example = next(block for block in pages.code_blocks((pages.ROOT / "README.md").read_text()) if "OpenAI(" in block)
+    exec(example.replace("http://127.0.0.1:30000", smol.url), {})
+    name, _, arguments = capsys.readouterr().out.partition(" ")
+    assert (name, json.loads(arguments)) == ("get_weather", {"city": "Münster"})

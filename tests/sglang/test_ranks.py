@@ -59,7 +59,7 @@ def leaving_no_child(*running):
 
 
 def test_tensor_parallel_then_a_wedged_rank_then_a_dead_one(one_rank, replay):
-    with real_engine.descant("--tp-size", 2, "--engine-stall-seconds", 5, env=replay.environment) as server:
+    with real_engine.descant("--tp-size", 2, "--engine-stall-seconds", 10, env=replay.environment) as server:
         assert greedy(server) == one_rank
         _, second_rank = real_engine.schedulers(server)
 
