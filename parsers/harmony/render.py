@@ -1,5 +1,6 @@
 """A conversation as a harmony prompt. Each message is encoded on its own, so a known one comes from the cache."""
 
+import functools
 import itertools
 
 import orjson
@@ -25,8 +26,10 @@ DEFAULT_IDENTITY = "You are ChatGPT, a large language model trained by OpenAI."
 
 
 def render_prompt(conversation: Conversation, syntax: Syntax, settings: FormatSettings) -> TokenIds:
+    header = functools.cache(lambda role: syntax.write(syntax.start, role, syntax.message))
+
     def plain(role: str, text: str) -> TokenIds:
-        return syntax.write(syntax.start, role, syntax.message, text, syntax.end)
+        return header(role) + syntax.write(text, syntax.end)
 
     messages = conversation.messages
     leading = list(itertools.takewhile(lambda message: isinstance(message, Instruction), messages))

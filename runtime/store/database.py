@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterator
 from time import monotonic
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import alembic.command
 import alembic.config
@@ -122,8 +123,13 @@ def is_identifier(text: str) -> bool:
 
 
 def insert_if_new(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
-    dialect = sa.dialects.sqlite if connection.dialect.name == "sqlite" else sa.dialects.postgresql
-    connection.execute(dialect.insert(table).on_conflict_do_nothing(), rows)
+    connection.execute(_insert_if_new(connection.dialect.name, table), rows)
+
+
+@functools.cache
+def _insert_if_new(dialect_name: str, table: sa.Table) -> sa.Executable:
+    dialect = sa.dialects.sqlite if dialect_name == "sqlite" else sa.dialects.postgresql
+    return cast(sa.Executable, dialect.insert(table).on_conflict_do_nothing())
 
 
 def upgrade(connection: sa.Connection, revision: str = "head") -> None:

@@ -19,7 +19,8 @@ from runtime.store.database import insert_if_new, is_identifier
 from runtime.store.schema import history, responses
 
 _ID_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "custom_tool_call": "ctc"}
-_LOOKUP_SIZE = 500
+_FIRST_LOOKUP_SIZE, _LOOKUP_SIZE = 8, 500
+_COUNT_PRESENT = sa.select(sa.func.count()).where(history.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
 @dataclass(slots=True)
@@ -38,7 +39,7 @@ class Entry:
 
     def with_id(self, unique: str) -> "Entry":
         """The item's own id stays if it can be stored."""
-        if is_identifier(self.item.get("id") or ""):
+        if self.item.get("id") and is_identifier(self.item["id"]):
             return self
         return Entry(self.item | {"id": f"{_ID_PREFIXES.get(self.item['type'], 'fco')}_{unique}"}, self.record)
 
@@ -63,10 +64,10 @@ def extend(owner: str, chain: Chain, entries: Iterable[Entry]) -> Chain:
 def save(connection: Connection, owner: str, chain: Chain) -> None:
     """Adds the links that are missing, which includes any that were deleted since the chain was read."""
     present = _present_length(connection, chain)
-    parents, now = [None, *(link.id for link in chain)], time.time()
+    now = time.time()
     rows = [
-        {"id": link.id, "parent": parents[index], "item_id": link.entry.item["id"], "entry": link.entry.dumps()}
-        | {"owner": owner, "created_at": now}
+        {"id": link.id, "item_id": link.entry.item["id"], "entry": link.entry.dumps()}
+        | {"parent": chain[index - 1].id if index else None, "owner": owner, "created_at": now}
         for index, link in enumerate(chain[present:], present)
     ]
     if rows:
@@ -101,9 +102,11 @@ def prune(connection: Connection, tail: str | None) -> None:
 
 
 def _present_length(connection: Connection, chain: Chain) -> int:
-    for end in range(len(chain), 0, -_LOOKUP_SIZE):
-        start = max(end - _LOOKUP_SIZE, 0)
-        ids = [link.id for link in chain[start:end]]
-        if count := connection.scalar(sa.select(sa.func.count()).where(history.c.id.in_(ids))):
-            return start + count  # A link's ancestors are always present.
+    """Looks back from the end in growing steps, since a turn mostly adds just a few links."""
+    end, size = len(chain), _FIRST_LOOKUP_SIZE
+    while end:
+        start = max(end - size, 0)
+        if count := connection.scalar(_COUNT_PRESENT, {"ids": [link.id for link in chain[start:end]]}):
+            return start + int(count)  # A link's ancestors are always present.
+        end, size = start, min(size * 8, _LOOKUP_SIZE)
     return 0

@@ -23,6 +23,10 @@ LEASE_SECONDS = 15
 _GRACE_SECONDS = 3
 _PURGE_SIZE = 50
 _RUNNER_DIED = {"code": "server_error", "message": "the server stopped before the response was finished"}
+# Every stored response runs these, and building a statement costs more than running it.
+_THIS = responses.c.id == sa.bindparam("this")
+_INSERT, _UPDATE = sa.insert(responses), sa.update(responses).where(_THIS)
+_LOCK = sa.select(responses.c.runner, responses.c.body).where(_THIS).with_for_update()
 
 
 @dataclass(slots=True)
@@ -57,7 +61,7 @@ class ResponseStore(Store):
         row = {"id": body["id"], "owner": owner, "created_at": now, "input_count": len(chain)} | _state(body, chain)
         row |= {"runner": this_runner(), "lease_until": now + LEASE_SECONDS}
         history.save(connection, owner, chain)
-        connection.execute(sa.insert(responses), row | {"cancel_requested": False, "watched": False})
+        connection.execute(_INSERT, row | {"cancel_requested": False, "watched": False})
 
     @transaction("write")
     def end(
@@ -67,13 +71,11 @@ class ResponseStore(Store):
 
         Returns the body that stands: a response ends once, and a reader may have given this one up for dead.
         """
-        this = responses.c.id == body["id"]
-        query = sa.select(responses.c.runner, responses.c.body).where(this).with_for_update()
-        before = connection.execute(query).first()
+        before = connection.execute(_LOCK, {"this": body["id"]}).first()
         if not (before and before.runner):
             return dict(orjson.loads(before.body)) if before else body
         history.save(connection, owner, chain)
-        connection.execute(sa.update(responses).where(this).values(runner=None, **_state(body, chain)))
+        connection.execute(_UPDATE, {"this": body["id"], "runner": None} | _state(body, chain))
         _add_events(connection, body["id"], events)
         if turn:
             conversations.append(connection, body["conversation"]["id"], turn)
