@@ -12,7 +12,8 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 
 
 def harmony_flags():
-    return "--model-path", checkpoints.harmony(), "--served-model-name", "gpt-oss", "--dtype", "float32", *CPU
+    model = "--model-path", checkpoints.harmony(), "--served-model-name", "gpt-oss", "--dtype", "float32"
+    return *model, *CPU, "--max-running-requests", 128  # SGLang's default would zero a table of a gigabyte at start.
 
 
 def starting(*flags, env=None):
