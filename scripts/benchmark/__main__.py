@@ -2,11 +2,14 @@
 
 import argparse
 import asyncio
+import contextlib
 import functools
+import itertools
 import json
 import statistics
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -37,32 +40,46 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, default=Path("docs/benchmark.svg"), help="drawn when all servers ran")
     parser.add_argument("--json", type=Path, help="also write every figure to this file")
     options = parser.parse_args()
-    results: Results = {}
-    for part in options.only:
-        print(f"Measuring {part}", file=sys.stderr)
-        results[part] = _DESCANT_ONLY[part]() if part in _DESCANT_ONLY else _measure_server(part, options.rounds)
-        if options.json:
-            options.json.write_text(json.dumps(results, indent=1))
+    results = _measure_servers([name for name in _SERVERS if name in options.only], options.rounds)
+    results |= {part: measure() for part, measure in _DESCANT_ONLY.items() if part in options.only}
     print(tables(results))
+    if options.json:
+        options.json.write_text(json.dumps(results, indent=1))
     if _SERVERS.keys() <= results.keys():
         draw_plot(results, options.plot)
 
 
-def _measure_server(name: str, rounds: int) -> dict[str, Figures]:
-    with tempfile.TemporaryDirectory() as folder:
+def _measure_servers(names: list[str], rounds: int) -> Results:
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as running:
         replay = Replay(folder)
-        with _SERVERS[name](replay.environment) as server:
-            return asyncio.run(run_loads(Bench(server, replay), name, rounds))
+        benches = {name: Bench(running.enter_context(_SERVERS[name](replay.environment)), replay) for name in names}
+        return asyncio.run(_take_turns(benches, rounds))
 
 
-async def run_loads(bench: Bench, server_name: str, rounds: int) -> dict[str, Figures]:
+async def _take_turns(benches: dict[str, Bench], rounds: int) -> Results:
+    """A shared machine's speed drifts over minutes, so each round runs each load on one server after the other."""
+    runs: dict[str, dict[str, list[Figures]]] = {name: defaultdict(list) for name in benches}
+    for name, bench in benches.items():
+        plain_only = name == "rust"
+        for api in _apis(plain_only):
+            await bench.token_cost(api, plain_only, streams=4, tokens=100, pace=0)  # Warms up.
+        runs[name]["memory"].append(await bench.memory(plain_only))
+    loads = {name: _loads(bench, name) for name, bench in benches.items()}
+    titles = dict.fromkeys(itertools.chain(*loads.values()))
+    for number, title, name in itertools.product(range(1, rounds + 1), titles, benches):
+        if load := loads[name].get(title):
+            runs[name][title].append(figures := await load())
+            rounded = {key: round(value, 2) for key, value in figures.items()}
+            print(f"Round {number}, {title}, {name}: {rounded}", file=sys.stderr)
+    return {name: {title: _medians(each) for title, each in by_title.items()} for name, by_title in runs.items()}
+
+
+def _loads(bench: Bench, server_name: str) -> dict[str, Callable[[], Awaitable[Figures]]]:
     """SGLang's Rust front end refuses gpt-oss's tools and has no Responses API, so it gets plain chat alone."""
     plain_only = server_name == "rust"
     paced = functools.partial(bench.token_cost, streams=128, tokens=400, pace=0.05)
-    apis: list[Api] = ["chat"] if plain_only else ["chat", "responses"]
     loads: dict[str, Callable[[], Awaitable[Figures]]] = {"tokens plain": functools.partial(paced, "chat", True)}
-    for api in apis:
-        await bench.token_cost(api, plain_only, streams=4, tokens=100, pace=0)  # Warms up.
+    for api in _apis(plain_only):
         loads[f"turn {api}"] = functools.partial(bench.next_turn, api, plain_only)
         loads[f"gaps {api}"] = functools.partial(bench.gaps, api, plain_only)
         if not plain_only:
@@ -71,12 +88,15 @@ async def run_loads(bench: Bench, server_name: str, rounds: int) -> dict[str, Fi
         loads["turn stored"] = functools.partial(bench.next_turn, "responses", False, store=True)
     loads["first token"] = functools.partial(bench.first_token, plain_only)
     loads["saturation"] = functools.partial(bench.token_cost, "chat", plain_only, streams=128, tokens=1000, pace=0)
-    figures = {"memory": await bench.memory(plain_only)}
-    for name, load in loads.items():
-        runs = [await load() for _ in range(rounds)]
-        figures[name] = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
-        print(" ", name, {key: round(value, 2) for key, value in figures[name].items()}, file=sys.stderr)
-    return figures
+    return loads
+
+
+def _apis(plain_only: bool) -> list[Api]:
+    return ["chat"] if plain_only else ["chat", "responses"]
+
+
+def _medians(runs: list[Figures]) -> Figures:
+    return {key: statistics.median(run[key] for run in runs) for key in runs[0]}
 
 
 if __name__ == "__main__":
