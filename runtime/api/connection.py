@@ -43,6 +43,7 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
         self._stop_checking()
         self.lost.set_result(None)
+        self.cycle = self.scope = None  # type: ignore[assignment]  # Both lead back here.
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()

@@ -56,6 +56,7 @@ class Gate:
             await self._app(scope, receive, send_with_id)
         except Exception as failure:
             error = as_api_error(failure)
+            failure.__traceback__ = None  # Its frames hold the failure, and that cycle would keep the whole request.
             caller.log_fields["error"] = error.code
             if status:  # Too late for a status. Breaking the connection keeps the reply from looking whole.
                 Connection.of(scope).transport.close()
@@ -65,6 +66,7 @@ class Gate:
                 response.headers.update(failure.headers or {} if isinstance(failure, HTTPException) else {})
                 await response(scope, receive, send_with_id)
         finally:
+            del scope[SCOPE_KEY]  # `send` leads back to the scope, and a cycle would wait for a full collection.
             if not is_open:
                 self._state.open_requests -= 1
                 self._record(scope, request_id, status, caller)

@@ -63,8 +63,9 @@ class EmbeddedEngine(Engine):
         task.add_done_callback(lambda _: self._tasks.pop(key))
 
         def abort() -> None:
-            if self._receivers.pop(key, None):
-                task.cancel()
+            # Holding the task here would close a cycle, through the traceback of its cancellation.
+            if self._receivers.pop(key, None) and key in self._tasks:
+                self._tasks[key].cancel()
 
         return abort
 

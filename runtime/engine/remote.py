@@ -135,6 +135,7 @@ class RemoteEngine(Engine):
         except (aiohttp.ClientConnectorError, TimeoutError):
             self._fail(rid, engine_error("it takes no connections", 503))
         except aiohttp.ClientError as error:
+            error.__traceback__ = None  # The response keeps the error, and that cycle would keep the whole request.
             self._fail(rid, engine_error(f"its connection broke ({type(error).__name__})"))
         except ApiError as error:
             self._fail(rid, error)

@@ -58,7 +58,7 @@ class Generation:
 
     def fail(self, error: ApiError) -> None:
         if not self.ended.done():
-            self.error = error
+            self.error = error.with_traceback(None)  # Its frames lead back here.
             self._break_off(error.code)
 
     def cancel(self, reason: str) -> None:
