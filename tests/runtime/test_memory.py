@@ -13,6 +13,8 @@ from tests.support import garbage, servers, sockets, wire
 from tests.support.harmony import call, final, think
 from tests.support.servers import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def uncollected(engine):

@@ -112,7 +112,8 @@ def test_every_request_comes_back_as_asked(embedded, pytestconfig):
 
 @pytest.fixture(scope="module")
 def stock():
-    with real_engine.stock("--max-total-tokens", 32768, "--incremental-streaming-output") as server:
+    flags = "--max-total-tokens", 32768, "--incremental-streaming-output", *real_engine.quick_start()
+    with real_engine.stock(*flags) as server:
         yield server
 
 

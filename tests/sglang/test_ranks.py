@@ -59,7 +59,8 @@ def leaving_no_child(*running):
 
 
 def test_tensor_parallel_then_a_wedged_rank_then_a_dead_one(one_rank, replay):
-    with real_engine.descant("--tp-size", 2, "--engine-stall-seconds", 10, env=replay.environment) as server:
+    flags = "--tp-size", 2, "--engine-stall-seconds", 10, *real_engine.quick_start()
+    with real_engine.descant(*flags, env=replay.environment) as server:
         assert greedy(server) == one_rank
         _, second_rank = real_engine.schedulers(server)
 
@@ -77,7 +78,7 @@ def test_tensor_parallel_then_a_wedged_rank_then_a_dead_one(one_rank, replay):
 
 
 def test_data_parallel_then_kill_9(one_rank):
-    with real_engine.descant("--dp-size", 2) as server:
+    with real_engine.descant("--dp-size", 2, *real_engine.quick_start()) as server:
         assert greedy(server) == one_rank
         eventually(lambda: all(server.metric("sglang:queue_time_seconds_count", dp_rank=rank) > 1 for rank in "01"))
         with leaving_no_child(server):
@@ -86,6 +87,7 @@ def test_data_parallel_then_kill_9(one_rank):
 
 def test_two_nodes_then_sigterm_to_every_process(one_rank, replay):
     cluster = "--nnodes", 2, "--tp-size", 2, "--dist-init-addr", f"127.0.0.1:{servers.free_port()}"
+    cluster += real_engine.quick_start()
     with (
         real_engine.starting(*cluster, "--node-rank", 1, env=replay.environment) as follower,
         real_engine.descant(*cluster, "--node-rank", 0, env=replay.environment) as leader,

@@ -28,10 +28,20 @@ def harmony():
         )
         LlamaForCausalLM(config).save_pretrained(folder)
         _copy_tokenizer(o200k.model_folder(), folder)
-        _amend_config(folder, model_type="gpt_oss", layer_types=["full_attention"], sliding_window=None)
+        _amend(folder / "config.json", model_type="gpt_oss", layer_types=["full_attention"], sliding_window=None)
         (folder / "chat_template.jinja").write_text(data.chat_template("gptoss"))  # For stock SGLang's Chat route.
 
     return data.cached_folder("tiny-harmony", build)
+
+
+def quick_harmony_tokenizer():
+    """The same tokenizer under a specific class. SGLang loads a generic one, as gpt-oss's is, three times over."""
+
+    def build(folder):
+        _copy_tokenizer(harmony(), folder, ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"])
+        _amend(folder / "tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
+
+    return data.cached_folder("quick-harmony-tokenizer", build)
 
 
 def llama_vision():
@@ -70,6 +80,5 @@ def _copy_tokenizer(source, folder, names=("tokenizer.json", "tokenizer_config.j
         shutil.copy(source / name, folder)
 
 
-def _amend_config(folder, **changes):
-    file = folder / "config.json"
+def _amend(file, **changes):
     file.write_text(json.dumps(json.loads(file.read_text()) | changes))

@@ -16,6 +16,10 @@ def harmony_flags():
     return *model, *CPU, "--max-running-requests", 128  # SGLang's default would zero a table of a gigabyte at start.
 
 
+def quick_start():
+    return "--tokenizer-path", checkpoints.quick_harmony_tokenizer()
+
+
 def starting(*flags, env=None):
     return servers.started(*harmony_flags(), *flags, env=_ONE_THREAD | (env or {}))
 
