@@ -63,9 +63,8 @@ class EmbeddedEngine(Engine):
         task.add_done_callback(lambda _: self._tasks.pop(key))
 
         def abort() -> None:
-            # Holding the task here would close a cycle, through the traceback of its cancellation.
-            if self._receivers.pop(key, None) and key in self._tasks:
-                self._tasks[key].cancel()
+            if self._receivers.pop(key, None):
+                task.cancel()
 
         return abort
 

@@ -71,8 +71,7 @@ class Choice:
 
     def break_off(self) -> None:
         """Ends a choice that was still running, leaving what it had written."""
-        self.ended = True
-        self.abort()
+        self._leave_engine()
         self._close_item(complete=False)
 
     def _handle(self, event: Event) -> None:
@@ -155,9 +154,13 @@ class Choice:
             self._text_length += len(item.text) if item.kind == "text" else 0
             self._listener.close_item(self.output, item)
 
-    def _end(self, cut_off: bool, transcript: Sequence[int] | None = None) -> None:
+    def _leave_engine(self) -> None:
         self.ended = True
         self.abort()
+        self.abort = lambda: None  # It holds the engine's task, whose cancellation's traceback leads back here.
+
+    def _end(self, cut_off: bool, transcript: Sequence[int] | None = None) -> None:
+        self._leave_engine()
         self._release_held_text()
         self._close_item(complete=not cut_off)
         output = self.output

@@ -1,14 +1,18 @@
 """Full collections are rare, so whatever a request leaves in a reference cycle stays for hours, prompt and all."""
 
 import asyncio
+import contextlib
 import weakref
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
 
+from parsers.vocabulary import token_ids
 from runtime.engine.base import EngineRequest
 from runtime.engine.embedded import EmbeddedEngine
+from runtime.engine.remote import RemoteEngine
+from runtime.generation.choice import Choice
 from tests.support import garbage, servers, sockets, wire
 from tests.support.harmony import call, final, think
 from tests.support.servers import eventually
@@ -70,18 +74,34 @@ def test_a_request_is_freed_as_it_ends(engine, uncollected, mode, act):
     assert garbage.collect(uncollected) == {}
 
 
-def test_the_embedded_engine_frees_an_aborted_request():
-    class Receiver:
-        pass
+async def embedded_engine():
+    engine = EmbeddedEngine(Mock(), stall_timeout=1)
+    engine._schedulers = SimpleNamespace(generate=lambda *_: asyncio.Event().wait())
+    return engine
 
+
+async def router_that_takes_no_aborts():
+    @contextlib.asynccontextmanager
+    async def post(path, **_):
+        if path == "generate":
+            await asyncio.Event().wait()
+        yield SimpleNamespace(ok=False)
+
+    engine = RemoteEngine("http://127.0.0.1", None, 100)
+    await engine.close()
+    engine._session = SimpleNamespace(post=post)
+    return engine
+
+
+@pytest.mark.parametrize("new_engine", [embedded_engine, router_that_takes_no_aborts])
+def test_a_choice_whose_task_is_cancelled_is_freed(new_engine):
     async def submit_and_abort():
-        engine, receiver = EmbeddedEngine(Mock(), stall_timeout=1), Receiver()
-        engine._schedulers = SimpleNamespace(generate=lambda *_: asyncio.Event().wait())
-        abort = engine.submit(EngineRequest([1], {}), receiver)
+        engine, choice = await new_engine(), Choice(0, Mock(), Mock(plan=Mock(stops=())))
+        choice.abort = engine.submit(EngineRequest(token_ids([1]), {}), choice)
         await asyncio.sleep(0.01)
-        abort()
+        choice.break_off()
         await asyncio.sleep(0.01)
-        return weakref.ref(receiver), abort
+        return weakref.ref(choice)
 
-    receiver, _abort_kept_by_its_choice = asyncio.run(submit_and_abort())
+    receiver = asyncio.run(submit_and_abort())
     assert receiver() is None
