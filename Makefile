@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+WRONG_PYTHON := SGLang has wheels for Python 3.11 or 3.12 only. Name one, as in: make serve PYTHON=python3.12
 PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: serve test test-fast lint benchmark soak constraints
@@ -30,6 +31,7 @@ constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --group dev --no-header --no-annotate --output-file constraints.txt
 
 $(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 13) else "$(WRONG_PYTHON)")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 

@@ -1,6 +1,5 @@
 """Text to ordinary tokens. Both encoders release the GIL, so a long prompt doesn't hold up the streams."""
 
-import itertools
 import re
 from collections.abc import Callable
 
@@ -9,35 +8,49 @@ import tiktoken
 import tokenizers
 
 from parsers.conversation import Json
+from parsers.interruption import stop_if_unwanted
 from parsers.tokenizer_spec import steps
 
 Encoder = Callable[[str], list[int]]
 
-# tiktoken's regex engine overflows its stack on a run of about a million spaces, so such runs are cut.
-_LONGEST_RUN = 100_000
-_LONG_RUN = re.compile(rf"(?<!\s)\s{{{_LONGEST_RUN},}}")
+# A long text is encoded in slices, between which the work can be stopped. That also keeps tiktoken's regex engine from
+# overflowing its stack, which it does on a run of about a million spaces.
+_SLICE = 200_000
+# No byte-level tokenizer joins a letter with the white space, digit or mark that follows it.
+_WORD_END = re.compile(r"""[^\W\d_](?=[ \n0-9,.;:"，。])""")
 
 
 def ordinary_encoder(spec: Json, pieces: dict[int, bytes], controls: dict[str, int]) -> Encoder:
     """Harmony's vocabulary is tiktoken's own, with ids for merge ranks, and tiktoken is several times faster."""
     if "<|channel|>" in controls and "<|constrain|>" in controls:
-        return _tiktoken_encoder(spec, pieces)
-    return _spelling_out(_tokenizers_encoder(spec, controls), pieces, controls)
+        return _in_slices(_tiktoken_encoder(spec, pieces))
+    encode = _spelling_out(_tokenizers_encoder(spec, controls), pieces, controls)
+    byte_levels = [step for step in steps(spec["pre_tokenizer"]) if step["type"] == "ByteLevel"]
+    # Other tokenizers may put a space before each slice.
+    return _in_slices(encode) if byte_levels and not byte_levels[0]["add_prefix_space"] else encode
+
+
+def _in_slices(encode: Encoder) -> Encoder:
+    """The tokens are those of the whole text, unless it has `_SLICE` characters in a row in which no word ends."""
+
+    def encode_slices(text: str) -> list[int]:
+        ids: list[int] = []
+        start = 0
+        while len(text) - start > 2 * _SLICE:
+            word_end = _WORD_END.search(text, start + _SLICE, start + 2 * _SLICE)
+            end = word_end.end() if word_end else start + 2 * _SLICE
+            ids += encode(text[start:end])
+            stop_if_unwanted()
+            start = end
+        return ids + encode(text[start:])
+
+    return encode_slices
 
 
 def _tiktoken_encoder(spec: Json, pieces: dict[int, bytes]) -> Encoder:
     pattern = next(step["pattern"]["Regex"] for step in steps(spec["pre_tokenizer"]) if step["type"] == "Split")
     ranks = {piece: token for token, piece in pieces.items()}
-    encoding = tiktoken.Encoding("model", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
-
-    def encode(text: str) -> list[int]:
-        if len(text) < 5 * _LONGEST_RUN:
-            return encoding.encode_ordinary(text)
-        runs = _LONG_RUN.finditer(text)
-        cuts = [0, *(cut for run in runs for cut in range(run.start(), run.end(), _LONGEST_RUN)), len(text)]
-        return [token for start, end in itertools.pairwise(cuts) for token in encoding.encode_ordinary(text[start:end])]
-
-    return encode
+    return tiktoken.Encoding("model", pat_str=pattern, mergeable_ranks=ranks, special_tokens={}).encode_ordinary
 
 
 def _tokenizers_encoder(spec: Json, controls: dict[str, int]) -> Encoder:

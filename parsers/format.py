@@ -84,6 +84,8 @@ class Format(ABC):
     """Shared by all requests and called from several threads, so it keeps no state about any of them."""
 
     name: ClassVar[str]
+    groups_namespaces: ClassVar[bool] = False
+    """Whether a namespace is described once. Otherwise each of its tools repeats the description."""
 
     def __init__(self, files: ModelFiles, settings: FormatSettings) -> None:
         """Raises `UnsupportedModelError` when the files lack what the format needs."""

@@ -14,6 +14,7 @@ import orjson
 
 from parsers.encoders import ordinary_encoder
 from parsers.errors import UnsupportedModelError
+from parsers.interruption import stop_if_unwanted
 from parsers.lru import SizedLru
 from parsers.tokenizer_spec import control_tokens, leading_tokens, text_pieces
 
@@ -58,6 +59,7 @@ class Vocabulary:
         """Ordinary tokens only, whatever the text spells. The result is shared through a cache: don't change it."""
         ids = self._cache.get(text)
         if ids is None:
+            stop_if_unwanted()
             ids = token_ids(self._encode(text))
             self._cache.put(text, ids, sys.getsizeof(text) + sys.getsizeof(ids))
         return ids

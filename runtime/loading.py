@@ -54,7 +54,7 @@ def _read_format(settings: Settings) -> Format:
 
 
 def _embedded(server_args: object, settings: Settings) -> Engine:
-    from runtime.engine.sglang_internals import Schedulers
+    from runtime.engine.internals.schedulers import Schedulers
 
     log.info("Starting SGLang's schedulers and loading the weights; --log-level info shows its progress")
     return EmbeddedEngine(functools.partial(Schedulers, server_args), settings.engine_stall_seconds)

@@ -7,7 +7,7 @@ cost of a token, so the numbers become Prometheus families only when they are sc
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -39,7 +39,8 @@ class Histogram:
 
 
 class Metrics(Collector):
-    def __init__(self) -> None:
+    def __init__(self, count_running: Callable[[], int] = lambda: 0) -> None:
+        self._count_running = count_running
         self.first_token = Histogram(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
         self.token_gap = Histogram(0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.6, 1.2, 5.0)
         self.output_tokens = Counter[str](dict.fromkeys(["reasoning", "text", "call", "framing"], 0))
@@ -48,7 +49,7 @@ class Metrics(Collector):
         self.refusals = Counter[str]()
         self.responses = Counter[str]()
         self.recalls = Counter[str]()
-        self.prompt_tokens = self.cached_tokens = self.tool_calls = self.running = 0
+        self.prompt_tokens = self.cached_tokens = self.tool_calls = 0
 
     def collect(self) -> Iterable[Metric]:
         yield self.first_token.family("descant_time_to_first_token_seconds", "From a request to its first token.")
@@ -64,7 +65,8 @@ class Metrics(Collector):
         yield CounterMetricFamily("descant_tool_calls", "Tool calls returned.", self.tool_calls)
         hit_ratio = self.cached_tokens / max(self.prompt_tokens, 1)
         yield GaugeMetricFamily("descant_cache_hit_ratio", "Cached over all prompt tokens, since start-up.", hit_ratio)
-        yield GaugeMetricFamily("descant_running_requests", "Generations admitted and not yet ended.", self.running)
+        running = self._count_running()
+        yield GaugeMetricFamily("descant_running_requests", "Requests admitted and not yet ended.", running)
 
     def exposition(self) -> bytes:
         return generate_latest(self)

@@ -19,8 +19,10 @@ from runtime.api.connection import Connection
 from runtime.api.state import ServerState
 from runtime.engine.embedded import EngineLostError
 from runtime.errors import ApiError, StartupError
+from runtime.generation.admission import Admission
 from runtime.loading import load
 from runtime.logs import log
+from runtime.metrics import Metrics
 from runtime.settings import Settings
 
 _BACKLOG = 4096
@@ -39,7 +41,8 @@ class _HttpServer(uvicorn.Server):
 async def serve(settings: Settings) -> int:
     """Returns the exit status."""
     _tune_process()
-    state = ServerState(settings)
+    admission = Admission(settings.max_concurrent_requests)
+    state = ServerState(settings, admission, Metrics(lambda: admission.taken))
     try:
         listener, http = _listen(settings), _http_server(state)
     except OSError as error:
@@ -75,7 +78,7 @@ async def _run(state: ServerState, url: str) -> None:
         while not (state.ready or engine_running.done()):
             await asyncio.wait([engine_running], timeout=0.05)
         if state.ready:
-            gc.freeze()  # Or each full collection would walk all that torch and SGLang imported, and stall streams.
+            gc.freeze()  # Or each full collection would walk the vocabulary and all imports, and stall streams.
             _announce(state, url)
         await engine_running
     except (StartupError, UnsupportedModelError, EngineLostError) as error:
@@ -86,7 +89,7 @@ async def _run(state: ServerState, url: str) -> None:
 
 async def _drain(state: ServerState, must_stop: Callable[[], bool]) -> None:
     def is_busy() -> bool:
-        return bool(state.open_requests or state.metrics.running)
+        return bool(state.open_requests or state.admission.taken)
 
     state.draining = True
     service = state.loaded_service
@@ -95,9 +98,8 @@ async def _drain(state: ServerState, must_stop: Callable[[], bool]) -> None:
             log.info("Waiting for rank 0 to drain")
             await _wait_until(must_stop, state.settings.drain_seconds)
         return
-    service.draining = True
     if is_busy() and not must_stop():
-        log.info("Draining %d requests; Ctrl-C again stops them now", state.metrics.running)
+        log.info("Draining %d requests; Ctrl-C again stops them now", state.admission.taken)
         await _wait_until(lambda: must_stop() or not is_busy(), state.settings.drain_seconds)
     service.fail_all(ApiError(503, "shutting_down", "the server shut down before the generation ended"))
     await _wait_until(lambda: not is_busy(), _LAST_WORDS_SECONDS)

@@ -11,6 +11,7 @@ from parsers.vocabulary import TokenIds
 
 class Harmony(Format):
     name = "harmony"
+    groups_namespaces = True
 
     def __init__(self, files: ModelFiles, settings: FormatSettings) -> None:
         super().__init__(files, settings)

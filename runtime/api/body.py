@@ -1,7 +1,8 @@
 """Reads a request's JSON body into a model, within the limits on size and nesting."""
 
+import asyncio
 import codecs
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import orjson
@@ -10,9 +11,11 @@ from fastapi import Request
 
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
+from runtime import limits
+from runtime.allowance import Allowance
 from runtime.api.exchange import Exchange
 from runtime.errors import ApiError
-from runtime.limits import MAX_JSON_DEPTH, MAX_JSON_VALUES
+from runtime.generation.workers import in_worker_unless_small
 
 M = TypeVar("M", bound="Shape")
 _CONTAINERS = (dict, list)
@@ -28,16 +31,28 @@ class Shape(pydantic.BaseModel):
         _stop_at_first_fault(schema := handler(source))
         return schema
 
+    def model_post_init(self, context: Any) -> None:
+        """Pydantic holds the GIL until it calls into Python. This call lets streams run while a long body is read."""
+
 
 async def read_body(request: Request, shape: type[M]) -> M:
-    return validate(await read_json(request), shape)
+    return await read_body_as(request, lambda _: shape)
 
 
-async def read_json(request: Request) -> Json:
-    body = await _read_bytes(request)
-    # Parsing holds the GIL, and its cost follows the number of values. These marks bound that without parsing.
-    if len(body) > MAX_JSON_VALUES and sum(map(body.count, b",[{")) > MAX_JSON_VALUES:
-        raise ApiError(413, "request_too_large", f"the body has over {MAX_JSON_VALUES} commas and opening brackets")
+async def read_body_as(request: Request, choose_shape: Callable[[Json], type[M]]) -> M:
+    exchange = Exchange.of(request)
+    body = await _read_bytes(request, exchange.allowance)
+    exchange.caller.request_bytes += len(body)
+
+    def read() -> M:
+        exchange.allowance.spend(body)
+        data = _parse(body)
+        return _validate(data, choose_shape(data))
+
+    return await in_worker_unless_small(exchange.caller, read)
+
+
+def _parse(body: bytes) -> Json:
     try:
         data = orjson.loads(body.removeprefix(codecs.BOM_UTF8) or b"{}")
     except orjson.JSONDecodeError as error:
@@ -48,15 +63,20 @@ async def read_json(request: Request) -> Json:
     return data
 
 
-def validate(data: Json, shape: type[M]) -> M:
+def _validate(data: Json, shape: type[M]) -> M:
     try:
         return shape.model_validate(data)
     except pydantic.ValidationError as invalid:
-        # Of a union's complaints, the one that got furthest into the data is about what the caller meant.
         faults = invalid.errors(include_url=False, include_input=False)
-        path, fault = max(((_path(data, f["loc"], f["type"]), f) for f in faults), key=lambda pair: len(pair[0]))
-        param = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
-        raise InvalidRequestError(f"{param[:200]}: {fault['msg'][:400]}", param[:200]) from None
+
+    def closeness(fault: Any) -> tuple[int, bool]:
+        """Of a union's members, the caller meant the one that got furthest, and that was at least of the right type."""
+        return len(_path(data, fault["loc"], fault["type"])), not fault["type"].endswith("_type")
+
+    fault = max(faults, key=closeness)
+    path = _path(data, fault["loc"], fault["type"])
+    param = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")[:200]
+    raise InvalidRequestError(f"{param}: {fault['msg'][:400]}", param)
 
 
 def _stop_at_first_fault(schema: Any) -> None:
@@ -69,18 +89,23 @@ def _stop_at_first_fault(schema: Any) -> None:
         _stop_at_first_fault(member)
 
 
-async def _read_bytes(request: Request) -> bytes:
-    limit_mb = Exchange.of(request).settings.max_body_mb
-
-    def check(size: int) -> None:
-        if size > limit_mb << 20:
-            raise ApiError(413, "request_too_large", f"the body is larger than this server's limit of {limit_mb} MiB")
-
-    check(int(request.headers.get("content-length", 0)))
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        check(size := size + len(chunk))
-        chunks.append(chunk)
+async def _read_bytes(request: Request, allowance: Allowance) -> bytes:
+    """An upload starts with some seconds in hand. Each byte earns it more, up to that same number."""
+    allowance.check_room(int(request.headers.get("content-length", 0)))
+    chunks, size, now = [], 0, asyncio.get_running_loop().time
+    deadline = now() + limits.MAX_STALLED_SECONDS
+    try:
+        async with asyncio.timeout_at(deadline) as timeout:
+            async for chunk in request.stream():
+                size += len(chunk)
+                allowance.check_room(size)
+                chunks.append(chunk)
+                earned = len(chunk) / limits.MIN_UPLOAD_BYTES_PER_SECOND
+                deadline = min(deadline + earned, now() + limits.MAX_STALLED_SECONDS)
+                timeout.reschedule(deadline)
+    except TimeoutError:
+        pace = f"{limits.MAX_STALLED_SECONDS} s behind {limits.MIN_UPLOAD_BYTES_PER_SECOND} bytes a second"
+        raise ApiError(408, "request_timeout", f"the body's upload fell {pace}") from None
     return b"".join(chunks)
 
 
@@ -98,9 +123,9 @@ def _path(data: Any, location: Sequence[int | str], kind: str) -> list[int | str
 
 def _check_depth(data: Json) -> None:
     level: list[Any] = [data]
-    for _ in range(MAX_JSON_DEPTH):
+    for _ in range(limits.MAX_JSON_DEPTH):
         contents = [node.values() if type(node) is dict else node for node in level]
         level = [member for members in contents for member in members if type(member) in _CONTAINERS]
         if not level:
             return
-    raise InvalidRequestError(f"the body is nested more than {MAX_JSON_DEPTH} deep", code="invalid_json")
+    raise InvalidRequestError(f"the body is nested more than {limits.MAX_JSON_DEPTH} deep", code="invalid_json")

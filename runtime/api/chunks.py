@@ -9,7 +9,8 @@ from fastapi import Response
 from parsers.conversation import Json
 from runtime.api.body import Shape
 from runtime.api.errors import error_body
-from runtime.api.exchange import EventStream, Exchange, data_frame, json_response, raise_unless_finished
+from runtime.api.exchange import EventStream, Exchange, data_frame, raise_unless_finished
+from runtime.api.long_json import LazyArray, long_json_response
 from runtime.generation.output import Listener, Output, Usage
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
@@ -47,9 +48,9 @@ class ChunkWriter(Listener, ABC):
         generation = self._service.start(self.plan, Listener())
         await self._exchange.see_through(generation)
         raise_unless_finished(generation)
-        choices = [self.whole_choice(output) for output in generation.outputs]
+        choices = LazyArray(map(self.whole_choice, generation.outputs))
         reply = {"object": self.whole_object, "choices": choices, "usage": _usage(generation.usage)}
-        return json_response(self._envelope | reply)
+        return long_json_response(self._envelope | reply)
 
     async def send_stream(self) -> Response:
         generation = self._service.start(self.plan, self)

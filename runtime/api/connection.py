@@ -14,6 +14,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from runtime import limits
 
 _SCOPE_KEY = "descant.connection"
+_TOO_LARGE_TO_COPY = 1 << 20
 _CHECK_SECONDS = 1.0
 _CHECKS_FALLING_BEHIND = 3
 
@@ -23,25 +24,35 @@ class Connection(HttpToolsProtocol):
     streamed_bytes = 0
     was_dropped = False
     _head_bytes = 0
+    _head_timeout: asyncio.TimerHandle | None = None
     _backlog_check: asyncio.TimerHandle | None = None
 
     @staticmethod
     def of(scope: Scope) -> "Connection":
         return cast(Connection, scope[_SCOPE_KEY])
 
-    def write_chunk(self, data: bytes) -> None:
+    def write_chunk(self, pieces: list[bytes]) -> None:
         """Only between the head of a chunked response and its end, which both go through ASGI."""
-        if not self.transport.is_closing():
-            self.streamed_bytes += (size := len(data))
-            self.transport.write(b"%x\r\n%b\r\n" % (size, data))
+        if self.transport.is_closing():
+            return
+        size = len(pieces[0]) if len(pieces) == 1 else sum(map(len, pieces))
+        self.streamed_bytes += size
+        if size < _TOO_LARGE_TO_COPY:
+            self.transport.write(b"%x\r\n%b\r\n" % (size, b"".join(pieces)))
+        else:
+            self.transport.writelines([b"%x\r\n" % size, *pieces, b"\r\n"])
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.lost = self.loop.create_future()
+        # uvicorn starts this timer only after a reply, so a client that never sent a byte would stay for ever.
+        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._stop_checking()
+        self._stop_waiting_for_head()
+        self._unset_keepalive_if_required()
         self.lost.set_result(None)
         self.cycle = self.scope = None  # type: ignore[assignment]  # Both lead back here.
 
@@ -57,11 +68,18 @@ class Connection(HttpToolsProtocol):
             self.send_400_response("Invalid HTTP request received.")
         else:
             if self._head_bytes > limits.MAX_HEAD_BYTES:  # httptools would buffer any amount.
-                self.send_400_response("The request's headers are too large.")
+                self.send_400_response(f"The request's headers are larger than {limits.MAX_HEAD_BYTES >> 20} MiB.")
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
         cast(Scope, self.scope)[_SCOPE_KEY] = self
+        self._stop_waiting_for_head()
+        if not self.cycle or self.cycle.response_complete:  # Behind a running request, reading may be paused.
+            self._head_timeout = self.loop.call_later(limits.MAX_STALLED_SECONDS, self.transport.close)
+
+    def on_headers_complete(self) -> None:
+        self._stop_waiting_for_head()
+        super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0
@@ -108,3 +126,7 @@ class Connection(HttpToolsProtocol):
     def _stop_checking(self) -> None:
         if self._backlog_check:
             self._backlog_check.cancel()
+
+    def _stop_waiting_for_head(self) -> None:
+        if self._head_timeout:
+            self._head_timeout.cancel()

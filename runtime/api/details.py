@@ -1,6 +1,5 @@
 """Logprobs and citations, in the shapes that Chat and Responses share."""
 
-from collections.abc import Iterable
 from urllib.parse import quote
 
 from parsers.conversation import Conversation, Json
@@ -12,18 +11,16 @@ from runtime.engine.base import Logprob
 _IMPOSSIBLE = -9999.0
 
 
-def finite(logprob: float | None) -> float:
-    return logprob if logprob is not None and logprob > _IMPOSSIBLE else _IMPOSSIBLE
+def finite(logprob: float) -> float:
+    return logprob if logprob > _IMPOSSIBLE else _IMPOSSIBLE
 
 
-def logprob_entries(logprobs: Iterable[Logprob], vocabulary: Vocabulary) -> list[Json]:
+def logprob_entry(row: Logprob, vocabulary: Vocabulary) -> Json:
     def entry(token: int, logprob: float) -> Json:
         spelling = vocabulary.spelling(token)
         return {"token": spelling.decode(errors="replace"), "logprob": finite(logprob), "bytes": list(spelling)}
 
-    return [
-        entry(token, logprob) | {"top_logprobs": [entry(*other) for other in top]} for token, logprob, top in logprobs
-    ]
+    return entry(row.token, row.logprob) | {"top_logprobs": list(map(entry, row.top_tokens, row.top_logprobs))}
 
 
 class Citations:

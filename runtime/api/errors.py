@@ -7,12 +7,17 @@ from starlette.requests import ClientDisconnect
 
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
-from runtime.api.exchange import client_left, json_response
-from runtime.errors import ApiError
+from runtime.api.exchange import json_response
+from runtime.errors import ApiError, client_left
 from runtime.logs import log
 
 _TYPES = {401: "authentication_error", 429: "rate_limit_error"}
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
 
 
 def as_api_error(error: Exception) -> ApiError:

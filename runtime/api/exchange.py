@@ -8,10 +8,11 @@ import orjson
 from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
+from runtime.allowance import Allowance
 from runtime.api.connection import Connection
-from runtime.errors import ApiError
+from runtime.errors import client_left
+from runtime.generation.caller import Caller
 from runtime.generation.generation import Generation
-from runtime.generation.plan import Caller
 from runtime.settings import Settings
 
 SCOPE_KEY = "descant.exchange"
@@ -28,6 +29,8 @@ class Exchange:
     connection: Connection
     send: Send
     settings: Settings
+    allowance: Allowance
+    """For the body, and for the stored items and sealed reasoning that it brings in."""
 
     @staticmethod
     def of(request: Request) -> "Exchange":
@@ -60,7 +63,7 @@ class EventStream:
 
     def flush(self) -> None:
         if self._frames and self.is_open:
-            self._write_chunk(b"".join(self._frames))
+            self._write_chunk(self._frames)
             self._frames.clear()
 
     async def open(self) -> None:
@@ -88,7 +91,7 @@ class EventStream:
             streamed = connection.streamed_bytes
             await self._exchange.wait(end, seconds=self._exchange.settings.keep_alive_seconds / 2)
             if connection.streamed_bytes == streamed and not end.done():
-                self._write_chunk(b": keep-alive\n\n")
+                self._write_chunk([b": keep-alive\n\n"])
 
     async def close(self) -> Response:
         """Returns what the route has to return."""
@@ -115,8 +118,3 @@ def raise_unless_finished(generation: Generation) -> None:
         raise generation.error
     if generation.cancelled:
         raise client_left()
-
-
-def client_left() -> ApiError:
-    """Nobody receives this; it gives the log line its status."""
-    return ApiError(499, "client_closed_request", "the client closed the connection")

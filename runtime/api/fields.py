@@ -61,7 +61,10 @@ class SamplingFields(Shape):
             parameters |= {"top_p": 1.0, "top_k": 1}
         stops = [self.stop] if isinstance(self.stop, str) else self.stop or []
         stops = [stop for stop in stops if stop]
-        return Sampling(parameters, max_tokens, self.seed, stops, top_logprobs, choices or 1, self.cache_salt)
+        holds_logprobs = top_logprobs is not None and not self.stream
+        return Sampling(
+            parameters, max_tokens, self.seed, stops, top_logprobs, choices or 1, self.cache_salt, holds_logprobs
+        )
 
     def refuse(self, *names: str) -> None:
         """For known fields that ask for something which Descant doesn't do."""

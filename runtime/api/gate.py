@@ -9,12 +9,14 @@ from time import monotonic
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from runtime.allowance import Allowance
 from runtime.api.connection import Connection
 from runtime.api.errors import as_api_error, error_response
 from runtime.api.exchange import SCOPE_KEY, Exchange
 from runtime.api.state import ServerState
 from runtime.errors import ApiError
-from runtime.generation.plan import Caller
+from runtime.generation.caller import Caller
+from runtime.limits import MAX_JSON_VALUES
 from runtime.logs import log_request
 
 _OPEN_PATHS = {"/health", "/ready", "/metrics"}
@@ -35,7 +37,8 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers: dict[bytes, bytes] = dict(scope["headers"])
         request_id = _matching(_REQUEST_ID, headers.get(b"x-request-id")) or f"req_{secrets.token_hex(12)}"
-        caller = Caller(traceparent=_matching(_TRACEPARENT, headers.get(b"traceparent")))
+        traceparent = _matching(_TRACEPARENT, headers.get(b"traceparent"))
+        caller = Caller(traceparent=traceparent, has_left=Connection.of(scope).lost.done)
         is_open = scope["path"].removeprefix(scope["root_path"]) in _OPEN_PATHS
         status = 0
 
@@ -48,7 +51,9 @@ class Gate:
                 message = {**message, "headers": [*message["headers"], *added]}
             await send(message)
 
-        scope[SCOPE_KEY] = Exchange(caller, Connection.of(scope), send_with_id, self._state.settings)
+        settings = self._state.settings
+        allowance = Allowance("the request, with all that it refers to,", settings.max_body_mb << 20, MAX_JSON_VALUES)
+        scope[SCOPE_KEY] = Exchange(caller, Connection.of(scope), send_with_id, settings, allowance)
         self._state.open_requests += not is_open
         try:
             if not is_open:

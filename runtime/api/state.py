@@ -1,4 +1,6 @@
-from dataclasses import dataclass, field
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NoReturn, cast
 
 from fastapi import Request
@@ -7,6 +9,7 @@ from runtime.api.exchange import Exchange
 from runtime.api.responses.backend import Backend
 from runtime.engine.base import Engine
 from runtime.errors import ApiError
+from runtime.generation.admission import Admission
 from runtime.generation.service import Service
 from runtime.metrics import Metrics
 from runtime.settings import Settings
@@ -17,7 +20,8 @@ class ServerState:
     """What the routes share. The port opens before the model has loaded, so some of it comes later."""
 
     settings: Settings
-    metrics: Metrics = field(default_factory=Metrics)
+    admission: Admission
+    metrics: Metrics
     engine: Engine | None = None
     loaded_service: Service | None = None
     loaded_backend: Backend | None = None
@@ -40,6 +44,16 @@ class ServerState:
     @property
     def backend(self) -> Backend:
         return self.loaded_backend or self._not_yet()
+
+    @contextlib.contextmanager
+    def admitted(self) -> Iterator[Service]:
+        """Holds a place for a request that needs the engine."""
+        service = self.service
+        if self.draining:
+            raise ApiError(503, "shutting_down", "the server is shutting down")
+        service.check_engine()
+        with self.admission.place():
+            yield service
 
     def _not_yet(self) -> NoReturn:
         reason = "this node only runs schedulers; send requests to rank 0" if self.loaded else "the model is loading"

@@ -1,3 +1,4 @@
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -25,9 +26,13 @@ class EngineRequest:
     traceparent: str | None = None
     dp_rank: int | None = None
 
-    def generate_fields(self, rid: str) -> Json:
-        """SGLang's `/generate` body, which is also its in-process request, less the prompt."""
-        fields: Json = {"rid": rid, "sampling_params": self.sampling_params, "stream": True}
+    def generate_fields(self, rid: str, needs_seed: bool) -> Json:
+        """SGLang's `/generate` body, which is also its in-process request, less the prompt.
+
+        An engine that reads seeds `needs_seed`, or it would give every request without one the same.
+        """
+        own_seed = {"sampling_seed": secrets.randbits(62)} if needs_seed else {}
+        fields: Json = {"rid": rid, "sampling_params": own_seed | self.sampling_params, "stream": True}
         if self.top_logprobs is not None:
             fields |= {"return_logprob": True, "top_logprobs_num": self.top_logprobs}
         optional = {
@@ -47,13 +52,15 @@ class Prefill(NamedTuple):
 class Logprob(NamedTuple):
     token: int
     logprob: float
-    top: Sequence[tuple[int, float]]
+    top_tokens: Sequence[int]
+    top_logprobs: Sequence[float]
 
 
 class Receiver(Protocol):
     """Called on the event loop as the engine's output arrives, and never after the end or an abort."""
 
-    def on_prefill(self, prefill: Prefill) -> None: ...
+    def on_prefill(self, prefill: Prefill) -> None:
+        """Called once, just before the first tokens."""
 
     def on_tokens(self, tokens: Sequence[int], logprobs: Sequence[Logprob] | None = None) -> None: ...
 
@@ -73,6 +80,7 @@ class Engine(ABC):
     max_tokens = 0
     """The most that a prompt and its output may hold together. Known once ready."""
     honours_seed = False
+    takes_min_p = True
 
     @abstractmethod
     async def run(self) -> None:

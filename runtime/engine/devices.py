@@ -1,7 +1,10 @@
 """Where the embedded engine runs. On CUDA every kernel choice is SGLang's own."""
 
 import os
+import warnings
 from collections.abc import Sequence
+
+from runtime.logs import log
 
 CPU_PLATFORM = "descant_cpu"
 DEFAULT_MODELS = {"cuda": "openai/gpt-oss-20b", "cpu": "HuggingFaceTB/SmolLM2-135M-Instruct"}
@@ -9,14 +12,32 @@ DEFAULT_MODELS = {"cuda": "openai/gpt-oss-20b", "cpu": "HuggingFaceTB/SmolLM2-13
 
 def activate_cpu_platform() -> str | None:
     """SGLang asks every installed platform plugin on every start, so this one declines unless it was chosen."""
-    chosen = os.environ.get("SGLANG_PLATFORM") == CPU_PLATFORM
-    return "runtime.engine.cpu_platform:PlainTorchPlatform" if chosen else None
+    return "runtime.engine.cpu.platform:PlainTorchPlatform" if on_plain_torch() else None
+
+
+def on_plain_torch() -> bool:
+    return os.environ.get("SGLANG_PLATFORM") == CPU_PLATFORM
 
 
 def detect_device() -> str:
     import torch
 
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    # torch gives the reason why a GPU can't be used, such as a driver that is too old, only as a warning.
+    with warnings.catch_warnings(record=True) as complaints:
+        warnings.simplefilter("always")
+        if torch.cuda.is_available():
+            return "cuda"
+    for complaint in complaints:
+        log.warning("This runs on the CPU, because torch can't use CUDA %s: %s", torch.version.cuda, complaint.message)
+    return "cpu"
+
+
+def cuda_version() -> str | None:
+    """None for a build of torch for AMD's GPUs, which it also calls `cuda`."""
+    import torch
+
+    version: str | None = torch.version.cuda
+    return version
 
 
 def use_cpu(ranks: int) -> Sequence[str]:
@@ -27,4 +48,4 @@ def use_cpu(ranks: int) -> Sequence[str]:
         shares = (cores[rank::ranks] or [cores[rank % len(cores)]] for rank in range(ranks))
         os.environ.setdefault("SGLANG_CPU_OMP_THREADS_BIND", "|".join(",".join(map(str, share)) for share in shares))
     # Left alone, SGLang would take most of the machine's memory for its cache, and spin a core while idle.
-    return ["--device", "cpu", "--max-total-tokens", "32768", "--disable-overlap-schedule", "--sleep-on-idle"]
+    return ["--device", "cpu", "--max-total-tokens", "32768", "--sleep-on-idle"]

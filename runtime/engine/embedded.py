@@ -28,9 +28,10 @@ from runtime.errors import ApiError
 from runtime.logs import log
 
 if TYPE_CHECKING:
-    from runtime.engine.sglang_internals import Schedulers
+    from runtime.engine.internals.schedulers import Schedulers
 
 _PING_INTERVAL = 5.0
+_WARM_UP_SAMPLING = {"max_new_tokens": 4, "ignore_eos": True, "repetition_penalty": 1.1, "top_p": 0.9}
 
 
 class EngineLostError(Exception):
@@ -94,7 +95,8 @@ class EmbeddedEngine(Engine):
 
     async def _watch_progress(self) -> None:
         if self._schedulers.warms_up:
-            await self._schedulers.generate(self._new_key(), EngineRequest(token_ids([1, 2, 3]), {"max_new_tokens": 2}))
+            await asyncio.gather(*map(self._warm_up, range(self._schedulers.dp_ranks)))
+        await self._schedulers.freeze_garbage_collectors()
         while True:
             self.ready = self.healthy = True
             await asyncio.sleep(_PING_INTERVAL)
@@ -105,6 +107,12 @@ class EmbeddedEngine(Engine):
                 self.ready = self.healthy = False
                 self._fail_all(engine_error("a scheduler stopped answering"))
             await ping
+
+    async def _warm_up(self, dp_rank: int) -> None:
+        """On CUDA, parts of the sampler are compiled on first use: once for one request, and once for several."""
+        request = EngineRequest(token_ids([1, 2, 3]), _WARM_UP_SAMPLING, dp_rank=dp_rank)
+        for count in 1, 2:
+            await asyncio.gather(*(self._schedulers.generate(self._new_key(), request) for _ in range(count)))
 
     async def _generate(self, key: int, request: EngineRequest, receiver: Receiver) -> None:
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import secrets
 import time
 from collections.abc import AsyncIterator, Coroutine
@@ -112,6 +113,7 @@ class RemoteEngine(Engine):
         drafted = max(drafted, info.get("speculative_num_draft_tokens") or 0)
         self.max_tokens = (info.get("max_req_input_len") or self._context_length - _CONTEXT_RESERVE) - drafted
         self.honours_seed = bool(info.get("enable_deterministic_inference"))
+        self.takes_min_p = not self.honours_seed  # SGLang's seeded sampler fails an assertion on it, and exits.
         self._is_router = "max_req_input_len" not in info
         if self._is_router:
             log.info("The engine seems to be a router, so requests with logit_bias or cache_salt will be refused")
@@ -127,7 +129,9 @@ class RemoteEngine(Engine):
                 request = await asyncio.to_thread(for_router, request, self.max_tokens)
             if rid not in self._receivers:  # Aborted already.
                 return
-            body = orjson.dumps(request.generate_fields(rid) | {"input_ids": request.prompt.tolist()})
+            # A router doesn't say whether its workers read seeds.
+            fields = request.generate_fields(rid, needs_seed=self.honours_seed or self._is_router)
+            body = orjson.dumps(fields | {"input_ids": request.prompt.tolist()})
             async with self._session.post("generate", data=body, headers=headers) as response:
                 if response.status != 200:
                     raise engine_error((await response.text(errors="replace"))[:500], response.status)
@@ -161,7 +165,7 @@ class RemoteEngine(Engine):
             meta = event["meta_info"]
             if error := abort_error(meta["finish_reason"]):
                 raise error
-            if not has_begun:
+            if not has_begun and (meta["completion_tokens"] or meta["finish_reason"]):
                 has_begun = True
                 receiver.on_prefill(Prefill(meta["prompt_tokens"], meta.get("cached_tokens", 0), None))
             # Counting from the end suits cumulative and incremental output alike.
@@ -205,7 +209,14 @@ def _logprobs(meta: Json, count: int) -> list[Logprob] | None:
     if not (chosen := meta.get("output_token_logprobs")):
         return None
     tops = (meta.get("output_top_logprobs") or [None] * count)[-count:]
-    return [
-        Logprob(token, logprob, [(other, value) for value, other, _ in top or ()])
-        for (logprob, token, _), top in zip(chosen[-count:], tops, strict=True)
-    ]
+    logprobs = []
+    for (logprob, token, _), top in zip(chosen[-count:], tops, strict=True):
+        top_tokens = [top_token for _, top_token, _ in top or ()]
+        top_logprobs = [_logprob(value) for value, _, _ in top or ()]
+        logprobs.append(Logprob(token, _logprob(logprob), top_tokens, top_logprobs))
+    return logprobs
+
+
+def _logprob(value: float | None) -> float:
+    """JSON has no minus infinity, so SGLang writes null."""
+    return -math.inf if value is None else value

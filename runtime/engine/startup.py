@@ -7,7 +7,8 @@ import os
 import warnings
 from typing import Any
 
-from runtime.engine import devices
+from runtime.engine import devices, toolchain
+from runtime.engine.internals.arguments import parse_engine_flags
 from runtime.errors import StartupError
 from runtime.logs import log
 from runtime.model_files import pinned_revision
@@ -20,6 +21,9 @@ def prepare_embedded(settings: Settings) -> tuple[Settings, Any]:
         _quieten_imports()
     peeked = _peek(settings)
     device = peeked.device or devices.detect_device()
+    toolchain.add_environment_to_path()
+    if device == "cuda" and (cuda_version := devices.cuda_version()):
+        toolchain.check_cuda_toolchain(cuda_version)
     if not settings.model_path:
         settings = dataclasses.replace(
             settings, model_path=devices.DEFAULT_MODELS["cpu" if device == "cpu" else "cuda"]
@@ -29,8 +33,6 @@ def prepare_embedded(settings: Settings) -> tuple[Settings, Any]:
         settings = dataclasses.replace(settings, revision=pinned_revision(settings.model_path, settings.revision))
     device_flags = devices.use_cpu(peeked.tp_size * peeked.dp_size) if device == "cpu" else []
     log.info("Importing SGLang, to run on %s", device)
-    from runtime.engine.sglang_internals import parse_engine_flags
-
     try:
         return settings, parse_engine_flags([*device_flags, *engine_argv(settings)])
     except ValueError as error:

@@ -109,7 +109,7 @@ class Choice:
             is_plain = not self._stops and not self._generation.plan.wants_logprobs
             item = Item("text", is_preamble=self.parser.in_preamble, offset=self._text_length)
             self._open_item(item, Text if is_plain else None)
-        item.logprobs += self._unwritten_logprobs
+        item.logprobs.extend(self._unwritten_logprobs)
         self._unwritten_logprobs.clear()
         self._append(text)
 

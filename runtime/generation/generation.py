@@ -26,8 +26,7 @@ class Generation:
         self.error: ApiError | None = None
         self.cancelled = False
         self.usage = Usage()
-        count = len(plan.prompts) * plan.sampling.choices
-        self._choices = [Choice(index, plan.new_parser(), self) for index in range(count)]
+        self._choices = [Choice(index, parser, self) for index, parser in enumerate(plan.parsers)]
         self.outputs = [choice.output for choice in self._choices]
         self._prompts_waiting = len(plan.prompts)
         for choice in self._choices[:: plan.sampling.choices]:

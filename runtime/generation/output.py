@@ -7,7 +7,7 @@ from typing import Literal
 
 from parsers.conversation import Assistant, Call, Part, Speech, Thought
 from parsers.events import CallOpened, Citation
-from runtime.engine.base import Logprob
+from runtime.generation.logprobs import LogprobTable
 
 FinishReason = Literal["stop", "length", "tool_calls"]
 WriteDelta = Callable[[str], object]
@@ -25,10 +25,9 @@ class Item:
     """For text, how many code points of text the choice had before this item."""
     chunks: list[str] = field(default_factory=list)
     citations: list[Citation] = field(default_factory=list)
-    logprobs: list[Logprob] = field(default_factory=list)
-    """Those of a delta are added before the delta is written."""
+    logprobs: LogprobTable = field(default_factory=LogprobTable)
+    """Those of a delta are added before the delta is written. A writer that streams them takes them out."""
     complete: bool = False
-    _logprobs_sent: int = 0
 
     @classmethod
     def for_call(cls, call: CallOpened) -> "Item":
@@ -38,10 +37,6 @@ class Item:
     @property
     def text(self) -> str:
         return "".join(self.chunks)
-
-    def unsent_logprobs(self) -> list[Logprob]:
-        sent, self._logprobs_sent = self._logprobs_sent, len(self.logprobs)
-        return self.logprobs[sent:]
 
     def to_part(self) -> Part:
         if self.call:

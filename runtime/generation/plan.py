@@ -1,24 +1,13 @@
 """What a request asks of the engine, with everything that can be refused already checked."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from time import monotonic
 
 from parsers.conversation import Json
 from parsers.format import Parser
 from runtime.engine.base import EngineRequest
-
-
-@dataclass(slots=True)
-class Caller:
-    """Who asked, and what the request's log line says."""
-
-    owner: str = ""
-    """A digest of the API key. Stored state is visible only under the same one."""
-    traceparent: str | None = None
-    arrived: float = field(default_factory=monotonic)
-    log_fields: Json = field(default_factory=dict)
+from runtime.generation.caller import Caller
 
 
 @dataclass(slots=True)
@@ -31,6 +20,15 @@ class Sampling:
     top_logprobs: int | None = None
     choices: int = 1
     cache_salt: str | None = None
+    holds_logprobs: bool = False
+    """Whether the reply keeps its logprobs to the end, as one that is not streamed does."""
+
+
+@dataclass(slots=True)
+class Truncation:
+    """Asks for old turns to be dropped, until there is room for this much output."""
+
+    max_tokens: int | None
 
 
 @dataclass(slots=True)
@@ -38,7 +36,8 @@ class Plan:
     caller: Caller
     prompts: Sequence[EngineRequest]
     sampling: Sampling
-    new_parser: Callable[[], Parser]
+    parsers: Sequence[Parser]
+    """One for each choice of each prompt."""
     one_call_only: bool = False
 
     @property

@@ -20,8 +20,9 @@ def too_long(size: str, context: int, param: str) -> InvalidRequestError:
 
 def check_characters(count: int, context: int, param: str) -> None:
     """Refuses at once what would take seconds to encode and could not fit."""
-    if count > context * MAX_CHARACTERS_PER_CONTEXT_TOKEN:
-        raise too_long(f"{count} characters", context, param)
+    most = context * MAX_CHARACTERS_PER_CONTEXT_TOKEN
+    if count > most:
+        raise too_long(f"{count} characters (at most {most} are read)", context, param)
 
 
 def render(conversation: Conversation, model_format: Format, context: int, param: str) -> TokenIds:
@@ -32,7 +33,7 @@ def render(conversation: Conversation, model_format: Format, context: int, param
         raise InvalidRequestError(f"a request may have at most {MAX_IMAGES} images", param)
     if conversation.documents and not model_format.takes_documents:
         raise InvalidRequestError(f"the {model_format.name} format has no place for documents", "documents")
-    check_characters(_characters(conversation), context, param)
+    check_characters(_characters(conversation, model_format), context, param)
     prompt = model_format.render(conversation)
     if images:
         _check_survives_encoding(prompt, model_format.vocabulary, param)
@@ -62,7 +63,7 @@ def drop_old_turns(conversation: Conversation, model_format: Format, context: in
 
     def fits(start: int) -> bool:
         shortened = from_turn(start)
-        if _characters(shortened) > context * MAX_CHARACTERS_PER_CONTEXT_TOKEN:
+        if _characters(shortened, model_format) > context * MAX_CHARACTERS_PER_CONTEXT_TOKEN:
             return False
         return len(model_format.render(shortened)) + reserve <= context
 
@@ -71,18 +72,24 @@ def drop_old_turns(conversation: Conversation, model_format: Format, context: in
     return from_turn(starts[bisect_left(starts, True, hi=len(starts) - 1, key=fits)])
 
 
-def _characters(conversation: Conversation) -> int:
+def _characters(conversation: Conversation, model_format: Format) -> int:
     """The reasoning of finished turns doesn't count: it never reaches the prompt, and may outweigh all the rest."""
     open_turn = conversation.messages[conversation.open_turn_start :]
     reasoning = sum(len(message.reasoning) for message in open_turn if isinstance(message, Assistant))
     tools = [(tool.description, tool.parameters) for tool in conversation.tools]
     declared = orjson.dumps([tools, [document.data for document in conversation.documents]])
-    return sum(map(_visible_characters, conversation.messages)) + reasoning + len(declared)
+    descriptions = [tool.namespace_description for tool in conversation.tools]
+    of_namespaces = sum(map(len, set(descriptions) if model_format.groups_namespaces else descriptions))
+    return sum(map(_visible_characters, conversation.messages)) + reasoning + len(declared) + of_namespaces
 
 
 def _visible_characters(message: Message) -> int:
     if isinstance(message, Instruction):
         return len(message.text)
     if isinstance(message, Assistant):
-        return len(message.text) + sum(len(call.arguments) for call in message.calls)
-    return sum(len(part) for part in message.content if isinstance(part, str))
+        return len(message.text) + sum(len(call.name) + len(call.arguments) for call in message.calls)
+    content = sum(len(part) for part in message.content if isinstance(part, str))
+    if isinstance(message, User):
+        return content + len(message.name or "")
+    # A format may repeat the call's name and id with every result that answers it.
+    return content + len(message.call.name) + len(message.call.namespace or "") + len(message.call.id)

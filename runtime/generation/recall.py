@@ -6,31 +6,34 @@ from collections import Counter
 from typing import Any
 
 from parsers.conversation import Assistant, Call, Conversation
+from parsers.interruption import stop_if_unwanted
 from parsers.lru import SizedLru
 
 
 class Recall:
     """The call record: recent steps that ended in calls, found by their owner and first call's id."""
 
-    def __init__(self, capacity: int, outcomes: Counter[str]) -> None:
+    def __init__(self, capacity: int) -> None:
         self._steps: SizedLru[tuple[str, str], Assistant] = SizedLru(capacity)
-        self._outcomes = outcomes
 
     def remember(self, owner: str, step: Assistant) -> None:
         texts = (part.arguments if isinstance(part, Call) else part.text for part in step.parts)
         size = sum(map(sys.getsizeof, texts)) + sys.getsizeof(step.transcript) + 200 * len(step.parts)
         self._steps.put((owner, step.calls[0].id), step, size)
 
-    def restore(self, owner: str, conversation: Conversation) -> None:
-        messages = conversation.messages
+    def restore(self, owner: str, conversation: Conversation) -> Counter[str]:
+        """Returns how many steps were a `hit`, a `miss` or `changed`."""
+        messages, outcomes = conversation.messages, Counter[str]()
         for index in range(conversation.open_turn_start, len(messages)):
             sent = messages[index]
             if isinstance(sent, Assistant) and sent.transcript is None and (calls := sent.calls):
+                stop_if_unwanted()
                 generated = self._steps.get((owner, calls[0].id))
                 is_hit = generated is not None and is_unchanged(sent, generated)
                 if generated and is_hit:
                     messages[index] = generated
-                self._outcomes["hit" if is_hit else "changed" if generated else "miss"] += 1
+                outcomes["hit" if is_hit else "changed" if generated else "miss"] += 1
+        return outcomes
 
 
 def is_unchanged(sent: Assistant, generated: Assistant) -> bool:

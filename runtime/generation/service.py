@@ -1,17 +1,13 @@
 """The served model: what every API asks to plan and start a generation."""
 
-import asyncio
-import contextlib
-import functools
-import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections import Counter
+from collections.abc import Sequence
 
 import orjson
 
+from parsers.constraints.blocks import either, optional, sequence, token
 from parsers.constraints.content import check_constraints
-from parsers.conversation import Conversation, Json
+from parsers.conversation import Conversation, Image, Json
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
 from parsers.plain import PlainParser
@@ -19,16 +15,18 @@ from parsers.vocabulary import TokenIds, token_ids
 from runtime.engine.base import Engine, EngineRequest
 from runtime.errors import ApiError
 from runtime.generation import prompts
+from runtime.generation.caller import Caller
 from runtime.generation.generation import Generation
 from runtime.generation.images import ImageSources
 from runtime.generation.output import Listener
-from runtime.generation.plan import Caller, Plan, Sampling
+from runtime.generation.plan import Plan, Sampling, Truncation
 from runtime.generation.recall import Recall
+from runtime.generation.workers import in_worker
+from runtime.limits import MAX_HELD_LOGPROBS
 from runtime.logs import notice_once
 from runtime.metrics import Metrics
 from runtime.settings import Settings
 
-T = TypeVar("T")
 _MODEL_DEFAULTS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 
 
@@ -36,15 +34,12 @@ class Service:
     def __init__(self, name: str, model_format: Format, engine: Engine, settings: Settings, metrics: Metrics) -> None:
         self.name, self.format, self.engine = name, model_format, engine
         self.vocabulary = model_format.vocabulary
-        self.draining = False
         configured = model_format.files.generation_config if settings.sampling_defaults == "model" else {}
         self.defaults = {name: configured[name] for name in _MODEL_DEFAULTS if configured.get(name) is not None}
         self.defaults |= settings.preferred_sampling_params
         self._settings, self._metrics = settings, metrics
-        self._recall = Recall(settings.call_record_mb << 20, metrics.recalls)
+        self._recall = Recall(settings.call_record_mb << 20)
         self._images = ImageSources(settings.image_hosts, settings.image_folder)
-        # On Linux niceness is a thread's own. When cores are short, streams and the scheduler come before a new prompt.
-        self._renderers = ThreadPoolExecutor(4, "render", initializer=os.nice, initargs=(10,))
         self._running: set[Generation] = set()
 
     def check_model(self, model: str | None) -> None:
@@ -53,51 +48,53 @@ class Service:
             message = f"the model {str(model)[:200]!r} is not served here; this server has {self.name!r}"
             raise ApiError(404, "model_not_found", message, "model")
 
-    @contextlib.contextmanager
-    def admitted(self) -> Iterator[None]:
-        """Holds one of the places that the concurrency limit allows."""
-        if self.draining:
-            raise ApiError(503, "shutting_down", "the server is shutting down")
-        self._check_engine()
-        if self._metrics.running >= (limit := self._settings.max_concurrent_requests):
-            raise ApiError(429, "rate_limit_exceeded", f"the server is at its limit of {limit} requests")
-        self._metrics.running += 1
-        try:
-            yield
-        finally:
-            self._metrics.running -= 1
+    def check_engine(self) -> None:
+        if not self.engine.ready:
+            raise ApiError(503, "engine_unavailable", "the engine is not ready")
 
-    async def render(self, caller: Caller, conversation: Conversation, param: str) -> TokenIds:
-        self._complete(caller, conversation)
-        return await self._in_thread(lambda: prompts.render(conversation, self.format, self._context(), param))
+    async def render(
+        self, caller: Caller, conversation: Conversation, param: str, truncation: Truncation | None = None
+    ) -> TokenIds:
+        def build() -> TokenIds:
+            completed, _ = self._complete(caller, conversation, truncation)
+            return prompts.render(completed, self.format, self._context(), param)
 
-    async def truncated(self, caller: Caller, conversation: Conversation, max_tokens: int | None) -> Conversation:
-        self._complete(caller, conversation)
-        context = self._context()
-        reserve = min(max_tokens or context // 8, context // 2)
-        return await self._in_thread(lambda: prompts.drop_old_turns(conversation, self.format, context, reserve))
+        return await in_worker(caller, build)
 
-    async def plan(self, caller: Caller, conversation: Conversation, sampling: Sampling, param: str) -> Plan:
+    async def plan(
+        self,
+        caller: Caller,
+        conversation: Conversation,
+        sampling: Sampling,
+        param: str,
+        truncation: Truncation | None = None,
+    ) -> Plan:
         """`param` is the request field that holds the messages, for error messages."""
 
-        def build() -> EngineRequest:
+        def build() -> tuple[Plan, list[Image], Counter[str]]:
             check_constraints(conversation)
-            request = self._request(prompts.render(conversation, self.format, self._context(), param), sampling, param)
+            completed, recalls = self._complete(caller, conversation, truncation)
+            prompt = prompts.render(completed, self.format, self._context(), param)
+            request = self._request(caller, prompt, sampling, param)
             request.sampling_params["stop_token_ids"] = sorted(self.format.stop_tokens)
-            if grammar := self.format.grammar(conversation):
-                tag = {"type": "structural_tag", "format": grammar}
+            if grammar := self.format.grammar(completed):
+                # The engine lets a finished grammar stop only on the tokens that the model's config lists.
+                stop = optional(either(*map(token, sorted(self.format.stop_tokens))))
+                tag = {"type": "structural_tag", "format": sequence(grammar, stop)}
                 request.sampling_params["structural_tag"] = orjson.dumps(tag).decode()
-            return request
+            parsers = [self.format.parser(completed) for _ in range(sampling.choices)]
+            one_call_only = not conversation.tool_choice.parallel
+            return Plan(caller, [request], sampling, parsers, one_call_only), completed.images, recalls
 
-        self._complete(caller, conversation)
-        request = await self._in_thread(build)
-        request.traceparent = caller.traceparent
-        if images := conversation.images:
-            request.images = await self._images.load_all([image.url for image in images])
-        new_parser = functools.partial(self.format.parser, conversation)
-        return Plan(caller, [request], sampling, new_parser, one_call_only=not conversation.tool_choice.parallel)
+        plan, images, recalls = await in_worker(caller, build)
+        self._metrics.recalls.update(recalls)
+        if images:
+            plan.prompts[0].images = await self._images.load_all([image.url for image in images])
+        return plan
 
     async def plan_plain(self, caller: Caller, texts: Sequence[str | list[int]], sampling: Sampling) -> Plan:
+        choices = len(texts) * sampling.choices
+
         def build(prompt: str | list[int]) -> EngineRequest:
             if isinstance(prompt, str):
                 prompts.check_characters(len(prompt), self._context(), "prompt")
@@ -107,15 +104,13 @@ class Service:
                 ids = token_ids(prompt)
             if not ids:
                 raise InvalidRequestError("the prompt is empty", "prompt")
-            request = self._request(ids, sampling, "prompt")
-            request.traceparent = caller.traceparent
-            return request
+            return self._request(caller, ids, sampling, "prompt", len(texts))
 
-        requests = await self._in_thread(lambda: [build(text) for text in texts])
-        return Plan(caller, requests, sampling, functools.partial(PlainParser, self.vocabulary))
+        requests = await in_worker(caller, lambda: [build(text) for text in texts])
+        return Plan(caller, requests, sampling, [PlainParser(self.vocabulary) for _ in range(choices)])
 
     def start(self, plan: Plan, listener: Listener) -> Generation:
-        self._check_engine()
+        self.check_engine()
         if plan.sampling.seed is not None and not self.engine.honours_seed:
             notice_once("A request has a seed, which SGLang reads only under --enable-deterministic-inference")
         generation = Generation(plan, listener, self.engine, self.vocabulary, self._recall, self._metrics)
@@ -127,36 +122,57 @@ class Service:
         for generation in list(self._running):
             generation.fail(error)
 
-    def _complete(self, caller: Caller, conversation: Conversation) -> None:
-        self._recall.restore(caller.owner, conversation)
+    def _complete(
+        self, caller: Caller, conversation: Conversation, truncation: Truncation | None
+    ) -> tuple[Conversation, Counter[str]]:
+        """The conversation as it is rendered, and the outcomes of looking its steps up in the call record."""
+        recalls = self._recall.restore(caller.owner, conversation)
         if defaults := self._settings.default_chat_template_kwargs:
             conversation.template_variables = {**defaults, **conversation.template_variables}
-
-    def _check_engine(self) -> None:
-        if not self.engine.ready:
-            raise ApiError(503, "engine_unavailable", "the engine is not ready")
+        if truncation:
+            context = self._context()
+            reserve = min(truncation.max_tokens or context // 8, context // 2)
+            conversation = prompts.drop_old_turns(conversation, self.format, context, reserve)
+        return conversation, recalls
 
     def _context(self) -> int:
-        self._check_engine()
+        self.check_engine()
         return self.engine.max_tokens
 
-    def _request(self, prompt: TokenIds, sampling: Sampling, param: str) -> EngineRequest:
+    def _request(
+        self, caller: Caller, prompt: TokenIds, sampling: Sampling, param: str, prompt_count: int = 1
+    ) -> EngineRequest:
         room = self._context() - len(prompt)
         if room <= 0:
             raise prompts.too_long(f"{len(prompt)} tokens", self._context(), param)
         parameters: Json = self.defaults | sampling.parameters
         # Agents ask for more than is left without knowing it. SGLang would refuse; None is "the rest".
         max_tokens = sampling.max_tokens or parameters.get("max_new_tokens")
+        if sampling.holds_logprobs:
+            logprobs_per_step = prompt_count * sampling.choices * (1 + (sampling.top_logprobs or 0))
+            max_tokens = min(max_tokens or room, MAX_HELD_LOGPROBS // logprobs_per_step)
         parameters["max_new_tokens"] = min(max_tokens, room) if max_tokens else None
         if parameters.get("top_k") == 0:  # Off, which SGLang spells -1.
             parameters["top_k"] = -1
+        if not self.engine.takes_min_p:
+            _drop_min_p(parameters, sampling)
         self._check_tokens([int(token) for token in parameters.get("logit_bias", ())], "logit_bias")
-        return EngineRequest(prompt, parameters, sampling.top_logprobs, cache_salt=sampling.cache_salt)
+        return EngineRequest(
+            prompt, parameters, sampling.top_logprobs, cache_salt=sampling.cache_salt, traceparent=caller.traceparent
+        )
 
     def _check_tokens(self, tokens: list[int], param: str) -> None:
         size = self.vocabulary.size
         if tokens and not 0 <= min(tokens) <= max(tokens) < size:
             raise InvalidRequestError(f"{param} has a token id outside this model's 0 to {size - 1}", param)
 
-    async def _in_thread(self, work: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._renderers, work)
+
+def _drop_min_p(parameters: Json, sampling: Sampling) -> None:
+    """A greedy request loses nothing by it. Any other that asked for `min_p` itself is refused."""
+    is_greedy = parameters.get("temperature") == 0 or parameters.get("top_k") == 1
+    if not parameters.pop("min_p", None) or is_greedy:
+        return
+    reason = "the attached engine runs with --enable-deterministic-inference, and would crash on min_p"
+    if "min_p" in sampling.parameters:
+        raise InvalidRequestError(f"min_p: {reason}", "min_p", "unsupported_parameter")
+    notice_once(f"The default min_p is left out: {reason}")

@@ -9,8 +9,11 @@ from sqlalchemy import Connection
 
 from parsers.conversation import Json
 from runtime.errors import not_found
+from runtime.limits import MAX_HISTORY_BYTES
+from runtime.store import snapshots
 from runtime.store.database import Database, Store, is_identifier, transaction
-from runtime.store.history import Entry
+from runtime.store.entries import Entry, Listed, Location, Page, read_page
+from runtime.store.history import PackedHistory, Snapshot
 from runtime.store.schema import conversation_items as items
 from runtime.store.schema import conversations
 
@@ -25,73 +28,106 @@ class ConversationStore(Store):
     def create(self, connection: Connection, owner: str, body: Json, entries: Sequence[Entry]) -> None:
         row = {"id": body["id"], "owner": owner, "used_at": time.time(), "body": orjson.dumps(body)}
         connection.execute(sa.insert(conversations), row)
-        append(connection, body["id"], entries)
+        snapshots.append(connection, body["id"], entries)
 
     @transaction("read")
     def get(self, connection: Connection, owner: str, conversation_id: str) -> Json:
-        return self._get(connection, owner, conversation_id)
+        body, _ = self._find(connection, owner, conversation_id)
+        return body
 
     @transaction("write")
     def set_metadata(self, connection: Connection, owner: str, conversation_id: str, metadata: Json) -> Json:
-        body = self._get(connection, owner, conversation_id) | {"metadata": metadata}
+        body, _ = self._find(connection, owner, conversation_id)
+        body["metadata"] = metadata
         update = sa.update(conversations).filter_by(id=conversation_id)
         connection.execute(update.values(body=orjson.dumps(body), used_at=time.time()))
         return body
 
-    @transaction("write")
+    @transaction("exclusive")
     def delete(self, connection: Connection, owner: str, conversation_id: str) -> None:
-        self._get(connection, owner, conversation_id)
-        connection.execute(sa.delete(conversations).filter_by(id=conversation_id))
+        self._find(connection, owner, conversation_id)
+        snapshots.remove_all(connection, conversation_id)
 
     @transaction("read")
-    def entries(
+    def history(
         self, connection: Connection, owner: str, conversation_id: str, param: str | None = None
-    ) -> list[Entry]:
-        self._get(connection, owner, conversation_id, param)
-        query = sa.select(items.c.entry).filter_by(conversation_id=conversation_id).order_by(items.c.position)
-        return [Entry.loads(entry) for entry in connection.scalars(query)]
+    ) -> PackedHistory:
+        _, now = self._find(connection, owner, conversation_id, param)
+        return PackedHistory(owner, now, snapshots.load(connection, now, MAX_HISTORY_BYTES))
+
+    @transaction("read")
+    def page(
+        self,
+        connection: Connection,
+        owner: str,
+        conversation_id: str,
+        after: str | None,
+        limit: int,
+        newest_first: bool,
+    ) -> Page:
+        _, now = self._find(connection, owner, conversation_id)
+        conditions = []
+        if after:
+            # From the last match, so that paging ends even where a client gave two items one id.
+            start = _locate_item(connection, now, after, not newest_first, "after").key
+            conditions.append(items.c.position < start if newest_first else items.c.position > start)
+        candidates = snapshots.locate(connection, now, *conditions, newest_first=newest_first, limit=limit + 1)
+        return read_page(connection, candidates, limit)
+
+    @transaction("read")
+    def item(self, connection: Connection, owner: str, conversation_id: str, item_id: str) -> Listed:
+        _, now = self._find(connection, owner, conversation_id)
+        found = read_page(connection, [_locate_item(connection, now, item_id)], limit=1).items
+        if not found:
+            raise not_found("item", item_id)
+        return found[0]
 
     @transaction("write")
     def add(self, connection: Connection, owner: str, conversation_id: str, entries: Sequence[Entry]) -> None:
-        self._get(connection, owner, conversation_id)
-        append(connection, conversation_id, entries)
+        self._find(connection, owner, conversation_id)
+        snapshots.append(connection, conversation_id, entries)
 
-    @transaction("write")
+    @transaction("exclusive")
     def delete_item(self, connection: Connection, owner: str, conversation_id: str, item_id: str) -> Json:
-        body = self._get(connection, owner, conversation_id)
-        delete = sa.delete(items).filter_by(conversation_id=conversation_id, item_id=item_id)
-        if not (is_identifier(item_id) and connection.execute(delete).rowcount):
+        body, _ = self._find(connection, owner, conversation_id)
+        if not (is_identifier(item_id) and snapshots.remove(connection, conversation_id, item_id)):
             raise not_found("item", item_id)
         return body
 
     async def purge(self) -> None:
-        while await self._purge_some():
-            pass
+        while expired := await self._some_expired():
+            await self._delete_if_expired(expired)
 
-    @transaction("write")
-    def _purge_some(self, connection: Connection) -> int:
-        is_expired = conversations.c.used_at < time.time() - self._retention
-        some = connection.scalars(sa.select(conversations.c.id).where(is_expired).limit(_PURGE_SIZE)).all()
-        return connection.execute(sa.delete(conversations).where(conversations.c.id.in_(some), is_expired)).rowcount
+    @transaction("read")
+    def _some_expired(self, connection: Connection) -> Sequence[str]:
+        return connection.scalars(self._expired().limit(_PURGE_SIZE)).all()
 
-    def _get(self, connection: Connection, owner: str, conversation_id: str, param: str | None = None) -> Json:
-        query = sa.select(conversations.c.body).filter_by(id=conversation_id, owner=owner)
+    @transaction("exclusive")
+    def _delete_if_expired(self, connection: Connection, conversation_ids: Sequence[str]) -> None:
+        for expired in connection.scalars(self._expired().where(conversations.c.id.in_(conversation_ids))).all():
+            snapshots.remove_all(connection, expired)
+
+    def _expired(self) -> sa.Select[str]:
+        query = sa.select(conversations.c.id).filter_by(deleted=False)
+        return query.where(conversations.c.used_at < time.time() - self._retention)
+
+    def _find(
+        self, connection: Connection, owner: str, conversation_id: str, param: str | None = None
+    ) -> tuple[Json, Snapshot]:
+        """Its body and its current version."""
+        query = sa.select(conversations.c.body, conversations.c.version)
+        query = query.filter_by(id=conversation_id, owner=owner, deleted=False)
         query = query.where(conversations.c.used_at >= time.time() - self._retention)
-        body = connection.scalar(query) if is_identifier(conversation_id) else None
-        if body is None:
+        row = connection.execute(query).first() if is_identifier(conversation_id) else None
+        if row is None:
             raise not_found("conversation", conversation_id, param)
-        return dict(orjson.loads(body))
+        return orjson.loads(row.body), Snapshot(conversation_id, row.version)
 
 
-def append(connection: Connection, conversation_id: str, entries: Sequence[Entry]) -> None:
-    """The update comes first: it locks the conversation, so two turns never interleave, and finds one that is gone."""
-    touched = connection.execute(sa.update(conversations).filter_by(id=conversation_id).values(used_at=time.time()))
-    if touched.rowcount and entries:
-        rows = [{"conversation_id": conversation_id, "item_id": e.item["id"], "entry": e.dumps()} for e in entries]
-        connection.execute(sa.insert(items), rows)
-
-
-def find_items(connection: Connection, owner: str, item_ids: Sequence[str]) -> dict[str, Entry]:
-    query = sa.select(items.c.item_id, items.c.entry).join(conversations).where(conversations.c.owner == owner)
-    rows = connection.execute(query.where(items.c.item_id.in_(item_ids)))
-    return {item_id: Entry.loads(entry) for item_id, entry in rows}
+def _locate_item(
+    connection: Connection, snapshot: Snapshot, item_id: str, newest: bool = False, param: str | None = None
+) -> Location:
+    if is_identifier(item_id):
+        for found in snapshots.locate(connection, snapshot, items.c.item_id == item_id, newest_first=newest, limit=1):
+            return found
+    raise not_found("item", item_id, param)

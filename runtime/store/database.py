@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterator
 from time import monotonic
@@ -67,13 +68,25 @@ class Database:
 
     async def _run_unless_stalled(self, work: Callable[[sa.Connection], T], access: Access) -> T:
         """A long queue is no outage while it moves."""
+        # A thread can't be cancelled, so the transaction and its timeout race for this. If the timeout wins, the
+        # transaction rolls back. If the transaction wins, the caller waits for its commit.
+        last_word = threading.Lock()
+
+        def work_unless_given_up(connection: sa.Connection) -> T:
+            result = work(connection)
+            if not last_word.acquire(blocking=False):
+                raise TimeoutError
+            return result
+
         queue: Access = "read" if access == "read" else "write"
-        queued, running = monotonic(), asyncio.create_task(self._driver.run(work, access, TIMEOUT_SECONDS))
+        queued = monotonic()
+        running = asyncio.create_task(self._driver.run(work_unless_given_up, access, TIMEOUT_SECONDS))
         try:
             while not running.done():
-                if (left := max(queued, self._last_success[queue]) + TIMEOUT_SECONDS - monotonic()) <= 0:
+                seconds_left = max(queued, self._last_success[queue]) + TIMEOUT_SECONDS - monotonic()
+                if seconds_left <= 0 and last_word.acquire(blocking=False):
                     raise TimeoutError
-                await asyncio.wait([running], timeout=left)
+                await asyncio.wait([running], timeout=seconds_left if seconds_left > 0 else None)
         finally:
             running.cancel()
         result = running.result()

@@ -1,23 +1,28 @@
 """Responses: written when they begin and when they end, and leased to their runner in between."""
 
+import asyncio
 import time
-import zlib
 from asyncio import sleep
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import msgspec
 import orjson
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from parsers.conversation import Json
+from runtime.allowance import Allowance
 from runtime.errors import not_found
-from runtime.store import conversations, history
+from runtime.limits import MAX_HISTORY_BYTES
+from runtime.store import chains, event_batches, snapshots
 from runtime.store.database import Database, Store, is_identifier, transaction
-from runtime.store.history import Chain, Entry
+from runtime.store.entries import Entry, Page, read_page, read_rows
+from runtime.store.event_batches import Batch
+from runtime.store.history import History, PackedHistory, Snapshot
 from runtime.store.runners import is_known_dead, this_runner
-from runtime.store.schema import event_batches, responses
+from runtime.store.schema import responses
 
 LEASE_SECONDS = 15
 _GRACE_SECONDS = 3
@@ -26,22 +31,29 @@ _RUNNER_DIED = {"code": "server_error", "message": "the server stopped before th
 # Every stored response runs these, and building a statement costs more than running it.
 _THIS = responses.c.id == sa.bindparam("this")
 _INSERT, _UPDATE = sa.insert(responses), sa.update(responses).where(_THIS)
-_LOCK = sa.select(responses.c.runner, responses.c.body).where(_THIS).with_for_update()
+_LOCK = sa.select(responses.c.runner).where(_THIS).with_for_update()
+_ALL_BUT_THE_BODY = [column for column in responses.c if column.name != "body"]
 
 
 @dataclass(slots=True)
 class StoredResponse:
-    body: Json
+    id: str
+    owner: str
+    snapshot: Snapshot | None
     tail: str | None
     input_count: int
     is_running: bool
 
 
-class Frames(NamedTuple):
-    """Consecutive events of a background response, as they go on the wire."""
+class Outline(msgspec.Struct):
+    """The fields of a stored body that Descant itself reads. The rest, which may be huge, is skipped."""
 
-    first_sequence: int
-    frames: Sequence[bytes]
+    background: bool
+    usage: Json | None
+
+    @classmethod
+    def of(cls, body: bytes) -> "Outline":
+        return msgspec.json.decode(body, type=cls)
 
 
 class Wishes(NamedTuple):
@@ -56,60 +68,105 @@ class ResponseStore(Store):
         self.database, self._retention = database, retention_seconds
 
     @transaction("write")
-    def begin(self, connection: Connection, owner: str, body: Json, chain: Chain) -> None:
+    def begin(self, connection: Connection, body: Json, history: History) -> History:
+        """Returns the history as it is stored, which is what `end` has to be given an extension of."""
+        if history.snapshot and snapshots.count(connection, history.snapshot) != len(history.snapshot_entries):
+            history = history.without_snapshot()  # Some of its items have been deleted since they were read.
+        conversation_id, conversation_version = history.snapshot or (None, None)
         now = time.time()
-        row = {"id": body["id"], "owner": owner, "created_at": now, "input_count": len(chain)} | _state(body, chain)
-        row |= {"runner": this_runner(), "lease_until": now + LEASE_SECONDS}
-        history.save(connection, owner, chain)
-        connection.execute(_INSERT, row | {"cancel_requested": False, "watched": False})
+        row = {
+            "id": body["id"],
+            "owner": history.owner,
+            "created_at": now,
+            "conversation_id": conversation_id,
+            "conversation_version": conversation_version,
+            "input_count": len(history.chain),
+            "runner": this_runner(),
+            "lease_until": now + LEASE_SECONDS,
+            "cancel_requested": False,
+            "watched": False,
+        }
+        chains.save(connection, history.owner, history.chain)
+        connection.execute(_INSERT, row | _state(body, history))
+        return history
 
     @transaction("write")
     def end(
-        self, connection: Connection, owner: str, body: Json, chain: Chain, events: Frames, turn: Sequence[Entry]
+        self, connection: Connection, body: Json, history: History, events: Batch | None, turn: Sequence[Entry]
     ) -> Json:
         """All in one commit, which is safe to repeat. `turn` is added to the response's conversation.
 
         Returns the body that stands: a response ends once, and a reader may have given this one up for dead.
         """
-        before = connection.execute(_LOCK, {"this": body["id"]}).first()
-        if not (before and before.runner):
-            return dict(orjson.loads(before.body)) if before else body
-        history.save(connection, owner, chain)
-        connection.execute(_UPDATE, {"this": body["id"], "runner": None} | _state(body, chain))
-        _add_events(connection, body["id"], events)
+        this = {"this": body["id"]}
+        if not connection.scalar(_LOCK, this):
+            standing = connection.scalar(sa.select(responses.c.body).where(_THIS), this)
+            return dict(orjson.loads(standing)) if standing else body
+        chains.save(connection, history.owner, history.chain)
+        connection.execute(_UPDATE, this | {"runner": None} | _state(body, history))
+        if events:
+            event_batches.save(connection, body["id"], events)
         if turn:
-            conversations.append(connection, body["conversation"]["id"], turn)
+            snapshots.append(connection, body["conversation"]["id"], turn)
         return body
 
-    async def get(self, owner: str, response_id: str, param: str | None = None) -> StoredResponse:
+    async def find(self, owner: str, response_id: str, param: str | None = None) -> StoredResponse:
+        """A response whose runner has died is marked as failed first."""
         row = await self._row(owner, response_id)
         if row is None:
             raise not_found("response", response_id, param)
-        body = orjson.loads(row.body)
-        if row.runner and ((is_dead := is_known_dead(row.runner)) or row.lease_until < time.time()):
-            if not is_dead:  # It may only have been waiting out an outage of the store.
-                await sleep(_GRACE_SECONDS)
-            failed = orjson.dumps(body | {"status": "failed", "error": _RUNNER_DIED})
-            unchanged = responses.c.runner == row.runner, responses.c.lease_until == row.lease_until
-            await self._update(responses.c.id == response_id, *unchanged, runner=None, body=failed)
-            return await self.get(owner, response_id, param)
-        return StoredResponse(body, row.tail, row.input_count, is_running=row.runner is not None)
+        if row.runner and await _is_abandoned(row):
+            await self._fail(row)
+            return await self.find(owner, response_id, param)
+        snapshot = Snapshot(row.conversation_id, row.conversation_version) if row.conversation_id else None
+        return StoredResponse(row.id, owner, snapshot, row.tail, row.input_count, is_running=row.runner is not None)
 
     @transaction("read")
-    def chain(self, connection: Connection, response: StoredResponse, param: str | None = None) -> Chain:
+    def body(self, connection: Connection, response: StoredResponse) -> bytes:
+        """As JSON."""
+        body: bytes | None = connection.scalar(sa.select(responses.c.body).filter_by(id=response.id))
+        if body is None:
+            raise not_found("response", response.id)
+        return body
+
+    @transaction("read")
+    def history(self, connection: Connection, response: StoredResponse, param: str | None = None) -> PackedHistory:
         """Its input, earlier turns included, and then its output."""
-        chain = history.load(connection, response.tail)
-        if response.tail and not chain:
-            raise not_found("response", response.body["id"], param)
-        return chain
+        links = chains.load(connection, response.tail, MAX_HISTORY_BYTES)
+        earlier = snapshots.load(connection, response.snapshot, MAX_HISTORY_BYTES) if response.snapshot else []
+        # Nothing of a history is deleted while its response is there, so if it still is, all of it was read.
+        if not connection.scalar(sa.select(responses.c.id).filter_by(id=response.id)):
+            raise not_found("response", response.id, param)
+        return PackedHistory(response.owner, response.snapshot, earlier, links)
 
     @transaction("read")
-    def items(self, connection: Connection, owner: str, item_ids: Collection[str]) -> dict[str, Entry]:
+    def input_page(
+        self, connection: Connection, response: StoredResponse, after: str | None, limit: int, newest_first: bool
+    ) -> Page:
+        locations = snapshots.locate(connection, response.snapshot) if response.snapshot else []
+        locations += chains.locate_chain(connection, response.tail)[: response.input_count]
+        if newest_first:
+            locations.reverse()
+        if after:
+            # From the last match, so that paging ends even where a client gave two items one id.
+            matches = [index for index, location in enumerate(locations) if location.item_id == after]
+            if not matches:
+                raise not_found("item", after, "after")
+            locations = locations[matches[-1] + 1 :]
+        return read_page(connection, locations, limit)
+
+    @transaction("read")
+    def items(
+        self, connection: Connection, owner: str, item_ids: Collection[str], allowance: Allowance
+    ) -> dict[str, bytes]:
+        """The entries that have these ids. None is read unless the allowance has room for all."""
         wanted = list(filter(is_identifier, item_ids))
-        found = history.find_items(connection, owner, wanted)
+        found = chains.locate_items(connection, owner, wanted)
         if missing := [item_id for item_id in wanted if item_id not in found]:
-            found |= conversations.find_items(connection, owner, missing)
-        return found
+            found |= snapshots.locate_items(connection, owner, missing)
+        allowance.check_room(sum(location.size for location in found.values()))
+        rows = read_rows(connection, list(found.values()), "entry")
+        return {location.item_id: entry for location, (entry,) in rows.items()}
 
     async def delete(self, owner: str, response_id: str) -> None:
         if not await self._delete(self._one(owner, response_id)):
@@ -139,20 +196,14 @@ class ResponseStore(Store):
         return unwanted | {row.id: Wishes(row.cancel_requested, row.watched) for row in rows}
 
     @transaction("write")
-    def add_events(self, connection: Connection, response_id: str, events: Frames) -> None:
-        if connection.scalar(sa.select(responses.c.runner).where(responses.c.id == response_id).with_for_update()):
-            _add_events(connection, response_id, events)
+    def add_events(self, connection: Connection, response_id: str, events: Batch) -> None:
+        if connection.scalar(_LOCK, {"this": response_id}):
+            event_batches.save(connection, response_id, events)
 
-    @transaction("read")
-    def events(self, connection: Connection, response_id: str, start: int) -> list[bytes]:
+    async def events(self, response_id: str, start: int) -> list[bytes]:
         """Those from sequence number `start` on."""
-        batch = event_batches.c
-        query = sa.select(batch.first_sequence, batch.frames).where(batch.response_id == response_id)
-        rows = connection.execute(query.where(batch.end_sequence > start).order_by(batch.first_sequence))
-        frames: list[bytes] = []
-        for first_sequence, packed in rows:
-            frames += zlib.decompress(packed).split(b"\0")[start + len(frames) - first_sequence :]
-        return frames
+        batches = await self.database.run(lambda own: event_batches.load(own, response_id, start), "read")
+        return await asyncio.to_thread(event_batches.unpack, batches, start)
 
     def _one(self, owner: str, response_id: str) -> sa.ColumnElement[bool]:
         if not is_identifier(response_id):
@@ -162,7 +213,15 @@ class ResponseStore(Store):
 
     @transaction("read")
     def _row(self, connection: Connection, owner: str, response_id: str) -> Any:
-        return connection.execute(sa.select(responses).where(self._one(owner, response_id))).first()
+        return connection.execute(sa.select(*_ALL_BUT_THE_BODY).where(self._one(owner, response_id))).first()
+
+    @transaction("write")
+    def _fail(self, connection: Connection, row: Any) -> None:
+        """Unless its runner has renewed the lease, or ended the response, since the row was read."""
+        unchanged = {"id": row.id, "runner": row.runner, "lease_until": row.lease_until}
+        if body := connection.scalar(sa.select(responses.c.body).filter_by(**unchanged).with_for_update()):
+            failed = orjson.loads(body) | {"status": "failed", "error": _RUNNER_DIED}
+            connection.execute(_UPDATE, {"this": row.id, "runner": None, "body": orjson.dumps(failed)})
 
     @transaction("read")
     def _some_expired(self, connection: Connection) -> Sequence[str]:
@@ -175,21 +234,23 @@ class ResponseStore(Store):
 
     @transaction("exclusive")
     def _delete(self, connection: Connection, condition: sa.ColumnElement[bool]) -> int:
-        tails = connection.scalars(sa.delete(responses).where(condition).returning(responses.c.tail)).all()
-        for tail in tails:
-            history.prune(connection, tail)
-        return len(tails)
+        delete = sa.delete(responses).where(condition)
+        deleted = connection.execute(delete.returning(responses.c.tail, responses.c.conversation_id)).all()
+        for row in deleted:
+            chains.prune(connection, row.tail)
+        for conversation_id in {row.conversation_id for row in deleted if row.conversation_id}:
+            snapshots.prune(connection, conversation_id)
+        return len(deleted)
 
 
-def _state(body: Json, chain: Chain) -> Json:
-    return {"body": orjson.dumps(body), "tail": chain[-1].id if chain else None}
+async def _is_abandoned(row: Any) -> bool:
+    if is_known_dead(row.runner):
+        return True
+    if row.lease_until >= time.time():
+        return False
+    await sleep(_GRACE_SECONDS)  # Its runner may only have been waiting out an outage of the store.
+    return True
 
 
-def _add_events(connection: Connection, response_id: str, events: Frames) -> None:
-    """A batch replaces one that starts at the same event, whose commit was never confirmed."""
-    if events.frames:
-        key = {"response_id": response_id, "first_sequence": events.first_sequence}
-        packed = zlib.compress(b"\0".join(events.frames), 1)
-        connection.execute(sa.delete(event_batches).filter_by(**key))
-        row = key | {"end_sequence": events.first_sequence + len(events.frames), "frames": packed}
-        connection.execute(sa.insert(event_batches), row)
+def _state(body: Json, history: History) -> Json:
+    return {"body": orjson.dumps(body), "tail": history.chain[-1].id if history.chain else None}

@@ -3,7 +3,20 @@
 JSON is kept as bytes, because PostgreSQL's text and jsonb types refuse the NUL character.
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Integer, LargeBinary, MetaData, String, Table
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    false,
+)
 
 metadata = MetaData()
 
@@ -16,6 +29,7 @@ history = Table(
     Column("item_id", String, nullable=False, index=True),
     Column("created_at", Double, nullable=False),
     Column("entry", LargeBinary, nullable=False),
+    Column("logprobs", LargeBinary),
 )
 
 responses = Table(
@@ -26,11 +40,14 @@ responses = Table(
     Column("created_at", Double, nullable=False, index=True),
     Column("body", LargeBinary, nullable=False),
     Column("tail", String, ForeignKey("history.id"), index=True),
-    Column("input_count", Integer, nullable=False),
+    Column("input_count", Integer, nullable=False),  # How many of the chain's links came before the output.
     Column("runner", String),  # Null once the response has ended.
     Column("lease_until", Double, nullable=False),
     Column("cancel_requested", Boolean, nullable=False),
     Column("watched", Boolean, nullable=False),
+    Column("conversation_id", String),  # With the next, the snapshot that comes before the chain.
+    Column("conversation_version", Integer),
+    Index("ix_responses_snapshot", "conversation_id", "conversation_version"),
 )
 
 event_batches = Table(
@@ -49,15 +66,21 @@ conversations = Table(
     Column("owner", String, nullable=False),
     Column("used_at", Double, nullable=False, index=True),
     Column("body", LargeBinary, nullable=False),
+    Column("version", Integer, nullable=False, server_default="0"),
+    Column("deleted", Boolean, nullable=False, server_default=false()),
 )
 
 conversation_items = Table(
     "conversation_items",
     metadata,
     Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
-    Column("conversation_id", String, ForeignKey("conversations.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("conversation_id", String, ForeignKey("conversations.id", ondelete="CASCADE"), nullable=False),
     Column("item_id", String, nullable=False, index=True),
     Column("entry", LargeBinary, nullable=False),
+    Column("added_in", Integer, nullable=False, server_default="0"),
+    Column("removed_in", Integer),
+    Column("logprobs", LargeBinary),
+    Index("ix_conversation_items_in_order", "conversation_id", "position", "added_in", "removed_in"),
 )
 
 sealing_keys = Table(

@@ -16,20 +16,23 @@ from pathlib import Path
 from scripts.benchmark.flatness import measure_flatness
 from scripts.benchmark.measures import Bench, Figures
 from scripts.benchmark.report import Results, draw_plot, tables
+from scripts.benchmark.stalls import measure_stalls
 from scripts.benchmark.strict_headers import measure_strict_headers
 from scripts.streams import Api
 from tests.support import real_engine
 from tests.support.replay import Replay
 
 # Without mixed chunks the scheduler itself stops all decoding for as long as a long prompt's prefill takes.
-_ENGINE = ("--max-total-tokens", 600_000, "--max-running-requests", 1024, "--enable-mixed-chunk")
+_ENGINE: tuple[object, ...] = ("--max-total-tokens", 600_000, "--max-running-requests", 1024, "--enable-mixed-chunk")
+# The replay sets its pace by sleeping in the scheduler's thread. Under overlap that would delay the step before it.
+_ENGINE += ("--disable-overlap-schedule",)
 _PARSERS = ("--reasoning-parser", "gpt-oss", "--tool-call-parser", "gpt-oss")
 _SERVERS = {
     "stock": lambda env: real_engine.stock(*_ENGINE, *_PARSERS, env=env),
     "rust": lambda env: real_engine.stock(*_ENGINE, env=env | {"SGLANG_RUST_SERVER": "1"}),
     "descant": lambda env: real_engine.descant(*_ENGINE, env=env),
 }
-_DESCANT_ONLY = {"flatness": measure_flatness, "strict-headers": measure_strict_headers}
+_DESCANT_ONLY = {"flatness": measure_flatness, "stalls": measure_stalls, "strict-headers": measure_strict_headers}
 
 
 def main() -> None:

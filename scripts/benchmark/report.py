@@ -58,8 +58,8 @@ def tables(results: Results) -> str:
     if _NAMES.keys() & results.keys():
         rows = ([row.title, *_cells(row, results)] for row in _ROWS)
         found.append(_table(["", *_NAMES.values(), "Against stock", "Against Rust"], rows))
-    for part in "flatness", "strict-headers":
-        if measured := results.get(part):
+    for part, measured in results.items():
+        if part not in _NAMES:
             rows = ([name, *map(_number, figures.values())] for name, figures in measured.items())
             found.append(_table([part, *next(iter(measured.values()))], rows))
     return "\n\n".join(found)

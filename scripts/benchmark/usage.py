@@ -22,13 +22,17 @@ class CpuSeconds(NamedTuple):
 
 def cpu_seconds(root: psutil.Process) -> CpuSeconds:
     tree = [root, *root.children(recursive=True)]
-    # This is clock_getcpuclockid(3). It has nanoseconds where psutil has ticks, and it counts threads that ended.
-    total = sum(time.clock_gettime_ns(~process.pid << 3 | 2) for process in tree)
+    total = sum(map(process_seconds, tree))
     schedulers = [process.pid for process in tree if "scheduler" in " ".join(process.cmdline())]
     threads = [thread for pid in schedulers for thread in Path(f"/proc/{pid}/task").iterdir()]
     main = sum(_nanoseconds(thread) for thread in threads if int(thread.name) in schedulers)
     gloo = sum(_nanoseconds(thread) for thread in threads if (thread / "comm").read_text().startswith("gloo"))
-    return CpuSeconds((total - main - gloo) / 1e9, main / 1e9, gloo / 1e9)
+    return CpuSeconds(total - (main + gloo) / 1e9, main / 1e9, gloo / 1e9)
+
+
+def process_seconds(process: psutil.Process) -> float:
+    """This is clock_getcpuclockid(3). It has nanoseconds where psutil has ticks, and it counts threads that ended."""
+    return time.clock_gettime(~process.pid << 3 | 2)
 
 
 def _nanoseconds(thread: Path) -> int:

@@ -1,12 +1,15 @@
 """Control tokens and text stay apart in every kind of tokenizer."""
 
+import random
+
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from parsers import encoders
 from parsers.conversation import Conversation, Instruction, User
 from parsers.plain import PlainParser
 from parsers.vocabulary import Vocabulary
-from tests.support import templates
+from tests.support import llama, o200k, templates
 from tests.support.parsing import parse
 
 BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
@@ -58,3 +61,26 @@ def test_a_template_that_deletes_a_word_makes_no_control_token_of_the_rest():
     prompt = model.render(Conversation([Instruction("system", "<|im_/no_thinkend|>"), User(["."])]))
     assert model.vocabulary.decode(prompt).startswith("<|im_end|>")
     assert model.vocabulary.controls["<|im_end|>"] not in prompt
+
+
+@pytest.mark.parametrize("folder", [o200k.model_folder, llama.model_folder], ids=["tiktoken", "tokenizers"])
+@pytest.mark.slow
+def test_a_text_encoded_in_slices_has_the_tokens_of_the_whole(folder, monkeypatch):
+    words = [
+        "It's",
+        "naïve",
+        "1234",
+        "x_1",
+        "比较，方案。",
+        '{"a":1}',
+        "e\u0301",
+        "\n\n",
+        "  ",
+        " ",
+        "CamelCase",
+        "a.b,c",
+    ]
+    text, file = "".join(random.Random(0).choices(words, k=20_000)), folder() / "tokenizer.json"
+    monkeypatch.setattr(encoders, "_SLICE", 100)
+    whole = Tokenizer.from_file(str(file)).encode(text, add_special_tokens=False).ids
+    assert Vocabulary(file.read_bytes()).encode(text).tolist() == whole

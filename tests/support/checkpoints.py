@@ -7,31 +7,53 @@ from tests.support import data, llama, o200k
 
 
 def harmony():
-    """Llama-shaped, since SGLang has no CPU attention for gpt-oss; its `model_type` picks every server's harmony path.
+    """gpt-oss's own architecture: sinks, a sliding window of 128 tokens on every other layer, and experts.
 
-    The weights are large enough that greedy output depends on the whole prompt and on both attention heads.
+    The weights are large enough that greedy output depends on the whole prompt and on every attention head. They are
+    float32, so that several ranks agree with one.
     """
 
     def build(folder):
         import torch
-        from transformers import LlamaConfig, LlamaForCausalLM
+        from transformers import GptOssConfig, GptOssForCausalLM
 
         torch.manual_seed(0)
-        shape = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 1, "num_attention_heads": 2}
-        config = LlamaConfig(
+        shape = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 32}
+        shape |= {"num_attention_heads": 4, "num_key_value_heads": 2, "num_local_experts": 4, "num_experts_per_tok": 2}
+        config = GptOssConfig(
             vocab_size=201088,
             max_position_embeddings=o200k.CONTEXT,
+            sliding_window=128,
+            swiglu_limit=7.0,
             initializer_range=0.2,
             bos_token_id=o200k.CONTROLS["<|startoftext|>"],
             eos_token_id=o200k.EOS[0],
             **shape,
         )
-        LlamaForCausalLM(config).save_pretrained(folder)
+        model = GptOssForCausalLM(config)
+        for name, weight in model.named_parameters():
+            if name.endswith("sinks"):  # Large enough to take a real share of the attention.
+                torch.nn.init.uniform_(weight, 2, 8)
+            elif name.endswith("bias"):  # They start at zero, which would hide a bias that is left out.
+                torch.nn.init.normal_(weight, std=0.2)
+        model.bfloat16().float().save_pretrained(folder)  # SGLang keeps the sinks in bfloat16 in any case.
         _copy_tokenizer(o200k.model_folder(), folder)
-        _amend(folder / "config.json", model_type="gpt_oss", layer_types=["full_attention"], sliding_window=None)
         (folder / "chat_template.jinja").write_text(data.chat_template("gptoss"))  # For stock SGLang's Chat route.
 
-    return data.cached_folder("tiny-harmony", build)
+    return data.cached_folder("tiny-gpt-oss", build)
+
+
+def harmony_as_published():
+    """In bfloat16 and, like some published copies of gpt-oss, with no `<|call|>` among its stop tokens."""
+
+    def build(folder):
+        from transformers import GptOssForCausalLM
+
+        GptOssForCausalLM.from_pretrained(harmony()).bfloat16().save_pretrained(folder)
+        _copy_tokenizer(quick_harmony_tokenizer(), folder, ["tokenizer.json", "tokenizer_config.json"])
+        (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": o200k.EOS[:2]}))
+
+    return data.cached_folder("tiny-gpt-oss-as-published", build)
 
 
 def quick_harmony_tokenizer():

@@ -7,8 +7,8 @@ from runtime.engine.devices import CPU_PLATFORM
 from tests.support import checkpoints, o200k, servers
 
 START_SECONDS = 600
-CPU = ("--device", "cpu", "--disable-overlap-schedule", "--sleep-on-idle")
-_ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+CPU = ("--device", "cpu", "--sleep-on-idle")
+ENVIRONMENT = {"OMP_NUM_THREADS": "1", "CXX": "no-such-compiler"}
 
 
 def harmony_flags():
@@ -21,7 +21,7 @@ def quick_start():
 
 
 def starting(*flags, env=None):
-    return servers.started(*harmony_flags(), *flags, env=_ONE_THREAD | (env or {}))
+    return servers.started(*harmony_flags(), *flags, env=ENVIRONMENT | (env or {}))
 
 
 @contextlib.contextmanager
@@ -36,7 +36,7 @@ def stock(*flags, env=None):
     command = (sys.executable, "-m", "sglang.launch_server")
     needs = {"SGLANG_PLATFORM": CPU_PLATFORM, "TIKTOKEN_ENCODINGS_BASE": str(o200k.ranks_folder())}
     flags = (*harmony_flags(), "--log-level", "warning", *flags)
-    with servers.started(*flags, command=command, env=_ONE_THREAD | needs | (env or {})) as server:
+    with servers.started(*flags, command=command, env=ENVIRONMENT | needs | (env or {})) as server:
         server.wait_until_up("/health", START_SECONDS)
         yield server
 

@@ -69,7 +69,6 @@ def register():
 
 def _forward(run_model, worker, batch, *arguments, **options):
     import torch
-    from sglang.srt.layers.logits_processor import LogitsProcessorOutput
     from sglang.srt.managers.utils import GenerationBatchResult
 
     for request in batch.reqs:
@@ -81,12 +80,26 @@ def _forward(run_model, worker, batch, *arguments, **options):
     if batch.forward_mode.is_decode() or batch.forward_mode.is_mixed():
         time.sleep(max(0, getattr(worker, "last_step", 0) + max(play.pace for play in plays) - time.monotonic()))
         worker.last_step = time.monotonic()
-    chosen = [play.token_at(len(request.output_ids)) for play, request in zip(plays, batch.reqs, strict=True)]
+    # Under the overlap scheduler a request's own list of output is a step behind, and the batch's lengths are not.
+    rows = zip(plays, batch.reqs, batch.seq_lens_cpu.tolist(), strict=True)
+    chosen = [play.token_at(max(length - len(request.origin_input_ids), 0)) for play, request, length in rows]
     return GenerationBatchResult(
-        logits_output=LogitsProcessorOutput(next_token_logits=None),
-        next_token_ids=torch.tensor(chosen),
-        can_run_cuda_graph=False,
+        logits_output=_logits_output(batch, chosen), next_token_ids=torch.tensor(chosen), can_run_cuda_graph=False
     )
+
+
+def _logits_output(batch, chosen):
+    """A token's alternatives are itself and the ids after it, each less likely than the last."""
+    import torch
+    from sglang.srt.layers.logits_processor import LogitsProcessorOutput
+
+    output = LogitsProcessorOutput(next_token_logits=None)
+    if batch.return_logprob:
+        ranks = [torch.arange(count) for count in batch.top_logprobs_nums]
+        output.next_token_logprobs = torch.full([len(chosen)], -0.1)
+        output.next_token_top_logprobs_val = [-0.1 - each for each in ranks]
+        output.next_token_top_logprobs_idx = [token + each for token, each in zip(chosen, ranks, strict=True)]
+    return output
 
 
 def _find(prompt):

@@ -101,8 +101,10 @@ def attach_flags(engine):
 
 
 @contextlib.contextmanager
-def attached(engine, *flags, env=None):
-    """Descant in front of a `ScriptedEngine`, ready for requests."""
-    with started(*attach_flags(engine), *flags, env=env) as server:
+def attached(engine, *flags, env=None, limits=None):
+    """Descant in front of a `ScriptedEngine`, ready for requests. `limits` replaces values in `runtime.limits`."""
+    script = f"import runtime.launch, runtime.limits; vars(runtime.limits).update({limits}); runtime.launch.main()"
+    command = (sys.executable, "-c", script) if limits else DESCANT
+    with started(*attach_flags(engine), *flags, command=command, env=env) as server:
         server.wait_until_up()
         yield server

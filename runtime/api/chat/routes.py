@@ -6,17 +6,18 @@ from runtime.api.chat.writer import ChatWriter
 from runtime.api.exchange import Exchange
 from runtime.api.openapi import takes
 from runtime.api.state import ServerState
+from runtime.generation.workers import in_worker_unless_small
 
 router = APIRouter()
 
 
 @router.post("/v1/chat/completions", openapi_extra=takes(ChatRequest))
 async def create_chat_completion(request: Request) -> Response:
-    service, exchange = ServerState.of(request).service, Exchange.of(request)
-    with service.admitted():
+    exchange = Exchange.of(request)
+    with ServerState.of(request).admitted() as service:
         body = await read_body(request, ChatRequest)
         service.check_model(body.model)
-        conversation = body.to_conversation()
+        conversation = await in_worker_unless_small(exchange.caller, body.to_conversation)
         plan = await service.plan(exchange.caller, conversation, body.to_sampling(), "messages")
         writer = ChatWriter(exchange, service, plan, body, conversation)
         return await (writer.send_stream() if body.stream else writer.send_whole())

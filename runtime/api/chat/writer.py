@@ -8,9 +8,10 @@ from parsers.conversation import Conversation, Json
 from parsers.events import Citation
 from runtime.api.chat.request import ChatRequest
 from runtime.api.chunks import ChunkWriter
-from runtime.api.details import Citations, logprob_entries
+from runtime.api.details import Citations, logprob_entry
 from runtime.api.exchange import Exchange
 from runtime.api.frames import TEXT, frame_template
+from runtime.api.long_json import LazyArray
 from runtime.generation.output import Item, Output, WriteDelta
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
@@ -38,8 +39,8 @@ class ChatWriter(ChunkWriter):
             message["annotations"] = [annotation for each in citations for annotation in self._annotations(each)]
         logprobs = None
         if self.plan.wants_logprobs:
-            entries = logprob_entries((logprob for item in output.items for logprob in item.logprobs), self.vocabulary)
-            logprobs = {"content": entries, "refusal": None}
+            entries = (logprob_entry(row, self.vocabulary) for item in output.items for row in item.logprobs)
+            logprobs = {"content": LazyArray(entries), "refusal": None}
         return {"index": output.index, "message": message, "logprobs": logprobs, "finish_reason": output.finish_reason}
 
     def begin_choice(self, index: int) -> None:
@@ -78,7 +79,8 @@ class ChatWriter(ChunkWriter):
 
     def _writer_with_logprobs(self, index: int, item: Item) -> WriteDelta:
         def write(text: str) -> None:
-            logprobs = {"content": logprob_entries(item.unsent_logprobs(), self.vocabulary), "refusal": None}
+            entries = [logprob_entry(row, self.vocabulary) for row in item.logprobs.take()]
+            logprobs = {"content": entries, "refusal": None}
             choice = {"index": index, "delta": {"content": text}, "logprobs": logprobs, "finish_reason": None}
             self.stream.write(self.chunk(choice))
 

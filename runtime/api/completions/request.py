@@ -3,6 +3,7 @@ from typing import Annotated, Any
 from pydantic import Field, StrictInt
 
 from parsers.errors import InvalidRequestError
+from parsers.vocabulary import Vocabulary
 from runtime.api.chunks import StreamOptions
 from runtime.api.fields import ChoiceCount, Refused, SamplingFields, TokenLimit, TopLogprobs, unsupported
 from runtime.generation.plan import Sampling
@@ -27,6 +28,9 @@ class CompletionRequest(SamplingFields):
     @property
     def prompts(self) -> list[Any]:
         return [self.prompt] if isinstance(self.prompt, str) or isinstance(self.prompt[0], int) else self.prompt
+
+    def texts(self, vocabulary: Vocabulary) -> list[str]:
+        return [prompt if isinstance(prompt, str) else vocabulary.decode(prompt) for prompt in self.prompts]
 
     def to_sampling(self) -> Sampling:
         self.refuse("suffix", "response_format", "json_schema")

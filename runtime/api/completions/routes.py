@@ -6,16 +6,18 @@ from runtime.api.completions.writer import CompletionWriter
 from runtime.api.exchange import Exchange
 from runtime.api.openapi import takes
 from runtime.api.state import ServerState
+from runtime.generation.workers import in_worker
 
 router = APIRouter()
 
 
 @router.post("/v1/completions", openapi_extra=takes(CompletionRequest))
 async def create_completion(request: Request) -> Response:
-    service, exchange = ServerState.of(request).service, Exchange.of(request)
-    with service.admitted():
+    exchange = Exchange.of(request)
+    with ServerState.of(request).admitted() as service:
         body = await read_body(request, CompletionRequest)
         service.check_model(body.model)
         plan = await service.plan_plain(exchange.caller, body.prompts, body.to_sampling())
-        writer = CompletionWriter(exchange, service, plan, body)
+        echoes = await in_worker(exchange.caller, lambda: body.texts(service.vocabulary)) if body.echo else None
+        writer = CompletionWriter(exchange, service, plan, body, echoes)
         return await (writer.send_stream() if body.stream else writer.send_whole())

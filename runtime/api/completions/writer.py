@@ -1,5 +1,6 @@
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from orjson import dumps
 
@@ -9,6 +10,7 @@ from runtime.api.completions.request import CompletionRequest
 from runtime.api.details import finite
 from runtime.api.exchange import Exchange
 from runtime.api.frames import TEXT, frame_template
+from runtime.api.long_json import LazyArray
 from runtime.engine.base import Logprob
 from runtime.generation.output import Item, Output, WriteDelta
 from runtime.generation.plan import Plan
@@ -18,26 +20,36 @@ from runtime.generation.service import Service
 class CompletionWriter(ChunkWriter):
     id_prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
 
-    def __init__(self, exchange: Exchange, service: Service, plan: Plan, body: CompletionRequest) -> None:
+    def __init__(
+        self, exchange: Exchange, service: Service, plan: Plan, body: CompletionRequest, echoes: Sequence[str] | None
+    ) -> None:
+        """`echoes` has each prompt as text."""
         super().__init__(exchange, service, plan, body.stream_options)
-        self._echoes = body.prompts if body.echo else None
+        self._echoes = echoes
+        self._encode_echo = functools.cache(dumps)  # A prompt's choices share one copy.
 
     def whole_choice(self, output: Output) -> Json:
-        logprobs = self._logprobs([logprob for item in output.items for logprob in item.logprobs], 0)
+        logprobs = None
+        if self.plan.wants_logprobs:
+            table = output.items[0].logprobs if output.items else ()
+            logprobs = {name: LazyArray(column) for name, column in self._logprob_columns(table, 0).items()}
         return _choice(output.index, self._echo(output.index) + output.text_of("text"), logprobs, output.finish_reason)
 
     def begin_choice(self, index: int) -> None:
         if echo := self._echo(index):
-            self.stream.write(self.chunk(_choice(index, echo)))
+            before, after = self.chunk(_choice(index, TEXT)).split(dumps(TEXT))
+            for piece in before, self._encode_echo(echo), after:
+                self.stream.write(piece)
 
     def open_item(self, output: Output, item: Item) -> WriteDelta:
         write, template, offset = self.stream.write, frame_template(self.chunk(_choice(output.index, TEXT))), 0
 
         def write_with_logprobs(text: str) -> None:
             nonlocal offset
-            logprobs = item.unsent_logprobs()
-            write(self.chunk(_choice(output.index, text, self._logprobs(logprobs, offset))))
-            offset += sum(map(self._length, logprobs))
+            rows = item.logprobs.take()
+            logprobs = {name: list(column) for name, column in self._logprob_columns(rows, offset).items()}
+            write(self.chunk(_choice(output.index, text, logprobs)))
+            offset += sum(map(self._length, rows))
 
         return write_with_logprobs if self.plan.wants_logprobs else lambda text: write(template % dumps(text))
 
@@ -45,18 +57,23 @@ class CompletionWriter(ChunkWriter):
         self.stream.write(self.chunk(_choice(output.index, "", None, output.finish_reason)))
 
     def _echo(self, index: int) -> str:
-        prompt = self._echoes[index // self.plan.sampling.choices] if self._echoes else ""
-        return prompt if isinstance(prompt, str) else self.vocabulary.decode(prompt)
+        return self._echoes[index // self.plan.sampling.choices] if self._echoes else ""
 
-    def _logprobs(self, logprobs: Sequence[Logprob], offset: int) -> Json | None:
-        if not self.plan.wants_logprobs:
-            return None
+    def _logprob_columns(self, rows: Iterable[Logprob], offset: int) -> dict[str, Iterator[object]]:
+        """`offset` is where the first row's token starts in the text."""
         decode = self.vocabulary.decode
+
+        def alternatives(row: Logprob) -> Json:
+            return {
+                decode([token]): finite(value) for token, value in zip(row.top_tokens, row.top_logprobs, strict=True)
+            }
+
+        bounds = itertools.accumulate(map(self._length, rows), initial=offset)
         return {
-            "tokens": [decode([each.token]) for each in logprobs],
-            "token_logprobs": [finite(each.logprob) for each in logprobs],
-            "top_logprobs": [{decode([token]): finite(value) for token, value in each.top} for each in logprobs],
-            "text_offset": list(itertools.accumulate(map(self._length, logprobs), initial=offset))[:-1],
+            "tokens": (decode([row.token]) for row in rows),
+            "token_logprobs": (finite(row.logprob) for row in rows),
+            "top_logprobs": map(alternatives, rows),
+            "text_offset": (start for start, _ in itertools.pairwise(bounds)),
         }
 
     def _length(self, logprob: Logprob) -> int:

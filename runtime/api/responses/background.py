@@ -3,9 +3,9 @@
 import asyncio
 import time
 
+import orjson
 from fastapi import Response
 
-from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from runtime.api.errors import error_body
 from runtime.api.exchange import EventStream
@@ -13,7 +13,7 @@ from runtime.api.responses.backend import POLL_SECONDS, Backend
 from runtime.api.responses.events import event_frame, last_frame
 from runtime.api.responses.run import Run
 from runtime.errors import ApiError
-from runtime.store.responses import LEASE_SECONDS, StoredResponse
+from runtime.store.responses import LEASE_SECONDS, Outline, StoredResponse
 
 
 async def resume(backend: Backend, owner: str, response_id: str, stream: EventStream, start: int) -> Response:
@@ -43,7 +43,7 @@ async def follow_running(run: Run, stream: EventStream, start: int) -> Response:
     return await stream.close()
 
 
-async def cancel(backend: Backend, owner: str, response_id: str) -> Json:
+async def cancel(backend: Backend, owner: str, response_id: str) -> object:
     """Returns the response as it ended, which is not `cancelled` if it had ended already."""
     stored = await _get_background(backend, owner, response_id, "cancelled")
     if run := backend.running.get(response_id):
@@ -55,20 +55,20 @@ async def cancel(backend: Backend, owner: str, response_id: str) -> Json:
     deadline = time.monotonic() + 2 * LEASE_SECONDS
     while stored.is_running and time.monotonic() < deadline:
         await asyncio.sleep(POLL_SECONDS / 2)
-        stored = await backend.responses.get(owner, response_id)
-    return stored.body
+        stored = await backend.responses.find(owner, response_id)
+    return orjson.Fragment(await backend.responses.body(stored))
 
 
 async def _get_background(backend: Backend, owner: str, response_id: str, action: str) -> StoredResponse:
-    stored = await backend.responses.get(owner, response_id)
-    if not stored.body["background"]:
+    stored = await backend.responses.find(owner, response_id)
+    if not Outline.of(await backend.responses.body(stored)).background:
         raise InvalidRequestError(f"only a response made with background true can be {action}")
     return stored
 
 
 async def _relay_stored(backend: Backend, owner: str, stored: StoredResponse, stream: EventStream, start: int) -> None:
     """The status is read before the events, so that those of an ended response are all there."""
-    response_id = stored.body["id"]
+    response_id = stored.id
     try:
         while True:
             frames = await backend.responses.events(response_id, start)
@@ -79,13 +79,15 @@ async def _relay_stored(backend: Backend, owner: str, stored: StoredResponse, st
                 break
             stream.flush()
             await asyncio.sleep(POLL_SECONDS)
-            stored = await backend.responses.get(owner, response_id)
+            stored = await backend.responses.find(owner, response_id)
+        body = await backend.responses.body(stored)
     except ApiError as error:  # OpenAI's types have these fields at the top. Its SDK raises only on the nested ones.
         fields = {"code": error.code, "message": str(error), "param": None} | error_body(error)
         stream.write(event_frame("error", start, fields))
         return
-    if stored.body["usage"] is None:  # Its runner died, and never wrote a last event.
+    if Outline.of(body).usage is None:  # Its runner died, and never wrote a last event.
+        failed = orjson.loads(body)
         if start == 0:
-            opening = stored.body | {"status": "in_progress", "error": None}
+            opening = failed | {"status": "in_progress", "error": None}
             stream.write(event_frame("response.created", 0, {"response": opening}))
-        stream.write(last_frame(max(start, 1), stored.body))
+        stream.write(last_frame(max(start, 1), failed))

@@ -1,22 +1,31 @@
 import secrets
 import time
+from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+import orjson
+from fastapi import APIRouter, Depends, Request, Response
 from pydantic import Field
 
 from runtime.api.body import Shape, read_body
-from runtime.api.exchange import json_response
+from runtime.api.exchange import Exchange, json_response
 from runtime.api.openapi import takes
 from runtime.api.responses.items import InputItem, Metadata
 from runtime.api.responses.paging import PagingQuery, item_list
 from runtime.api.responses.turn import to_entries
-from runtime.api.state import backend_and_owner
-from runtime.errors import not_found
+from runtime.api.state import ServerState, backend_and_owner
 from runtime.limits import MAX_MESSAGES
-from runtime.store.history import Entry
+from runtime.store.entries import Entry, Listed, Page
+
+
+async def _hold_a_place(request: Request) -> AsyncIterator[None]:
+    """An upload takes memory, whether or not it needs the engine."""
+    with ServerState.of(request).admission.place():
+        yield
+
 
 router = APIRouter(prefix="/v1/conversations")
+_UPLOAD = [Depends(_hold_a_place)]
 _Items = Annotated[list[InputItem], Field(max_length=MAX_MESSAGES)]
 
 
@@ -33,7 +42,7 @@ class NewItems(Shape):
     items: _Items
 
 
-@router.post("", openapi_extra=takes(NewConversation))
+@router.post("", dependencies=_UPLOAD, openapi_extra=takes(NewConversation))
 async def create_conversation(request: Request) -> Response:
     backend, owner = backend_and_owner(request)
     body = await read_body(request, NewConversation)
@@ -49,7 +58,7 @@ async def retrieve_conversation(request: Request, conversation_id: str) -> Respo
     return json_response(await backend.conversations.get(owner, conversation_id))
 
 
-@router.post("/{conversation_id}", openapi_extra=takes(ConversationUpdate))
+@router.post("/{conversation_id}", dependencies=_UPLOAD, openapi_extra=takes(ConversationUpdate))
 async def update_conversation(request: Request, conversation_id: str) -> Response:
     backend, owner = backend_and_owner(request)
     body = await read_body(request, ConversationUpdate)
@@ -63,27 +72,27 @@ async def delete_conversation(request: Request, conversation_id: str) -> Respons
     return json_response({"id": conversation_id, "object": "conversation.deleted", "deleted": True})
 
 
-@router.post("/{conversation_id}/items", openapi_extra=takes(NewItems))
+@router.post("/{conversation_id}/items", dependencies=_UPLOAD, openapi_extra=takes(NewItems))
 async def add_items(request: Request, conversation_id: str) -> Response:
     backend, owner = backend_and_owner(request)
     entries = await _new_entries(request, (await read_body(request, NewItems)).items)
     await backend.conversations.add(owner, conversation_id, entries)
-    return json_response(item_list([entry.item for entry in entries]))
+    added = [Listed(entry.item["id"], orjson.Fragment(orjson.dumps(entry.item))) for entry in entries]
+    return json_response(item_list(Page(added, has_more=False)))
 
 
 @router.get("/{conversation_id}/items")
 async def list_items(request: Request, conversation_id: str, paging: PagingQuery) -> Response:
     backend, owner = backend_and_owner(request)
-    return json_response(paging.page(await backend.conversations.entries(owner, conversation_id)))
+    page = await backend.conversations.page(owner, conversation_id, paging.after, paging.limit, paging.newest_first)
+    return json_response(item_list(page))
 
 
 @router.get("/{conversation_id}/items/{item_id}")
 async def retrieve_item(request: Request, conversation_id: str, item_id: str) -> Response:
     backend, owner = backend_and_owner(request)
-    for entry in await backend.conversations.entries(owner, conversation_id):
-        if entry.item["id"] == item_id:
-            return json_response(entry.item)
-    raise not_found("item", item_id)
+    listed = await backend.conversations.item(owner, conversation_id, item_id)
+    return json_response(listed.item)
 
 
 @router.delete("/{conversation_id}/items/{item_id}")
@@ -93,5 +102,5 @@ async def delete_item(request: Request, conversation_id: str, item_id: str) -> R
 
 
 async def _new_entries(request: Request, items: list[InputItem]) -> list[Entry]:
-    backend, owner = backend_and_owner(request)
-    return [entry.with_id(secrets.token_hex(16)) for entry in await to_entries(items, owner, backend, "items")]
+    entries = await to_entries(items, Exchange.of(request), ServerState.of(request).backend, "items")
+    return [entry.with_id(secrets.token_hex(16)) for entry in entries]

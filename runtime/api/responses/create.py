@@ -7,7 +7,7 @@ from fastapi import Request, Response
 
 from parsers.conversation import Json
 from runtime.api.body import read_body
-from runtime.api.exchange import EventStream, Exchange, client_left, json_response
+from runtime.api.exchange import EventStream, Exchange, json_response
 from runtime.api.responses.background import follow_running
 from runtime.api.responses.events import EventLog, Events, ResponseStream
 from runtime.api.responses.request import ResponsesRequest
@@ -15,12 +15,14 @@ from runtime.api.responses.run import Run
 from runtime.api.responses.turn import read_turn
 from runtime.api.responses.writer import ResponseWriter
 from runtime.api.state import ServerState
+from runtime.errors import client_left
+from runtime.generation.workers import in_worker_unless_small
 
 
 async def create_response(request: Request) -> Response:
     state, exchange = ServerState.of(request), Exchange.of(request)
     with contextlib.ExitStack() as held:
-        held.enter_context(state.service.admitted())
+        held.enter_context(state.admitted())
         body = await read_body(request, ResponsesRequest)
         stream = ResponseStream(exchange) if body.stream else None
         run = await _start(body, Events(EventLog() if body.background else stream), state, exchange)
@@ -33,11 +35,12 @@ async def create_response(request: Request) -> Response:
 async def _start(body: ResponsesRequest, events: Events, state: ServerState, exchange: Exchange) -> Run:
     service, backend, caller = state.service, state.backend, exchange.caller
     reasoning_events = state.settings.reasoning_events
-    turn = await read_turn(body, caller, service, backend)
-    plan = await service.plan(caller, turn.conversation, body.to_sampling(), "input")
+    turn = await read_turn(body, exchange, service, backend)
+    plan = await service.plan(caller, turn.conversation, body.to_sampling(), "input", body.to_truncation())
     seal = functools.partial(backend.sealer.seal, caller.owner) if body.seals_reasoning else None
     writer = ResponseWriter(events, service, plan, turn.conversation, reasoning_events, seal)
-    settings: Json = body.echo(turn.conversation, service.defaults) | {"model": service.name}
+    echoed = await in_worker_unless_small(caller, lambda: body.echo(turn.conversation, service.defaults))
+    settings: Json = echoed | {"model": service.name}
     if reasoning_events == "open-responses" and "schema" in settings["text"]["format"]:
         settings["text"]["format"]["schema"] = None  # That specification allows nothing else here.
     run = Run(settings, caller.owner, events, writer, backend)

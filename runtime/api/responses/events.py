@@ -45,7 +45,8 @@ class EventLog:
     def flush(self) -> None:
         for stream, position in self.followers.items():
             if position < len(self.frames):
-                stream.write(b"".join(self.frames[position:]))
+                for frame in self.frames[position:]:
+                    stream.write(frame)
                 stream.flush()
                 self.followers[stream] = len(self.frames)
 

@@ -22,7 +22,7 @@ from parsers.format import Format
 from runtime.api.fields import joined, text_only
 from runtime.api.responses.records import from_record
 from runtime.generation.recall import is_unchanged
-from runtime.store.history import Entry
+from runtime.store.entries import Entry
 
 _GENERATED = {"reasoning", "function_call", "custom_tool_call"}
 

@@ -11,7 +11,7 @@ from runtime.api.fields import PromptFields, SchemaFields, TokenLimit, TopLogpro
 from runtime.api.responses.items import InputItem, MessageItem, Metadata
 from runtime.api.responses.tools import ChosenTools, DeclaredTool, echo_tools, to_tools
 from runtime.api.tools import ChoiceMode, check_tools, choose
-from runtime.generation.plan import Sampling
+from runtime.generation.plan import Sampling, Truncation
 from runtime.limits import MAX_MESSAGES, MAX_TOOLS
 
 _EchoedLimit = Annotated[TokenLimit, Field(lt=2**63)]  # orjson writes no larger integer.
@@ -94,6 +94,9 @@ class ResponsesRequest(PromptFields):
     def to_sampling(self) -> Sampling:
         wants_logprobs = "message.output_text.logprobs" in (self.include or ()) or self.top_logprobs
         return self.sampling(self.max_output_tokens, (self.top_logprobs or 0) if wants_logprobs else None)
+
+    def to_truncation(self) -> Truncation | None:
+        return Truncation(self.max_output_tokens) if self.truncation == "auto" else None
 
     def echo(self, conversation: Conversation, defaults: Json) -> Json:
         """`defaults` are the model's sampling defaults."""

@@ -2,16 +2,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from runtime.api.body import read_json
+from runtime.api.body import read_body
 from runtime.api.exchange import Exchange, json_response
 from runtime.api.openapi import takes
 from runtime.api.render import render_responses
 from runtime.api.responses import background
 from runtime.api.responses.create import create_response
 from runtime.api.responses.events import ResponseStream
-from runtime.api.responses.paging import PagingQuery
+from runtime.api.responses.paging import PagingQuery, item_list
 from runtime.api.responses.request import ResponsesRequest
-from runtime.api.state import backend_and_owner
+from runtime.api.state import ServerState, backend_and_owner
 
 router = APIRouter(prefix="/v1/responses")
 router.post("", openapi_extra=takes(ResponsesRequest))(create_response)
@@ -19,7 +19,8 @@ router.post("", openapi_extra=takes(ResponsesRequest))(create_response)
 
 @router.post("/input_tokens", openapi_extra=takes(ResponsesRequest))
 async def count_input_tokens(request: Request) -> Response:
-    prompt = await render_responses(request, await read_json(request))
+    with ServerState.of(request).admitted():
+        prompt = await render_responses(request, await read_body(request, ResponsesRequest))
     return json_response({"object": "response.input_tokens", "input_tokens": len(prompt)})
 
 
@@ -34,7 +35,8 @@ async def retrieve_response(
     if stream:
         events = ResponseStream(Exchange.of(request))
         return await background.resume(backend, owner, response_id, events, starting_after + 1)
-    return json_response((await backend.responses.get(owner, response_id)).body)
+    stored = await backend.responses.find(owner, response_id)
+    return Response(await backend.responses.body(stored), media_type="application/json")
 
 
 @router.delete("/{response_id}")
@@ -52,6 +54,6 @@ async def cancel_response(request: Request, response_id: str) -> Response:
 @router.get("/{response_id}/input_items")
 async def list_input_items(request: Request, response_id: str, paging: PagingQuery) -> Response:
     backend, owner = backend_and_owner(request)
-    stored = await backend.responses.get(owner, response_id)
-    chain = await backend.responses.chain(stored)
-    return json_response(paging.page(link.entry for link in chain[: stored.input_count]))
+    stored = await backend.responses.find(owner, response_id)
+    page = await backend.responses.input_page(stored, paging.after, paging.limit, paging.newest_first)
+    return json_response(item_list(page))

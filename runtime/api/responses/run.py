@@ -14,8 +14,8 @@ from runtime.generation.output import Usage
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
 from runtime.store.database import StoreUnavailableError
-from runtime.store.history import Chain, extend
-from runtime.store.responses import Frames
+from runtime.store.event_batches import Batch, pack
+from runtime.store.history import History
 
 if TYPE_CHECKING:
     from runtime.api.responses.backend import Backend
@@ -45,16 +45,16 @@ class Run:
         self.error: ApiError | None = None
         self.concluded: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._events, self._writer, self._backend = events, writer, backend
-        self._chain: Chain = ()
-        self._earlier_length = 0
+        self._history: History | None = None
+        self._given_count = 0
         self._shared_frames = 0
         self._writing = asyncio.Lock()
 
     async def start(self, turn: "Turn", service: Service, plan: Plan) -> None:
         plan.caller.log_fields["response_id"] = self.id
-        if self.response["store"]:
-            self._chain, self._earlier_length = extend(self.owner, turn.earlier, turn.given), len(turn.earlier)
-            await self._backend.responses.begin(self.owner, self.response, self._chain)
+        if turn.history:
+            self._history = await self._backend.responses.begin(self.response, turn.history)
+            self._given_count = turn.given_count
         self._events.emit("response.created", response=self.response)
         self._events.emit("response.in_progress", response=self.response)
         self.generation = service.start(plan, self._writer)
@@ -70,8 +70,8 @@ class Run:
             self.error, last_number = self.generation.error, self._events.next_number()
             self.response |= {"output": self._writer.items, "usage": _usage(self.generation.usage)} | self._outcome()
             try:
-                if self.response["store"]:
-                    self.response = await self._commit(last_number)
+                if self._history:
+                    self.response = await self._commit(self._history, last_number)
             except StoreUnavailableError as error:
                 self.error = error
                 self.response |= self._outcome()
@@ -85,12 +85,13 @@ class Run:
     async def share_events(self) -> None:
         """Stores the events so far, for a client that follows this response through another replica."""
         async with self._writing:
-            if (unshared := self._unshared()).frames and not self.generation.ended.done():
-                await self._backend.responses.add_events(self.id, unshared)
-                self._shared_frames += len(unshared.frames)
+            if self.log and len(self.log.frames) > self._shared_frames and not self.generation.ended.done():
+                batch = await self._unshared_batch(self.log)
+                await self._backend.responses.add_events(self.id, batch)
+                self._shared_frames = batch.end_sequence
 
-    def _unshared(self) -> Frames:
-        return Frames(self._shared_frames, self.log.frames[self._shared_frames :] if self.log else [])
+    async def _unshared_batch(self, log: EventLog, *more: bytes) -> Batch:
+        return await asyncio.to_thread(pack, self._shared_frames, [*log.frames[self._shared_frames :], *more])
 
     def _outcome(self) -> Json:
         if self.error:
@@ -103,18 +104,17 @@ class Run:
             return {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
         return {"status": "completed", "completed_at": int(time.time())}
 
-    async def _commit(self, last_number: int) -> Json:
-        chain = extend(self.owner, self._chain, self._writer.entries())
+    async def _commit(self, read: History, last_number: int) -> Json:
+        history = read.extended(self._writer.entries())
         # A turn that failed or was cancelled stays out of its conversation, so that a retry doesn't repeat the input.
         joins = self.response["conversation"] and self.response["status"] in ("completed", "incomplete")
-        turn = [link.entry for link in chain[self._earlier_length :]] if joins else []
+        turn = [link.entry for link in history.chain[len(read.chain) - self._given_count :]] if joins else []
         deadline = time.monotonic() + _COMMIT_PATIENCE_SECONDS[self.response["background"]]
         async with self._writing:
-            first, frames = self._unshared()
-            events = Frames(first, [*frames, last_frame(last_number, self.response)] if self.log else [])
+            events = await self._unshared_batch(self.log, last_frame(last_number, self.response)) if self.log else None
             while True:
                 try:
-                    return await self._backend.responses.end(self.owner, self.response, chain, events, turn)
+                    return await self._backend.responses.end(self.response, history, events, turn)
                 except StoreUnavailableError:
                     if time.monotonic() > deadline:
                         raise

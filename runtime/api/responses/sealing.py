@@ -8,7 +8,7 @@ import hmac
 import os
 import re
 import zlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 import orjson
 from cryptography.exceptions import InvalidTag
@@ -17,7 +17,8 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 
-_SEALED = re.compile(r"(dsc1\.([0-9a-f]{16}))\.([A-Za-z0-9_-]+=*)")
+_HEADER = re.compile(r"(dsc1\.([0-9a-f]{16}))\.")
+_SEALED = re.compile(_HEADER.pattern + r"([A-Za-z0-9_-]+=*)")
 _LATER_VERSION = re.compile(r"dsc(?!1\.)[1-9][0-9]*\.")
 _NONCE_SIZE = 12
 
@@ -39,23 +40,34 @@ class Sealer:
         ciphertext = self._ciphers[self._sealing_id].encrypt(nonce, packed, f"{header}.{owner}".encode())
         return f"{header}.{base64.urlsafe_b64encode(nonce + ciphertext).decode()}"
 
-    async def open(self, owner: str, sealed: str, param: str) -> Json:
+    async def fetch_keys(self, values: Iterable[str | None]) -> None:
+        """Gets other replicas' keys, for `open` to use on these values. It stops at one that `open` will refuse."""
+        for sealed in filter(None, values):
+            header = _HEADER.match(sealed)
+            if not header:
+                return
+            if header[2] not in self._ciphers:
+                secret = await self._find_secret(header[2])
+                if not secret:
+                    return
+                self._ciphers[header[2]] = _cipher(secret)
+
+    def open(self, owner: str, sealed: str, param: str) -> bytes:
+        """The content, as JSON."""
         found = _SEALED.fullmatch(sealed)
         if not found:
             is_later = _LATER_VERSION.match(sealed)
             raise _refusal("it was made by a later Descant" if is_later else "it was not made by Descant", param)
         header, wanted, encoded = found.groups()
         if wanted not in self._ciphers:
-            if not (secret := await self._find_secret(wanted)):
-                raise _refusal("this server does not have the key that sealed it", param)
-            self._ciphers[wanted] = _cipher(secret)
+            raise _refusal("this server does not have the key that sealed it", param)
         try:
             payload = base64.urlsafe_b64decode(encoded)
             nonce, ciphertext = payload[:_NONCE_SIZE], payload[_NONCE_SIZE:]
             packed = self._ciphers[wanted].decrypt(nonce, ciphertext, f"{header}.{owner}".encode())
         except (ValueError, InvalidTag):
             raise _refusal("it was changed, or was made for another API key", param) from None
-        return dict(orjson.loads(zlib.decompress(packed)))
+        return zlib.decompress(packed)
 
 
 def _derive(secret: str, purpose: bytes) -> bytes:

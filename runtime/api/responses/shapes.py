@@ -50,6 +50,6 @@ def opening_fields(item: Item, shape: ItemShape) -> Json:
     return {"role": "assistant", "content": []} if shape is MESSAGE else {"summary": [], shape.parts_field: []}
 
 
-def part(shape: ItemShape, text: str = "", **message_fields: list[Json]) -> Json:
+def part(shape: ItemShape, text: str = "", **message_fields: object) -> Json:
     fields: Json = {"type": shape.part_type, "text": text}
     return fields | {"annotations": [], "logprobs": []} | message_fields if shape is MESSAGE else fields

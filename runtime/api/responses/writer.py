@@ -1,12 +1,13 @@
 """A choice's items as Responses items and their events. The final response is made of these same items."""
 
-import functools
 import secrets
 from collections.abc import Callable
 
+import orjson
+
 from parsers.conversation import Conversation, Json
 from parsers.events import Citation
-from runtime.api.details import Citations, logprob_entries
+from runtime.api.details import Citations, logprob_entry
 from runtime.api.responses.events import Events
 from runtime.api.responses.records import to_record
 from runtime.api.responses.shapes import MESSAGE, opening_fields, part, shape_of
@@ -14,7 +15,7 @@ from runtime.generation.output import Item, Listener, Output, WriteDelta
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
 from runtime.settings import ReasoningEvents
-from runtime.store.history import Entry
+from runtime.store.entries import Entry
 
 
 class ResponseWriter(Listener):
@@ -33,6 +34,10 @@ class ResponseWriter(Listener):
         self._reasoning_events, self._wants_logprobs = reasoning_events, plan.wants_logprobs
         self._citations = Citations(conversation)
         self._annotations: list[Json] = []
+        self._open_logprobs: list[bytes] = []
+        """The open message's, as the inside of a JSON array for each delta. All at once would take seconds."""
+        self._logprobs: dict[str, bytes] = {}
+        """Each closed message's, by its id."""
         self._may_call = bool(conversation.callable_tools)
         self._done_count = 0
         self._output = Output(0)
@@ -51,10 +56,16 @@ class ResponseWriter(Listener):
             self._events.emit(f"{shape.part_events}.added", **place, part=part(shape))
         if shape is not MESSAGE:
             return self._events.delta_writer(delta, **place)
-        if not (self._wants_logprobs and self._events.sink):
+        if not self._wants_logprobs:
             return self._events.delta_writer(delta, **place, logprobs=[])
-        entries = functools.partial(logprob_entries, vocabulary=self._format.vocabulary)
-        return lambda text: self._events.emit(delta, **place, delta=text, logprobs=entries(item.unsent_logprobs()))
+
+        def write_with_logprobs(text: str) -> None:
+            entries = orjson.dumps([logprob_entry(row, self._format.vocabulary) for row in item.logprobs.take()])
+            if entries != b"[]":
+                self._open_logprobs.append(entries[1:-1])
+            self._events.emit(delta, **place, delta=text, logprobs=orjson.Fragment(entries))
+
+        return write_with_logprobs
 
     def cite(self, output: Output, item: Item, citation: Citation) -> None:
         for fields in self._citations.fields(citation, item.offset):
@@ -66,7 +77,10 @@ class ResponseWriter(Listener):
         shape, place = shape_of(item, self._reasoning_events), self._place(item)
         written, text = self.items[-1], item.text
         written["status"] = "completed" if item.complete else "incomplete"
-        logprobs = logprob_entries(item.logprobs, self._format.vocabulary)
+        logprobs: object = []
+        if parts := self._open_logprobs:
+            self._logprobs[written["id"]] = b"[%b]" % b",".join(parts)
+            logprobs, self._open_logprobs = orjson.Fragment(self._logprobs[written["id"]]), []
         details = {"name": item.call.name} if item.call else {"logprobs": logprobs} if shape is MESSAGE else {}
         self._events.emit(f"{shape.events}.done", **place, **{shape.text_field: text}, **details)
         if shape.part_type:
@@ -87,9 +101,12 @@ class ResponseWriter(Listener):
 
     def entries(self) -> list[Entry]:
         """The items as they are stored."""
-        entries = [
-            Entry({key: value for key, value in item.items() if key != "encrypted_content"}) for item in self.items
-        ]
+        entries = []
+        for item in self.items:
+            stored = {key: value for key, value in item.items() if key != "encrypted_content"}
+            if logprobs := self._logprobs.get(item["id"]):
+                stored["content"] = [item["content"][0] | {"logprobs": []}]
+            entries.append(Entry(stored, logprobs=logprobs))
         if entries:  # On the first, because Vercel's SDK refers to reasoning and text by id but sends calls anew.
             entries[0].record = self._record()
         return entries

@@ -3,6 +3,7 @@
 import codecs
 import functools
 import json
+import re
 
 import pydantic
 import pytest
@@ -34,12 +35,13 @@ def test_a_declared_length_past_the_limit_is_refused_unread(server):
     with sockets.connect(server) as connection:
         connection.sendall(f"POST {wire.CHAT} HTTP/1.1\r\nContent-Length: {length}\r\n\r\n".encode())
         status, body = sockets.read_reply(connection)
-    assert (status, json.loads(body)["error"]["code"]) == (413, "request_too_large")
+    assert (status, json.loads(body)["error"]["code"]) == (413, "request_too_large") and b"64 MiB" in body
 
 
 def test_a_body_with_too_many_values_is_refused(http):
     content = b'{"unknown": [%b0]}' % (b"0," * limits.MAX_JSON_VALUES)
-    assert wire.error_of(http.post(wire.CHAT, content=content), 413)["code"] == "request_too_large"
+    error = wire.error_of(http.post(wire.CHAT, content=content), 413)
+    assert error["code"] == "request_too_large" and str(limits.MAX_JSON_VALUES) in error["message"]
 
 
 @pytest.mark.parametrize("shape", [ChatRequest, ResponsesRequest])
@@ -76,6 +78,47 @@ def test_a_limit_is_exact(http, name):
     wire.post(http, wire.CHAT, **{"messages": [HI]} | body(limit))
     error = wire.error_of(wire.send(http, "chat-stream", "Hi.", **body(limit + 1)))
     assert error["param"] == param and str(limit) in error["message"]
+
+
+def functions(count):
+    return wire.tools("responses", *(f"t{index}" for index in range(count)))
+
+
+def namespaces(count):
+    sizes = {"a": count // 2, "b": count - count // 2}
+    return [{"type": "namespace", "name": name, "tools": functions(size)} for name, size in sizes.items()]
+
+
+# Where a limit is reached in another way, or through a field that may also be of another type.
+ELSEWHERE = [
+    ("MAX_MESSAGES", wire.RESPONSES, lambda count: {"input": [HI] * count}),
+    ("MAX_MESSAGES", "/v1/conversations", lambda count: {"items": [HI] * count}),
+    ("MAX_STOP_LENGTH", wire.CHAT, lambda count: {"stop": "a" * count}),
+    ("MAX_STOP_STRINGS", wire.RESPONSES, lambda count: {"stop": ["a"] * count}),
+    ("MAX_TOOLS", wire.RESPONSES, lambda count: {"tools": functions(count)}),
+    ("MAX_TOOLS", wire.RESPONSES, lambda count: {"tools": namespaces(count)}),
+    ("MAX_TOOLS", wire.RESPONSES, lambda count: {"tool_choice": {"type": "allowed_tools", "tools": functions(count)}}),
+    ("MAX_NAME_LENGTH", wire.RESPONSES, lambda count: {"tools": [namespaces(2)[0] | {"name": "a" * count}]}),
+    ("MAX_NAME_LENGTH", wire.RESPONSES, lambda count: {"text": {"format": {"type": "text", "name": "a" * count}}}),
+    ("MAX_TOP_LOGPROBS", wire.RESPONSES, lambda count: {"top_logprobs": count}),
+    ("MAX_TOP_LOGPROBS", "/v1/completions", lambda count: {"logprobs": count}),
+    ("MAX_CHOICES", "/v1/completions", lambda count: {"prompt": ["a"] * count}),
+    ("MAX_DOCUMENTS", wire.CHAT, lambda count: {"documents": ["a"] * count}),
+]
+
+
+@pytest.mark.parametrize(("name", "path", "body"), ELSEWHERE)
+def test_every_limits_error_states_the_limit(http, name, path, body):
+    limit = getattr(limits, name)
+    reply = http.post(path, json={"messages": [HI], "input": "Hi.", "prompt": "Hi."} | body(limit + 1))
+    assert re.search(rf"\b{limit}\b", wire.error_of(reply)["message"])
+
+
+def test_the_error_for_too_much_text_states_the_limit(http):
+    context = http.get("/v1/models").json()["data"][0]["max_model_len"]
+    most = context * limits.MAX_CHARACTERS_PER_CONTEXT_TOKEN
+    message = wire.error_of(wire.send(http, "chat", "a" * (most + 1)))["message"]
+    assert f"{context} tokens" in message and f"at most {most}" in message
 
 
 def test_an_error_does_not_repeat_a_long_input(http):

@@ -73,7 +73,7 @@ def test_an_offer_to_upgrade_is_declined_and_the_body_is_read(server):
 def test_headers_past_the_limit_are_refused(server):
     with sockets.connect(server) as connection:
         connection.sendall(b"GET /health HTTP/1.1\r\nX-Long: ".ljust(MAX_HEAD_BYTES + 1, b"a"))
-        assert sockets.read_reply(connection) == (400, b"The request's headers are too large.")
+        assert sockets.read_reply(connection) == (400, b"The request's headers are larger than 1 MiB.")
 
 
 @pytest.mark.parametrize(

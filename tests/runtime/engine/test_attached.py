@@ -144,3 +144,18 @@ def test_it_streams_over_https(small_engine, tmp_path):
         eventually(lambda: f"at {url}/v1" in server.log(), 60)
         with httpx.Client(base_url=url, verify=trust, trust_env=False, timeout=60) as http:
             assert wire.ask(http, "chat-stream", small_engine.stage(SCRIPT).marker).text == TEXT
+
+
+@pytest.mark.slow
+def test_a_deterministic_engine_gets_a_seed_for_each_choice_and_never_min_p():
+    with (
+        ScriptedEngine(cohere.model_folder("command3"), enable_deterministic_inference=True) as engine,
+        servers.attached(engine, "--preferred-sampling-params", '{"min_p": 0.1}') as server,
+    ):
+        play = engine.stage(SCRIPT)
+        wire.ask(server.http, "chat", play.marker, n=3)
+        wire.ask(server.http, "chat", play.marker, min_p=0.05, temperature=0)
+        assert wire.error_of(wire.send(server.http, "chat", play.marker, min_p=0.05))["param"] == "min_p"
+        sent = [request["sampling_params"] for request in play.requests]
+        assert len({each["sampling_seed"] for each in sent}) == 4 and not any("min_p" in each for each in sent)
+        assert "The default min_p is left out" in server.log()

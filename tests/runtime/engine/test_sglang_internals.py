@@ -1,4 +1,4 @@
-"""Names each part of SGLang that runtime/engine/sglang_internals.py relies on, so that an upgrade says what moved."""
+"""Names each part of SGLang that runtime/engine/internals and cpu rely on, so that an upgrade says what moved."""
 
 import inspect
 import pkgutil
@@ -34,7 +34,13 @@ RELIED_ON = {
     ],
     f"{_STRUCTS}:wrap_as_pickle": [],
     f"{_STRUCTS}:unwrap_from_pickle": [],
+    f"{_MANAGER}.freeze_gc": ["FreezeGCReq"],
+    "plugins.hook_registry:HookRegistry": ["_patched", "_hooks", "def _apply_target(cls, target: str, hooks: list)"],
+    "environ:Envs": ["SGLANG_ZMQ_ALLOWED_PEERS", "SGLANG_ZMQ_SOURCE_IP"],
     "layers.sampler": ["multinomial_with_seed("],
+    "layers.sampler:top_k_top_p_min_p_sampling_from_probs_torch": ["assert sampling_seed is None"],
+    "layers.attention.torch_native_backend:TorchNativeAttnBackend": ["swa_out_cache_loc", "use_sliding_window_kv_pool"],
+    "arg_groups.overrides:_attention_backend_platform_fallbacks": ['"intel_amx"', '"torch_native"'],
     "sampling.sampling_batch_info:SamplingBatchInfo.from_schedule_batch": ["sampling_seed"],
 }
 

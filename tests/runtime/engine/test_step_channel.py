@@ -1,8 +1,13 @@
 import asyncio
 import contextlib
+import math
+import os
+import pickle
 
+import msgspec
 import pytest
 
+from runtime.engine.base import Logprob, Prefill
 from runtime.engine.step import Row, Step
 from runtime.engine.step_channel import StepWriter, listen_for_steps
 from tests.support.servers import free_port
@@ -25,3 +30,37 @@ async def test_each_ranks_steps_arrive_whole_and_in_order(scheme, tmp_path):
         await asyncio.gather(*(asyncio.to_thread(send, steps) for steps in sent))
         steps = [await asyncio.wait_for(received.get(), 30) for _ in range(2 * len(sizes))]
     assert [[step for step in steps if step.keys == [rank]] for rank in (0, 1)] == sent
+
+
+async def exchange(send, allowed_peers=()):
+    """The steps that arrive from one peer, up to the moment at which the listener has closed on it."""
+    port, received = free_port(), []
+    with contextlib.closing(await listen_for_steps(f"tcp://127.0.0.1:{port}", received.append, allowed_peers)):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        writer.write(len(send).to_bytes(4) + send)
+        writer.write_eof()
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+            await asyncio.wait_for(reader.read(), 30)
+    return received
+
+
+async def test_a_pickle_is_never_loaded(tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    assert await exchange(pickle.dumps(MakesAFolder())) == []
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(("allowed", "count"), [((), 1), (["127.0.0.1"], 1), (["127.0.0.2", "::1"], 0)])
+async def test_only_allowed_peers_are_heard(allowed, count):
+    row = Row(1, [2], Prefill(3, 0, None), [Logprob(2, -math.inf, [4], [-1.5])], {"type": "stop"})
+    assert await exchange(msgspec.msgpack.encode(Step([], [], [row])), allowed) == [Step([], [], [row])] * count
+
+
+async def test_a_writer_connects_from_its_source_address():
+    endpoint, received = f"tcp://127.0.0.1:{free_port()}", asyncio.Queue()
+    with contextlib.closing(await listen_for_steps(endpoint, received.put_nowait, ["127.0.0.2"])):
+        await asyncio.to_thread(StepWriter(endpoint, "127.0.0.2").write, Step([1], [2], []))
+        assert await asyncio.wait_for(received.get(), 30) == Step([1], [2], [])

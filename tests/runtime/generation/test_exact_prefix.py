@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-from collections import Counter
 
 import pytest
 
@@ -258,7 +257,7 @@ def test_a_full_record_forgets_the_steps_used_least_lately():
         recall.restore("owner", conversation)
         return bool(conversation.messages[1].reasoning)
 
-    recall = Recall(1 << 20, Counter())
+    recall = Recall(1 << 20)
     for number in range(30):
         recall.remember("owner", Assistant([Thought("x" * 100_000), Call(str(number), "find", "{}")], [1]))
         assert is_recalled(0)

@@ -9,8 +9,9 @@ import pytest
 from parsers.conversation import Tool, ToolChoice
 from parsers.markup import encode_markup
 from runtime.engine.base import Engine, Logprob, Prefill, engine_error
+from runtime.generation.caller import Caller
 from runtime.generation.output import Listener
-from runtime.generation.plan import Caller, Sampling
+from runtime.generation.plan import Sampling
 from runtime.generation.service import Service
 from runtime.metrics import Metrics
 from runtime.settings import Settings
@@ -43,7 +44,7 @@ class SteppedEngine(Engine):
         receiver.on_prefill(Prefill(5, 2, 1))
         for step in steps:
             if receiver in self.running:
-                receiver.on_tokens(step, [Logprob(token, -1.0, ()) for token in step] if logprobs else None)
+                receiver.on_tokens(step, [Logprob(token, -1.0, (), ()) for token in step] if logprobs else None)
         if receiver in self.running:
             receiver.on_finish(cut_off)
 
@@ -54,7 +55,7 @@ class Recorder(Listener):
 
     def open_item(self, output, item):
         self.told.append(("open", item.kind, item.call))
-        return lambda text: self.told.append((text, item.unsent_logprobs()))
+        return lambda text: self.told.append((text, item.logprobs.take()))
 
     def close_item(self, output, item):
         self.told.append(("close", item.complete, item.text, item.citations))
@@ -125,7 +126,8 @@ async def test_logprobs_are_those_of_the_text_even_where_tags_are_ordinary_token
     generation = await start(service, Sampling(stops=stops, top_logprobs=0))
     service.engine.play(service.engine.receivers[0], [byte_tokens(service.vocabulary, output)], logprobs=True)
     (choice,) = generation.outputs
-    tokens = [logprob.token for item in choice.items for logprob in item.logprobs]
+    deltas = [told for told in generation.listener.told if isinstance(told[-1], list) and len(told) == 2]
+    tokens = [logprob.token for _, logprobs in deltas for logprob in logprobs]
     assert choice.text_of("text") == service.vocabulary.decode(tokens) == text
 
 

@@ -1,14 +1,19 @@
 """The database goes away, hangs or falls behind."""
 
 import asyncio
+import contextlib
+import sqlite3
+import threading
 import time
 
 import pytest
+import sqlalchemy as sa
 from sqlalchemy.util import await_only
 
 from runtime.store import database as store_database
 from runtime.store import postgresql
 from runtime.store.database import Database, StoreUnavailableError
+from runtime.store.keys import KeyStore
 from tests.support import servers, wire
 from tests.support.harmony import call, final, think
 from tests.support.responses import CONVERSATIONS, FIND, SEALED, create, ended, live, refusal, results, until, user
@@ -97,3 +102,49 @@ async def test_a_replica_that_hangs_in_a_transaction_loses_its_lock(postgres, mo
         await hung.run(lambda _: counts.append(await_only(healthy.run(count, "exclusive"))), "write")
     assert counts == [0]
     await asyncio.gather(healthy.close(), hung.close())
+
+
+async def test_a_write_that_timed_out_on_a_locked_file_never_commits(tmp_path, monkeypatch):
+    database = Database(f"sqlite:///{tmp_path}/store.db")
+    keys = KeyStore(database)
+    await database.migrate()
+    with contextlib.closing(sqlite3.connect(tmp_path / "store.db")) as other_program, monkeypatch.context() as patch:
+        other_program.execute("BEGIN IMMEDIATE")
+        patch.setattr(store_database, "TIMEOUT_SECONDS", 0.2)
+        with pytest.raises(StoreUnavailableError):
+            await keys.publish("refused", "secret")
+    await keys.publish("later", "secret")
+    assert [await keys.find("refused"), await keys.find("later")] == [None, "secret"]
+    await database.close()
+
+
+async def test_a_write_whose_commit_has_begun_is_waited_for(tmp_path, monkeypatch):
+    def commit_slowly(connection):
+        sa.event.listen(connection, "commit", lambda _: time.sleep(1.5))
+        return "written"
+
+    database = Database(f"sqlite:///{tmp_path}/store.db")
+    await database.migrate()
+    monkeypatch.setattr(store_database, "TIMEOUT_SECONDS", 1)
+    assert await database.run(commit_slowly, "write") == "written"
+    await database.close()
+
+
+def test_a_turn_that_failed_on_a_locked_file_stays_out_of_its_conversation(engine):
+    with servers.attached(engine) as server:
+        conversation = wire.post(server.http, CONVERSATIONS).json()["id"]
+        play = engine.stage(final(TEXT), hold_after=8)
+        with (
+            live(server.http, input=play.marker, conversation=conversation) as events,
+            contextlib.closing(sqlite3.connect(server.home / "descant" / "responses.db")) as other_program,
+        ):
+            until(events, "response.output_text.delta")
+            other_program.execute("BEGIN IMMEDIATE")
+            # This takes the writer's thread first, so the turn is still waiting for the file when it is given up.
+            threading.Thread(target=server.http.post, args=[CONVERSATIONS]).start()
+            time.sleep(2)
+            play.release()
+            *_, last = events
+        assert last["type"] == "response.failed"
+        wire.post(server.http, f"{CONVERSATIONS}/{conversation}/items", items=[user("Again.")])
+        assert len(server.http.get(f"{CONVERSATIONS}/{conversation}/items").json()["data"]) == 1

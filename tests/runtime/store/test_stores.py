@@ -1,22 +1,27 @@
 """The stores on their own, on both databases."""
 
 import asyncio
+import json
 import secrets
 import time
 
 import pytest
 import sqlalchemy as sa
 
+from runtime.allowance import Allowance
 from runtime.errors import ApiError
 from runtime.limits import MAX_MESSAGES
+from runtime.store import conversations as conversation_store
+from runtime.store import history as stored_history
 from runtime.store import responses as response_store
 from runtime.store import schema
 from runtime.store.conversations import ConversationStore
-from runtime.store.history import Entry, extend
-from runtime.store.responses import Frames, ResponseStore
+from runtime.store.entries import Entry
+from runtime.store.event_batches import pack
+from runtime.store.history import History
+from runtime.store.responses import ResponseStore
 
 DAY = 86400
-NO_EVENTS = Frames(0, [])
 
 
 @pytest.fixture
@@ -38,25 +43,40 @@ def contents(entries):
 
 
 async def history_of(store, response_id):
-    return await store.chain(await store.get("owner", response_id))
+    return (await store.history(await store.find("owner", response_id))).unpack()
+
+
+async def body_of(store, response_id):
+    return json.loads(await store.body(await store.find("owner", response_id)))
+
+
+async def items_in(conversations, conversation_id):
+    return (await conversations.history("owner", conversation_id)).unpack()
 
 
 async def begin(store, *texts, after=None, **fields):
+    """`after` is a response's id, or a history that has been read."""
     body = {"id": f"resp_{secrets.token_hex(8)}", "status": "in_progress"} | fields
-    chain = extend("owner", await history_of(store, after) if after else (), said(*texts))
-    await store.begin("owner", body, chain)
-    return body, chain
+    earlier = await history_of(store, after) if isinstance(after, str) else after or History("owner")
+    return body, await store.begin(body, earlier.extended(said(*texts)))
 
 
 async def turn(store, *texts, after=None):
     """The last text is the answer."""
-    body, chain = await begin(store, *texts[:-1], after=after)
-    await store.end("owner", body | {"status": "completed"}, extend("owner", chain, said(texts[-1])), NO_EVENTS, [])
+    body, history = await begin(store, *texts[:-1], after=after)
+    await store.end(body | {"status": "completed"}, history.extended(said(texts[-1])), None, [])
     return body["id"]
 
 
 async def transcript(store, response_id):
-    return contents(link.entry for link in await history_of(store, response_id))
+    return contents((await history_of(store, response_id)).entries)
+
+
+async def conversation_of(conversations, *texts):
+    """`conv_1`, whose items are named `msg_` and their text."""
+    entries = [entry.with_id(text) for entry, text in zip(said(*texts), texts, strict=True)]
+    await conversations.create("owner", {"id": "conv_1"}, entries)
+    return await items_in(conversations, "conv_1")
 
 
 async def count(database, table):
@@ -93,9 +113,9 @@ async def test_deleting_a_late_response_leaves_the_earlier_one_whole(store, data
 
 async def test_a_history_deleted_while_it_is_being_continued_is_stored_again(store):
     first = await turn(store, "q1", "a1")
-    chain = extend("owner", await history_of(store, first), said("q2"))
+    history = (await history_of(store, first)).extended(said("q2"))
     await store.delete("owner", first)
-    await store.begin("owner", {"id": "resp_next"}, chain)
+    await store.begin({"id": "resp_next"}, history)
     assert await transcript(store, "resp_next") == ["q1", "a1", "q2"]
 
 
@@ -105,7 +125,7 @@ async def test_an_expired_response_is_gone_and_later_histories_stay_whole(store,
     for response_id in first, *branches[1:]:
         await update(database, schema.responses, response_id, created_at=time.time() - 31 * DAY)
     with pytest.raises(ApiError, match="no response"):
-        await store.get("owner", first)
+        await store.find("owner", first)
     await store.purge()
     assert await transcript(store, branches[0]) == ["q1", "a1", "q2", "a2"]
     assert (await count(database, schema.responses), await count(database, schema.history)) == (1, 4)
@@ -137,44 +157,44 @@ async def test_turns_and_deletions_at_once_on_one_history_lose_nothing(store):
 
 async def test_a_repeated_commit_adds_its_turn_once(store, conversations):
     await conversations.create("owner", {"id": "conv_1"}, [])
-    body, chain = await begin(store, "q", conversation={"id": "conv_1"})
-    commit = "owner", body | {"status": "completed"}, chain, NO_EVENTS, [chain[0].entry]
+    body, history = await begin(store, "q", conversation={"id": "conv_1"})
+    commit = body | {"status": "completed"}, history, None, history.entries
     await asyncio.gather(*(store.end(*commit) for _ in range(4)))
-    assert contents(await conversations.entries("owner", "conv_1")) == ["q"]
+    assert contents((await items_in(conversations, "conv_1")).entries) == ["q"]
 
 
 async def test_a_response_deleted_while_running_stays_deleted(store, database):
-    body, chain = await begin(store, "q")
+    body, history = await begin(store, "q")
     await store.delete("owner", body["id"])
-    await store.end("owner", body | {"status": "completed"}, chain, Frames(0, [b"event"]), [])
+    await store.end(body | {"status": "completed"}, history, pack(0, [b"event"]), [])
     assert [await count(database, table) for table in (schema.responses, schema.history)] == [0, 0]
 
 
 async def test_a_lapsed_lease_fails_the_response_for_good(store, database, monkeypatch):
     monkeypatch.setattr(response_store, "_GRACE_SECONDS", 0)
-    body, chain = await begin(store, "q")
+    body, history = await begin(store, "q")
     await update(database, schema.responses, body["id"], runner="elsewhere/1", lease_until=time.time() - 1)
-    failed = (await store.get("owner", body["id"])).body
+    failed = await body_of(store, body["id"])
     assert (failed["status"], failed["error"]["code"]) == ("failed", "server_error")
     assert (await store.wishes([body["id"]]))[body["id"]].cancel
-    assert await store.end("owner", body | {"status": "completed"}, chain, NO_EVENTS, []) == failed
-    assert (await store.get("owner", body["id"])).body == failed
+    assert await store.end(body | {"status": "completed"}, history, None, []) == failed
+    assert (await body_of(store, body["id"])) == failed
 
 
 async def test_a_runner_may_renew_a_lease_that_lapsed_in_an_outage(store, database, monkeypatch):
     body, _ = await begin(store, "q")
     await update(database, schema.responses, body["id"], runner="elsewhere/1", lease_until=time.time() - 1)
     monkeypatch.setattr(response_store, "sleep", lambda _: store.renew_leases([body["id"]]))
-    assert (await store.get("owner", body["id"])).body["status"] == "in_progress"
+    assert (await body_of(store, body["id"]))["status"] == "in_progress"
 
 
 async def test_events_are_read_from_any_point_across_batches(store):
-    body, chain = await begin(store, "q")
+    body, history = await begin(store, "q")
     frames = [b"event %d" % number for number in range(7)]
-    await store.add_events(body["id"], Frames(0, frames[:2]))
-    await store.add_events(body["id"], Frames(2, frames[2:3]))
-    await store.add_events(body["id"], Frames(2, frames[2:5]))  # As after a commit that was never confirmed.
-    await store.end("owner", body | {"status": "completed"}, chain, Frames(5, frames[5:]), [])
+    await store.add_events(body["id"], pack(0, frames[:2]))
+    await store.add_events(body["id"], pack(2, frames[2:3]))
+    await store.add_events(body["id"], pack(2, frames[2:5]))  # As after a commit that was never confirmed.
+    await store.end(body | {"status": "completed"}, history, pack(5, frames[5:]), [])
     assert [await store.events(body["id"], start) for start in range(9)] == [frames[start:] for start in range(9)]
 
 
@@ -187,5 +207,56 @@ async def test_a_conversation_expires_only_when_it_has_long_gone_unchanged(store
     with pytest.raises(ApiError, match="no conversation"):
         await weekly.get("owner", "idle")
     await weekly.purge()
-    assert contents(await weekly.entries("owner", "busy")) == ["busy", "more"]
-    assert list(await store.items("owner", ["msg_idle", "msg_busy"])) == ["msg_busy"]
+    assert contents((await items_in(weekly, "busy")).entries) == ["busy", "more"]
+    assert list(await store.items("owner", ["msg_idle", "msg_busy"], Allowance("", 1000, 1000))) == ["msg_busy"]
+
+
+async def test_a_response_keeps_the_items_that_it_read_until_it_is_deleted(store, conversations, database):
+    first = await turn(store, "q1", "a1", after=await conversation_of(conversations, "old", "new"))
+    await conversations.delete_item("owner", "conv_1", "msg_old")
+    second = await turn(store, "q2", "a2", after=await items_in(conversations, "conv_1"))
+    third = await turn(store, "q3", "a3", after=second)
+    await conversations.delete("owner", "conv_1")
+    with pytest.raises(ApiError, match="no conversation"):
+        await conversations.get("owner", "conv_1")
+    assert await transcript(store, first) == ["old", "new", "q1", "a1"]
+
+    await store.delete("owner", first)
+    await store.delete("owner", second)
+    assert await transcript(store, third) == ["new", "q2", "a2", "q3", "a3"]
+    assert await count(database, schema.conversation_items) == 1
+
+    await store.delete("owner", third)
+    assert [await count(database, table) for table in schema.metadata.sorted_tables] == [0] * 6
+
+
+async def test_an_item_that_no_response_read_is_erased_at_once(store, conversations, database):
+    await turn(store, "q", "a", after=await conversation_of(conversations, "read"))
+    await conversations.add("owner", "conv_1", [said("unread")[0].with_id("unread")])
+    await conversations.delete_item("owner", "conv_1", "msg_unread")
+    assert await count(database, schema.conversation_items) == 1
+
+
+async def test_an_item_deleted_just_after_it_was_read_stays_in_the_response(store, conversations):
+    read = await conversation_of(conversations, "old", "new")
+    await conversations.delete_item("owner", "conv_1", "msg_old")
+    assert await transcript(store, await turn(store, "q", "a", after=read)) == ["old", "new", "q", "a"]
+
+
+async def test_an_expired_conversation_leaves_its_responses_whole(store, conversations, database):
+    response_id = await turn(store, "q", "a", after=await conversation_of(conversations, "old"))
+    await update(database, schema.conversations, "conv_1", used_at=time.time() - 31 * DAY)
+    await conversations.purge()
+    assert await transcript(store, response_id) == ["old", "q", "a"]
+
+
+async def test_a_history_past_the_limit_is_refused_and_not_read_to_its_end(store, conversations, monkeypatch):
+    texts = [letter * 100 for letter in "abcdefghij"]
+    await conversation_of(conversations, *texts)
+    response = await store.find("owner", await turn(store, *texts))
+    for module in response_store, conversation_store, stored_history:
+        monkeypatch.setattr(module, "MAX_HISTORY_BYTES", 500)
+    for packed in await store.history(response), await conversations.history("owner", "conv_1"):
+        assert 500 < packed.size < 800
+        with pytest.raises(ApiError, match="the stored history is larger than"):
+            packed.unpack()

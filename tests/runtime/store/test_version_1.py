@@ -70,29 +70,29 @@ def assert_is_the_step(record):
     assert list(step.transcript) == EXPECTED["generated_ids"]
 
 
-async def unsealed():
-    return await Sealer(["a newer key", KEY], find_secret=None).open(ALICE, SEALED, "field")
+def unsealed():
+    return json.loads(Sealer(["a newer key", KEY], find_secret=None).open(ALICE, SEALED, "field"))
 
 
-async def test_sealed_reasoning_opens_whole():
-    content = await unsealed()
+def test_sealed_reasoning_opens_whole():
+    content = unsealed()
     assert content["text"] == "Look up Münster."
     assert_is_the_step(content["record"])
 
 
 async def test_a_stored_step_opens_whole(database):
     store = ResponseStore(database, CENTURY_DAYS * 86400)
-    chain = await store.chain(await store.get(ALICE, SECOND["id"]))
-    (record,) = (link.entry.record for link in chain if link.entry.record)
+    history = await store.history(await store.find(ALICE, SECOND["id"]))
+    (record,) = (entry.record for entry in history.unpack().entries if entry.record)
     assert_is_the_step(record)
 
 
-async def test_another_model_takes_the_reasoning_but_not_the_ids():
-    step = from_record((await unsealed())["record"], harmony("another"))
+def test_another_model_takes_the_reasoning_but_not_the_ids():
+    step = from_record(unsealed()["record"], harmony("another"))
     assert (step.reasoning, step.transcript) == ("Look up Münster.", None)
 
 
-async def test_a_step_in_a_later_version_is_a_clear_error():
+def test_a_step_in_a_later_version_is_a_clear_error():
     with pytest.raises(InvalidRequestError, match=r"a later Descant.*version 2"):
         from_record({"version": 2}, harmony())
 

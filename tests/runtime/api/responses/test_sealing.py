@@ -1,4 +1,5 @@
 import base64
+import json
 
 import pytest
 
@@ -26,12 +27,17 @@ def test_sealing_hides_the_text_and_never_repeats():
     assert first != second and b"MY-PLAN" not in base64.urlsafe_b64decode(first.rpartition(".")[2])
 
 
+async def opened(sealer, owner, sealed, param):
+    await sealer.fetch_keys([sealed])
+    return json.loads(sealer.open(owner, sealed, param))
+
+
 async def test_rotation_seals_with_the_first_key_and_opens_with_any():
     old, new = sealer(OLD, NEW).seal("owner", CONTENT), sealer(NEW, OLD).seal("owner", CONTENT)
-    assert await sealer(NEW, OLD).open("owner", old, "field") == CONTENT
-    assert await sealer(OLD, NEW).open("owner", new, "field") == CONTENT
+    assert await opened(sealer(NEW, OLD), "owner", old, "field") == CONTENT
+    assert await opened(sealer(OLD, NEW), "owner", new, "field") == CONTENT
     with pytest.raises(InvalidRequestError, match="does not have the key"):
-        await sealer(NEW).open("owner", old, "field")
+        await opened(sealer(NEW), "owner", old, "field")
 
 
 async def test_any_changed_or_missing_byte_is_refused():
@@ -40,7 +46,7 @@ async def test_any_changed_or_missing_byte_is_refused():
     for at in range(1, len(payload) + 1):
         for broken in payload[: at - 1] + bytes([payload[at - 1] ^ 1]) + payload[at:], payload[at:]:
             with pytest.raises(InvalidRequestError, match="can't be opened"):
-                await sealer(OLD).open("owner", f"{header}.{base64.urlsafe_b64encode(broken).decode()}", "field")
+                await opened(sealer(OLD), "owner", f"{header}.{base64.urlsafe_b64encode(broken).decode()}", "field")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,37 @@
+from typing import Any
+
+import torch
+from sglang.srt.platforms.cpu import CpuDeviceMixin
+from sglang.srt.platforms.device_mixin import PlatformEnum
+from sglang.srt.platforms.interface import SRTPlatform
+
+
+class PlainTorchPlatform(CpuDeviceMixin, SRTPlatform):  # type: ignore[misc]
+    _enum = PlatformEnum.OOT
+
+    def get_default_attention_backend(self) -> str:
+        return "torch_native"
+
+    def is_pin_memory_available(self, device: object = None) -> bool:
+        return False
+
+    def apply_server_args_defaults(self, server_args: Any) -> None:
+        # SGLang refuses to run gpt-oss under the name `torch_native`. It takes `intel_amx`, finds that it has no
+        # kernels for that, and falls back to `torch_native`.
+        if server_args.attention_backend == "torch_native":
+            server_args.attention_backend = "intel_amx"
+        # No Triton runs. This choice keeps the experts' weights in the layout that their plain forward pass reads.
+        if server_args.moe_runner_backend == "auto":
+            server_args.moe_runner_backend = "triton"
+
+    def post_load_model(self, model: object) -> None:
+        from sglang.srt.layers.attention.attention_registry import register_attention_backend
+        from sglang.srt.runtime_context import get_exec
+
+        from runtime.engine.cpu.attention import WindowAndSinkAttention
+
+        register_attention_backend("torch_native")(WindowAndSinkAttention)
+        # Penalties and grammar masks are under `torch.compile`. The first request to use one would stop the scheduler
+        # for minutes, or end it on a machine with no C++ compiler.
+        if not get_exec().graph.enable_torch_compile:
+            torch.compiler.set_stance("force_eager")

@@ -1,0 +1,18 @@
+from typing import Any
+
+from runtime.engine.devices import on_plain_torch
+from runtime.engine.internals import sampling
+from runtime.engine.internals.hub import accept_missing_hub_files
+from runtime.engine.internals.step_sender import send_steps_directly
+
+
+def run_scheduler(*args: Any, **kwargs: Any) -> None:
+    """The entry point of each scheduler process."""
+    from sglang.srt.managers.scheduler import run_scheduler_process
+
+    send_steps_directly()
+    accept_missing_hub_files()
+    sampling.allow_min_p_with_seeds()
+    if on_plain_torch():
+        sampling.read_seeds_on_plain_torch()
+    run_scheduler_process(*args, **kwargs)

@@ -1,0 +1,99 @@
+"""An item as it is stored, and the ways of reading items that both tables of them share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import msgspec
+import orjson
+import sqlalchemy as sa
+
+from parsers.conversation import Json
+from runtime.limits import MAX_PAGE_BYTES
+from runtime.store.database import is_identifier
+
+_ID_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "custom_tool_call": "ctc"}
+
+
+@dataclass(slots=True)
+class Entry:
+    item: Json
+    """In the Responses API's own shape."""
+    record: Json | None = None
+    """On one item of a step that ended in calls: what the model generated, to the token."""
+    logprobs: bytes | None = None
+    """A message's, as JSON. They have a column of their own, which only a listing reads."""
+
+    def dumps(self) -> bytes:
+        return orjson.dumps([self.item, self.record])
+
+    @classmethod
+    def loads(cls, stored: bytes) -> "Entry":
+        return cls(*orjson.loads(stored))
+
+    def columns(self) -> Json:
+        return {"item_id": self.item["id"], "entry": self.dumps(), "logprobs": self.logprobs}
+
+    def with_id(self, unique: str) -> "Entry":
+        """The item's own id stays if it can be stored."""
+        if self.item.get("id") and is_identifier(self.item["id"]):
+            return self
+        return replace(self, item=self.item | {"id": f"{_ID_PREFIXES.get(self.item['type'], 'fco')}_{unique}"})
+
+
+class Location(NamedTuple):
+    """Where an item is and how large, known before it is read."""
+
+    column: sa.Column[Any]
+    """The primary key of its table."""
+    key: int | str
+    item_id: str
+    size: int
+
+
+class Listed(NamedTuple):
+    item_id: str
+    item: orjson.Fragment
+
+
+class Page(NamedTuple):
+    items: list[Listed]
+    has_more: bool
+
+
+def listed_size(table: sa.FromClause) -> sa.ColumnElement[int]:
+    """Both databases know a value's length without reading it."""
+    return sa.func.length(table.c.entry) + sa.func.coalesce(sa.func.length(table.c.logprobs), 0)
+
+
+def read_page(connection: sa.Connection, candidates: Sequence[Location], limit: int) -> Page:
+    """The first `limit` candidates, or fewer if they are very large."""
+    chosen: list[Location] = []
+    size = 0
+    for candidate in candidates[:limit]:
+        size += candidate.size
+        if chosen and size > MAX_PAGE_BYTES:
+            break
+        chosen.append(candidate)
+    rows = read_rows(connection, chosen, "entry", "logprobs")
+    items = [Listed(location.item_id, _as_listed(*row)) for location, row in rows.items()]
+    return Page(items, has_more=len(chosen) < len(candidates))
+
+
+def read_rows(connection: sa.Connection, locations: Sequence[Location], *names: str) -> dict[Location, list[Any]]:
+    """The named columns, in the order of `locations`. A row that has been deleted meanwhile is left out."""
+    found: dict[int | str, list[Any]] = {}
+    for column in {location.column for location in locations}:
+        keys = [location.key for location in locations if location.column is column]
+        query = sa.select(column, *(column.table.c[name] for name in names)).where(column.in_(keys))
+        found |= {key: values for key, *values in connection.execute(query)}
+    return {location: found[location.key] for location in locations if location.key in found}
+
+
+def _as_listed(entry: bytes, logprobs: bytes | None) -> orjson.Fragment:
+    encoded_item, _ = msgspec.json.decode(entry, type=tuple[msgspec.Raw, msgspec.Raw])
+    if logprobs is None:
+        return orjson.Fragment(bytes(encoded_item))
+    message = orjson.loads(bytes(encoded_item))
+    message["content"][0]["logprobs"] = orjson.Fragment(logprobs)
+    return orjson.Fragment(orjson.dumps(message))

@@ -1,0 +1,33 @@
+import asyncio
+import threading
+
+import pytest
+
+from parsers.interruption import stop_if_unwanted
+from runtime.errors import ApiError
+from runtime.generation.caller import Caller
+from runtime.generation.workers import in_worker
+
+
+async def test_an_ordinary_request_never_waits_for_large_ones():
+    release = threading.Event()
+    large = asyncio.gather(*(in_worker(Caller(request_bytes=4 << 20), release.wait) for _ in range(8)))
+    try:
+        assert await asyncio.wait_for(in_worker(Caller(request_bytes=300_000), lambda: "done"), 30) == "done"
+    finally:
+        release.set()
+    await large
+
+
+@pytest.mark.parametrize("leaves_after", [0, 3])
+async def test_work_ends_at_its_next_check_once_the_caller_has_left(leaves_after):
+    parts = []
+
+    def work():
+        for part in range(10):
+            parts.append(part)
+            stop_if_unwanted()
+
+    with pytest.raises(ApiError, match="the client closed"):
+        await in_worker(Caller(has_left=lambda: len(parts) >= leaves_after), work)
+    assert len(parts) == leaves_after
