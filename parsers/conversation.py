@@ -91,6 +91,8 @@ Message = Instruction | User | Assistant | ToolResult
 class ToolGrammar:
     syntax: Literal["regex", "lark"]
     definition: str
+    is_enforced: bool = True
+    """Cleared when the request is checked, if the model can only be shown the grammar."""
 
 
 @dataclass(slots=True)
@@ -110,6 +112,11 @@ class Tool:
     @property
     def qualified_name(self) -> str:
         return qualify(self.namespace, self.name)
+
+    @property
+    def is_verbatim(self) -> bool:
+        """A custom tool's grammar describes the text itself, so under it the model writes no escapes."""
+        return self.grammar is not None and self.grammar.is_enforced
 
 
 @dataclass(slots=True)
@@ -154,6 +161,16 @@ class Conversation:
         if self.tool_choice.mode == "none":
             return ()
         return self.tools if self.tool_choice.allowed is None else self.tool_choice.allowed
+
+    @property
+    def is_constrained(self) -> bool:
+        """Whether it asks for anything that takes a grammar."""
+        choice = self.tool_choice
+        if self.output_format or self.reasoning_budget is not None:
+            return True
+        if self.tools and (choice.mode != "auto" or choice.allowed is not None or not choice.parallel):
+            return True
+        return any(tool.strict or tool.grammar for tool in self.tools)
 
     @property
     def open_turn_start(self) -> int:

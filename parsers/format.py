@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 
 from parsers.conversation import Conversation, Json, ToolPromptFormat
 from parsers.events import Event
+from parsers.grammar.blocks import Block
 from parsers.vocabulary import TokenIds, Vocabulary
 
 Channel = Literal["reasoning", "text", "call", "framing"]
@@ -109,8 +110,5 @@ class Format(ABC):
         """It reports no call when the conversation has no `callable_tools`."""
 
     @abstractmethod
-    def grammar(self, conversation: Conversation) -> Json | None:
-        """The `format` of an xgrammar structural tag, or None when nothing is constrained.
-
-        May raise `InvalidRequestError`.
-        """
+    def grammar(self, conversation: Conversation) -> Block | None:
+        """None when nothing is constrained. May raise `InvalidRequestError`."""

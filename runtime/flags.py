@@ -29,7 +29,6 @@ SUPERSEDED: dict[str, tuple[bool, str]] = {
     "--skip-tokenizer-init": (False, _TOKENISES),
     "--incremental-streaming-output": (False, _TOKENISES),
     "--stream-output": (False, _TOKENISES),
-    "--grammar-backend": (True, "Descant's grammars are written for xgrammar"),
     "--enable-strict-thinking": (False, "a request sets reasoning.max_tokens"),
     "--enable-cache-report": (False, "usage always has cached_tokens"),
     "--enable-response-store": (False, "responses are stored by default (see --store)"),
@@ -79,6 +78,8 @@ def parse_flags(argv: Sequence[str]) -> tuple[Settings, list[str]]:
         if given["chat_template"].suffix:
             parser.error(f"--chat-template: there is no file {given['chat_template']}")
         notices.append(f"--chat-template {given.pop('chat_template')} is ignored: it takes a Jinja file, not a name")
+    if given.get("grammar_backend", "llguidance") not in ("llguidance", "xgrammar"):
+        notices.append(f"--grammar-backend {given.pop('grammar_backend')} is ignored: it takes llguidance or xgrammar")
     preferred = given.get("preferred_sampling_params", {})
     for name in sorted(preferred.keys() - _PREFERABLE):
         notices.append(f"{name} in --preferred-sampling-params is ignored: it takes {', '.join(_PREFERABLE)}")
@@ -137,6 +138,7 @@ def _model_flags(add: _Add) -> None:
 def _engine_flags(add: _Add) -> None:
     add("--engine-url", type=_http_url, metavar="URL", help="attach to this SGLang server or router, and embed none")
     add("--engine-api-key", metavar="KEY", help="that server's API key")
+    add("--grammar-backend", metavar="NAME", help="llguidance or xgrammar (default: llguidance; a router's: xgrammar)")
     add("--engine-stall-seconds", type=_positive(float), metavar="S", help="how long a scheduler may not answer")
 
 

@@ -57,11 +57,12 @@ def _embedded(server_args: object, settings: Settings) -> Engine:
     from runtime.engine.internals.schedulers import Schedulers
 
     log.info("Starting SGLang's schedulers and loading the weights; --log-level info shows its progress")
-    return EmbeddedEngine(functools.partial(Schedulers, server_args), settings.engine_stall_seconds)
+    start = functools.partial(Schedulers, server_args)
+    return EmbeddedEngine(start, settings.engine_stall_seconds, settings.grammar_backend or "llguidance")
 
 
 def _remote(model_format: Format, settings: Settings) -> Engine:
     assert settings.engine_url
     config = model_format.files.config
     context = config.get("text_config", config).get("max_position_embeddings", _USUAL_CONTEXT)
-    return RemoteEngine(settings.engine_url, settings.engine_api_key, context)
+    return RemoteEngine(settings.engine_url, settings.engine_api_key, context, settings.grammar_backend or "xgrammar")

@@ -30,6 +30,7 @@ class Settings:
     engine_url: str | None = None
     engine_api_key: str | None = field(default=None, repr=False)
     engine_stall_seconds: float = 300
+    grammar_backend: Literal["llguidance", "xgrammar"] | None = None
     engine_flags: Sequence[str] = ()
 
     host: str = "127.0.0.1"

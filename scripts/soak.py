@@ -1,6 +1,7 @@
 """Mixed requests at high concurrency on the real engine with replayed tokens, a tenth of them disconnecting.
 
-It fails unless every finished reply is exact, the engine is left empty and the server's memory has stopped growing.
+It fails unless every finished reply is exact, the engine is left empty and neither the server's memory nor the
+scheduler's goes on growing. A fifth of the requests bring strict tools that no earlier one had.
 """
 
 import argparse
@@ -27,19 +28,22 @@ FLAGS = ("--call-record-mb", 1, "--token-cache-mb", 1, "--max-running-requests",
 
 
 class Soak:
-    def __init__(self, server: Server, replay: Replay, streams: int) -> None:
+    def __init__(self, server: Server, replay: Replay, streams: int, allowed_growth: int = _ALLOWED_GROWTH) -> None:
         self._server, self._replay, self._streams = server, replay, streams
+        self._allowed_growth = allowed_growth
         self.outcomes = Counter[str]()
-        self.resident_bytes: list[int] = []
+        self.resident_bytes: dict[str, list[int]] = {"server": [], "scheduler": []}
 
     def run(self, requests: int) -> None:
         for phase in range(_PHASES):
             asyncio.run(self._run_phase(iter(range(requests * phase // _PHASES, requests * (phase + 1) // _PHASES))))
             eventually(lambda: not self._server.metric("descant_running_requests"), 60)
-            self.resident_bytes.append(self._server.process.memory_info().rss)
+            self.resident_bytes["server"].append(self._server.process.memory_info().rss)
+            self.resident_bytes["scheduler"].append(real_engine.schedulers(self._server)[0].memory_info().rss)
         eventually(lambda: not real_engine.requests_in_engine(self._server), 60)
-        growth = self.resident_bytes[-1] - self.resident_bytes[_PHASES // 2 - 1]
-        assert growth < _ALLOWED_GROWTH, f"memory grew by {growth >> 20} MiB in the second half"
+        for process, sizes in self.resident_bytes.items():
+            growth = sizes[-1] - sizes[_PHASES // 2 - 1]
+            assert growth < self._allowed_growth, f"the {process} grew by {growth >> 20} MiB in the second half"
         assert "Traceback" not in self._server.log()
 
     async def _run_phase(self, numbers: Iterator[int]) -> None:
@@ -60,6 +64,8 @@ class Soak:
         is_chat, choices = mode.startswith("chat"), chance.choice([1, 1, 1, 2])
         body = {"messages": turns, "n": choices} if is_chat else {"input": turns, "store": chance.random() < 0.3}
         body |= {"stream": mode.endswith("stream"), "tools": wire.tools(mode, "find")}
+        if not leaves and chance.random() < 0.2:
+            body["tools"] = [tool for index in range(10) for tool in _strict_tools(mode, number, index)]
         try:
             async with (
                 asyncio.timeout(chance.expovariate(1) if leaves else None),
@@ -89,6 +95,15 @@ def _script(chance: random.Random, number: int, endless: bool) -> tuple[str, tup
     return think(reasoning) + call("find", arguments), (reasoning, "", [("find", arguments)])
 
 
+def _strict_tools(mode: str, number: int, index: int) -> list[object]:
+    properties = {
+        "q": {"type": "string", "maxLength": 1000 + number},
+        f"link_{index}": {"type": "string", "format": "uri"},
+    }
+    schema = {"type": "object", "properties": properties, "required": ["q"]}
+    return list(wire.tools(mode, f"find_{index}" if index else "find", parameters=schema, strict=True))
+
+
 def _replies(mode: str, response: httpx.Response, choices: int) -> list[wire.Reply]:
     if mode == "chat":
         return [wire.chat_reply({"choices": [response.json()["choices"][index]]}) for index in range(choices)]
@@ -112,7 +127,8 @@ def main() -> None:
                 soak.run(options.requests)
             finally:
                 print(f"{soak.outcomes.total()} requests in {time.monotonic() - began:.0f} s: {dict(soak.outcomes)}")
-                print("Resident MiB after each tenth:", *(size >> 20 for size in soak.resident_bytes))
+                for process, sizes in soak.resident_bytes.items():
+                    print(f"The {process}'s resident MiB after each tenth:", *(size >> 20 for size in sizes))
     print("Every finished reply was exact, and the engine is empty.")
 
 

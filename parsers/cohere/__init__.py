@@ -3,11 +3,12 @@
 from typing import ClassVar
 
 from parsers.cohere.dialect import COMMAND3, COMMAND4, START_ACTION, Dialect, Tokens
-from parsers.cohere.grammar import build_grammar
+from parsers.cohere.grammar import CommandGrammar
 from parsers.cohere.parse import CommandParser
 from parsers.cohere.render import render_prompt
-from parsers.conversation import Conversation, Json
+from parsers.conversation import Conversation
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
+from parsers.grammar.blocks import Block
 from parsers.vocabulary import TokenIds
 
 
@@ -33,8 +34,10 @@ class _Command(Format):
     def parser(self, conversation: Conversation) -> Parser:
         return CommandParser(self, conversation, self._tokens)
 
-    def grammar(self, conversation: Conversation) -> Json | None:
-        return build_grammar(conversation, self._tokens)
+    def grammar(self, conversation: Conversation) -> Block | None:
+        if not conversation.is_constrained:
+            return None
+        return CommandGrammar(conversation, self._tokens).build(self.stop_tokens)
 
 
 class Command3(_Command):

@@ -9,15 +9,15 @@ Melody's reader is quadratic in a long argument and says nothing of a malformed 
 import re
 from dataclasses import dataclass, field
 
-from parsers.cohere.dialect import END_ACTION
-from parsers.reading.cursor import END, MARKS, Reading
+from parsers.reading.cursor import MARKS, Reading, mark
 from parsers.reading.json_call import read_arguments
 from parsers.reading.parser import TextParser
 from parsers.reading.strings import read_string
 
 LIST_END = "\n]"
-# A custom tool's grammar may allow any text, so its input runs to the end of the output.
-_VERBATIM_ENDING = "}" + LIST_END + END_ACTION + END
+END_ACTION = mark(6)
+# A custom tool's grammar may allow any text, so its input runs to the end of the action.
+_VERBATIM_ENDING = "}" + LIST_END + END_ACTION
 _NAME_KEYS = ("tool_name", "name")
 _ARGUMENT_KEYS = ("parameters", "arguments")
 _PUNCTUATION = "[], \t\r\n"

@@ -8,7 +8,7 @@
 
 from collections.abc import Sequence
 
-from parsers.cohere.action import ActionReader
+from parsers.cohere.action import END_ACTION, ActionReader
 from parsers.cohere.citations import CitationFilter
 from parsers.cohere.dialect import Tokens
 from parsers.cohere.numbering import Numbering
@@ -19,7 +19,7 @@ from parsers.reading.cursor import END, Reading, is_mark, mark
 from parsers.reading.parser import TextParser
 from parsers.vocabulary import token_ids
 
-THINKING, END_THINKING, TEXT, END_TEXT, ACTION, END_ACTION = map(mark, range(1, 7))
+THINKING, END_THINKING, TEXT, END_TEXT, ACTION = map(mark, range(1, 6))
 
 
 class CommandParser(TextParser):

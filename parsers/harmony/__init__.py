@@ -1,8 +1,9 @@
 """Harmony, the format of gpt-oss."""
 
-from parsers.conversation import Conversation, Json
+from parsers.conversation import Conversation
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
-from parsers.harmony.grammar import build_grammar
+from parsers.grammar.blocks import Block
+from parsers.harmony.grammar import HarmonyGrammar
 from parsers.harmony.parse import HarmonyParser
 from parsers.harmony.render import render_prompt
 from parsers.harmony.syntax import Syntax
@@ -28,5 +29,7 @@ class Harmony(Format):
     def parser(self, conversation: Conversation) -> Parser:
         return HarmonyParser(conversation, self._syntax)
 
-    def grammar(self, conversation: Conversation) -> Json | None:
-        return build_grammar(conversation, self._syntax, self.settings.strict_headers)
+    def grammar(self, conversation: Conversation) -> Block | None:
+        if not (self.settings.strict_headers or conversation.is_constrained):
+            return None
+        return HarmonyGrammar(conversation, self._syntax).build(self.stop_tokens)

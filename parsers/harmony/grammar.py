@@ -1,77 +1,58 @@
-"""The structural tag for a harmony generation: free analysis, then the calls or the answer that were asked for."""
+"""The grammar of a harmony generation: messages of analysis, then messages of calls or one final message."""
 
-from parsers.constraints.blocks import either, free_text, literal, optional, repeated, sequence, some_text, token
-from parsers.constraints.content import answer_schema, arguments_schema, is_constrained, json_value, raw_input
-from parsers.conversation import Conversation, Json, Tool
+from parsers.conversation import Conversation, Tool
+from parsers.grammar.blocks import Block, Token, either, free_text, optional, repeated, sequence, some_text
+from parsers.grammar.contents import arguments_schema, raw_input
+from parsers.grammar.reply import ReplyGrammar
 from parsers.harmony.syntax import Syntax, address, answers_at_once
 
 
-def build_grammar(conversation: Conversation, syntax: Syntax, strict_headers: bool) -> Json | None:
-    if not (strict_headers or is_constrained(conversation)):
-        return None
-    return _Builder(conversation, syntax).generation()
-
-
-class _Builder:
+class HarmonyGrammar(ReplyGrammar):
     def __init__(self, conversation: Conversation, syntax: Syntax) -> None:
-        self._conversation, self._syntax = conversation, syntax
-        self._must_call = conversation.tool_choice.mode == "required"
+        super().__init__(conversation)
+        self._syntax = syntax
         self._text = free_text(syntax.vocabulary)
-        self._next = sequence(token(syntax.end), *map(token, syntax.assistant))
+        self._next_message = sequence(Token(syntax.end), *map(Token, syntax.assistant))
+        self._json_type = sequence(optional(" "), Token(syntax.constrain), "json")
 
-    def generation(self) -> Json:
-        conversation = self._conversation
-        if answers_at_once(conversation):
-            return self._answer()
-        steps, endings = self._analysis(), self._calls()
-        if not self._must_call:
-            endings.append(sequence(self._header("final", bool(conversation.output_format)), self._answer()))
-            # A preamble is shown as text, where it would spoil an answer that has to be JSON.
-            if conversation.callable_tools and not conversation.output_format:
-                steps.append(optional(sequence(self._header("commentary"), self._text, self._next)))
-        return sequence(*steps, either(*endings))
+    def reasoning(self, max_tokens: int | None) -> Block | None:
+        if self.conversation.effort == "none":
+            return None
+        if max_tokens == 0:
+            return sequence()
+        thought = sequence(self._header("analysis"), free_text(self._syntax.vocabulary, max_tokens), self._next_message)
+        return repeated(thought) if max_tokens is None else optional(thought)
 
-    def _analysis(self) -> list[Json]:
-        budget = self._conversation.reasoning_budget
-        if self._conversation.effort == "none" or budget == 0:
-            return []
-        thought = sequence(self._header("analysis"), free_text(self._syntax.vocabulary, budget), self._next)
-        return [repeated(thought) if budget is None else optional(thought)]
+    def calls(self) -> Block:
+        call = either(*map(self._call, self.conversation.callable_tools))
+        return sequence(call, repeated(self._next_message, call)) if self.conversation.tool_choice.parallel else call
 
-    def _answer(self) -> Json:
-        if output_format := self._conversation.output_format:
-            return json_value(answer_schema(output_format))
-        # A model whose thought was cut short is apt to stop there, so it has to say something.
-        return self._text if self._conversation.reasoning_budget is None else some_text(self._syntax.vocabulary)
+    def text_answer(self, must_speak: bool) -> Block:
+        return self._final(some_text(self._syntax.vocabulary) if must_speak else self._text)
 
-    def _calls(self) -> list[Json]:
-        chainable: list[Json] = []
-        alone: list[Json] = []
-        for tool in self._conversation.callable_tools:
-            own_grammar = raw_input(tool) if tool.raw else None
-            # A custom grammar may take <|end|> for text, so only the stop token can end such a call.
-            (alone if own_grammar else chainable).append(self._call(tool, own_grammar or self._arguments(tool)))
-        if not chainable or not self._conversation.tool_choice.parallel:
-            return alone + chainable
-        call = either(*chainable)
-        return [*alone, sequence(call, repeated(sequence(self._next, call)))]
+    def json_answer(self, value: Block) -> Block:
+        return self._final(value, optional(self._json_type))
 
-    def _arguments(self, tool: Tool) -> Json:
-        schema = None if tool.raw else arguments_schema(tool, self._conversation)
-        return self._text if schema is None else json_value(schema)
+    def text_then_calls(self, text: Block, calls: Block) -> Block:
+        """What leads up to a call is on the commentary channel. The model may yet answer after it."""
+        return sequence(self._header("commentary"), self._text, self._next_message, either(calls, text))
 
-    def _call(self, tool: Tool, arguments: Json) -> Json:
-        channel, recipient = token(self._syntax.channel), f" to={address(tool)}"
-        fields = either(
-            sequence(channel, literal("commentary" + recipient)),
-            sequence(literal(recipient), channel, literal("commentary")),
-        )
-        content_type = [] if tool.raw else [optional(either(literal(" json"), self._constrain()))]
-        return sequence(fields, *content_type, token(self._syntax.message), arguments)
+    def _final(self, content: Block, content_type: Block | None = None) -> Block:
+        if answers_at_once(self.conversation):  # The prompt has the header.
+            return content
+        return sequence(self._header("final", content_type), content)
 
-    def _header(self, channel: str, is_json: bool = False) -> Json:
-        content_type = [optional(self._constrain())] if is_json else []
-        return sequence(token(self._syntax.channel), literal(channel), *content_type, token(self._syntax.message))
+    def _call(self, tool: Tool) -> Block:
+        channel, recipient = Token(self._syntax.channel), f" to={address(tool)}"
+        fields = either(sequence(channel, "commentary" + recipient), sequence(recipient, channel, "commentary"))
+        content_type = None if tool.raw else optional(either(" json", self._json_type))
+        return sequence(fields, content_type, Token(self._syntax.message), self._arguments(tool))
 
-    def _constrain(self) -> Json:
-        return sequence(optional(literal(" ")), token(self._syntax.constrain), literal("json"))
+    def _arguments(self, tool: Tool) -> Block:
+        if tool.raw:
+            return raw_input(tool) or self._text
+        schema = arguments_schema(tool, self.conversation)
+        return schema.block() if schema else self._text
+
+    def _header(self, channel: str, content_type: Block | None = None) -> Block:
+        return sequence(Token(self._syntax.channel), channel, content_type, Token(self._syntax.message))

@@ -7,19 +7,16 @@ It is in a header, or in the body that `<|message|>` opens. The rules:
   recipient, are text, and everything else is reasoning.
 - A header that is closed before `<|message|>` has its body after its fields.
 - Output with no header is held to the end. It is the answer if there is no other, and otherwise reasoning.
-- In a body, `<|channel|>` starts the next message only if a whole header follows. Other control tokens are
-  dropped, unless a grammar took them for text (see `_is_literal`).
+- In a body, `<|channel|>` starts the next message only if a whole header follows. Other control tokens are dropped.
 """
 
 from collections.abc import Sequence
 
-from parsers.constraints.content import has_held_arguments, raw_input
 from parsers.conversation import Conversation, Tool
 from parsers.events import Arguments, CallClosed, CallOpened, Event, Reasoning, Text
 from parsers.format import Channel, Parser
 from parsers.harmony.header import Header, Recipients, is_well_formed, read_header
 from parsers.harmony.syntax import Syntax
-from parsers.json_scanner import JsonScanner
 from parsers.vocabulary import Decoder, TokenIds, token_ids
 
 _Delta = type[Reasoning] | type[Text] | type[Arguments]
@@ -30,7 +27,7 @@ _LONGEST_HEADER = 48
 class HarmonyParser(Parser):
     def __init__(self, conversation: Conversation, syntax: Syntax) -> None:
         super().__init__()
-        self._conversation, self._syntax = conversation, syntax
+        self._syntax = syntax
         self._recipients = Recipients(conversation.tools if conversation.callable_tools else ())
         self._decoder = Decoder(syntax.vocabulary)
         self._delta: _Delta | None = None
@@ -44,8 +41,7 @@ class HarmonyParser(Parser):
         self._headerless = ""
         self._answered = False
         self._transcript = token_ids()
-        self._body_start = self._scanned = 0
-        self._scanner = JsonScanner()
+        self._body_start = 0
         for token in syntax.opening(conversation):
             self.feed(token)
 
@@ -60,7 +56,7 @@ class HarmonyParser(Parser):
             return self._in_possible_header(token)
         text = self._decoder.feed(token)
         if text is None:
-            return self._control_in_body(token, delta)
+            return self._control_in_body(token)
         self._transcript.append(token)
         events = (delta(text),) if text else ()
         if text == self._syntax.vocabulary.whole_texts.get(token):
@@ -157,15 +153,10 @@ class HarmonyParser(Parser):
         if self._transcript:
             self._transcript += syntax.assistant
         self._transcript += token_ids([*fields, syntax.message]) if well_formed else repaired
-        self._body_start = self._scanned = len(self._transcript)
-        self._scanner = JsonScanner()
+        self._body_start = len(self._transcript)
 
-    def _control_in_body(self, token: int, delta: _Delta) -> Sequence[Event]:
+    def _control_in_body(self, token: int) -> Sequence[Event]:
         syntax = self._syntax
-        if token not in syntax.stops and self._is_literal():
-            text = self._decoder.flush() + syntax.vocabulary.decode([token])
-            self._transcript.append(token)
-            return (delta(text),) if text else ()
         if token in syntax.closers:
             events = self._close_body(syntax.call if token in syntax.stops else syntax.end, cut_off=False)
             self._after_start = token == syntax.start
@@ -174,19 +165,6 @@ class HarmonyParser(Parser):
         if token == syntax.channel:
             self._held.append(token)
         return ()
-
-    def _is_literal(self) -> bool:
-        """Inside a JSON string or a custom tool's grammar, xgrammar allows a control token as the text it spells."""
-        tool, conversation = self._tool, self._conversation
-        if tool and tool.raw:
-            return raw_input(tool) is not None
-        if tool and not has_held_arguments(tool, conversation):
-            return False
-        if not tool and (self._delta is not Text or conversation.output_format is None):
-            return False
-        self._scanner.feed(self._syntax.vocabulary.decode(self._transcript[self._scanned :]))
-        self._scanned = len(self._transcript)
-        return self._scanner.in_string
 
     def _in_possible_header(self, token: int) -> Sequence[Event]:
         syntax = self._syntax

@@ -1,10 +1,10 @@
 """Llama 3.1, 3.2 and 3.3."""
 
-from parsers.constraints.content import is_constrained
-from parsers.conversation import Conversation, Json, ToolPromptFormat
+from parsers.conversation import Conversation, ToolPromptFormat
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
+from parsers.grammar.blocks import Block
 from parsers.llama.conventions import PYTHON_TAG, family_prompt_format
-from parsers.llama.grammar import build_grammar
+from parsers.llama.grammar import LlamaGrammar
 from parsers.llama.parse import LlamaParser
 from parsers.llama.render import BEGIN, END_HEADER, END_OF_MESSAGE, END_OF_TURN, IMAGE, START_HEADER, render
 from parsers.vocabulary import TokenIds
@@ -38,10 +38,10 @@ class Llama3(Format):
     def parser(self, conversation: Conversation) -> Parser:
         return LlamaParser(self, conversation)
 
-    def grammar(self, conversation: Conversation) -> Json | None:
-        if not is_constrained(conversation) or not (conversation.tools or conversation.output_format):
+    def grammar(self, conversation: Conversation) -> Block | None:
+        if not conversation.is_constrained or not (conversation.tools or conversation.output_format):
             return None
-        return build_grammar(conversation, self.vocabulary, self._syntax(conversation))
+        return LlamaGrammar(conversation, self.vocabulary, self._syntax(conversation)).build(self.stop_tokens)
 
     def _syntax(self, conversation: Conversation) -> ToolPromptFormat:
         return conversation.tool_prompt_format or self._default_syntax

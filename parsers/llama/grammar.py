@@ -1,8 +1,13 @@
-"""The calls or the answer that the request allows. Calls are in the prompt's syntax, or a built-in tool's own."""
+"""The grammar of a Llama generation. Calls are in the prompt's syntax, or in a built-in tool's own."""
 
-from parsers.constraints.blocks import either, free_text, literal, optional, repeated, sequence, token
-from parsers.constraints.content import ANY_OBJECT, answer_schema, json_value, raw_input
-from parsers.conversation import Conversation, Json, Tool, ToolPromptFormat
+import re
+
+from parsers.conversation import Conversation, Tool, ToolPromptFormat
+from parsers.grammar.blocks import Block, Pattern, TextWithout, Token, either, free_text, optional, repeated, sequence
+from parsers.grammar.contents import ANY_OBJECT, raw_input
+from parsers.grammar.json_value import Schema
+from parsers.grammar.keywords import in_order, keywords_of
+from parsers.grammar.reply import ReplyGrammar
 from parsers.llama.conventions import (
     CODE_TOOL,
     END_FUNCTION_TAG,
@@ -14,9 +19,7 @@ from parsers.llama.conventions import (
     json_calls_need_tag,
 )
 from parsers.llama.python_call import RAW_KEYWORD
-from parsers.llama.python_grammar import keywords_grammar
-from parsers.reading.functions import arguments_grammar, enforced_schema, text_without
-from parsers.reading.json_call import is_verbatim
+from parsers.reading.functions import arguments_grammar, enforced_schema
 from parsers.vocabulary import Vocabulary
 
 _SEPARATORS: dict[ToolPromptFormat, tuple[str, ...]] = {
@@ -24,92 +27,92 @@ _SEPARATORS: dict[ToolPromptFormat, tuple[str, ...]] = {
     "function_tag": ("\n", ""),
     "python_list": (", ",),
 }
-_SPACE: Json = {"type": "regex", "pattern": r"[ \n]{0,8}"}
-_NO_CALL_STARTS_SO: Json = {"type": "regex", "pattern": r"[A-Za-z0-9#*`]"}
+_SPACE = Pattern(r"[ \n]{0,8}")
+_STARTS_NO_CALL = Pattern(r"[A-Za-z0-9#*`]")
+_KEYWORD = "[A-Za-z_][A-Za-z0-9_]{0,63}"
 
 
-def build_grammar(conversation: Conversation, vocabulary: Vocabulary, syntax: ToolPromptFormat) -> Json:
-    output = conversation.output_format
-    answer = json_value(answer_schema(output)) if output else None
-    if not conversation.callable_tools:
-        return answer or free_text(vocabulary)
-    tag, calls = token(vocabulary.control(PYTHON_TAG)), _calls(conversation, syntax)
-    tagged = sequence(tag, either(calls, *_built_in_calls(conversation)))
-    forms = [tagged] if syntax == "json" and json_calls_need_tag(conversation) else [tagged, calls]
-    if conversation.tool_choice.mode == "required":
-        return either(*forms)
-    if answer:
-        return either(*forms, answer)
-    after_text = either(*forms) if syntax == "function_tag" else tagged
-    return either(*forms, sequence(_text(conversation), optional(after_text)))
+class LlamaGrammar(ReplyGrammar):
+    def __init__(self, conversation: Conversation, vocabulary: Vocabulary, syntax: ToolPromptFormat) -> None:
+        super().__init__(conversation)
+        self._vocabulary, self._syntax = vocabulary, syntax
+        self._tools = conversation.callable_tools
 
+    def reasoning(self, max_tokens: int | None) -> None:
+        return None
 
-def _text(conversation: Conversation) -> Json:
-    """Text that the parser won't take for a call. Only at its start could a JSON or Python call be."""
-    tags = (FUNCTION_TAG, PYTHON_TAG)
-    prose = sequence(_NO_CALL_STARTS_SO, text_without(*tags))
-    return either(prose, text_without(*tags, *_call_signs(conversation)))
+    def calls(self) -> Block:
+        if self._syntax == "json" and json_calls_need_tag(self.conversation):
+            return self._tagged_calls()
+        return either(self._tagged_calls(), *self._untagged_calls())
 
+    def text_answer(self, must_speak: bool) -> Block:
+        return either(*self._texts()) if self._tools else free_text(self._vocabulary)
 
-def _call_signs(conversation: Conversation) -> list[str]:
-    """Every JSON or Python call without a tag holds one of these."""
-    return ['"parameters"', '"arguments"', *(f"[{tool.qualified_name}(" for tool in conversation.callable_tools)]
+    def text_then_calls(self, text: Block, calls: Block) -> Block:
+        """After text, a JSON or Python call counts only behind the tag."""
+        untagged = self._untagged_calls() if self._syntax == "function_tag" else []
+        return either(sequence(text, self._tagged_calls()), *(sequence(text, each) for each in untagged))
 
+    def _texts(self) -> list[Block]:
+        """Text that the parser won't take for a call. Only at its start could a JSON or Python call be."""
+        signs = '"parameters"', '"arguments"', *(f"[{tool.qualified_name}(" for tool in self._tools)
+        return [sequence(_STARTS_NO_CALL, TextWithout((FUNCTION_TAG,))), TextWithout((FUNCTION_TAG, *signs))]
 
-def _calls(conversation: Conversation, syntax: ToolPromptFormat) -> Json:
-    tools = conversation.callable_tools
-    # Text that is held to a custom tool's grammar runs to the end of the output, so such a call stands alone.
-    options = [_call([tool], conversation, syntax) for tool in tools if is_verbatim(tool)]
-    if ordinary := [tool for tool in tools if not is_verbatim(tool)]:
-        call = _call(ordinary, conversation, syntax)
-        more = repeated(sequence(either(*map(literal, _SEPARATORS[syntax])), call))
-        options.append(sequence(call, more) if conversation.tool_choice.parallel else call)
-    return sequence(literal("["), either(*options), literal("]")) if syntax == "python_list" else either(*options)
+    def _tagged_calls(self) -> Block:
+        built_in = filter(None, map(self._built_in_call, self._tools))
+        return sequence(Token(self._vocabulary.control(PYTHON_TAG)), either(*self._untagged_calls(), *built_in))
 
+    def _untagged_calls(self) -> list[Block]:
+        """One for each tool that may come first. Its opening is then one piece of text, which no answer can match."""
+        opening, closing = ("[", "]") if self._syntax == "python_list" else ("", "")
+        # Text under a custom tool's grammar is not escaped, so only the end of the output tells where it stops.
+        alone = [sequence(opening, self._call(tool), closing) for tool in self._tools if tool.is_verbatim]
+        ordinary = [self._call(tool) for tool in self._tools if not tool.is_verbatim]
+        more = None
+        if ordinary and self.conversation.tool_choice.parallel:
+            more = repeated(either(*_SEPARATORS[self._syntax]), either(*ordinary))
+        return [*alone, *(sequence(opening, call, more, closing) for call in ordinary)]
 
-def _call(tools: list[Tool], conversation: Conversation, syntax: ToolPromptFormat) -> Json:
-    if syntax == "python_list":
-        return either(*(_python_call(f"{tool.qualified_name}(", tool, conversation) for tool in tools))
-    if syntax == "function_tag":
-        bodies = (sequence(literal(f"{t.qualified_name}>"), arguments_grammar(t, conversation)) for t in tools)
-        return sequence(literal(FUNCTION_TAG), either(*bodies), literal(END_FUNCTION_TAG))
-    # The models write JSON calls on one line or indented, with or without the type.
-    kind = optional(sequence(literal('"type": "function",'), _SPACE))
-    bodies = (_json_body(tool, conversation) for tool in tools)
-    return sequence(literal("{"), _SPACE, kind, literal('"name": "'), either(*bodies), literal("}"))
+    def _call(self, tool: Tool) -> Block:
+        name = tool.qualified_name
+        if self._syntax == "python_list":
+            return self._python_call(f"{name}(", tool)
+        arguments = arguments_grammar(tool, self.conversation)
+        if self._syntax == "function_tag":
+            return sequence(f"{FUNCTION_TAG}{name}>", arguments, END_FUNCTION_TAG)
+        # The models write JSON calls on one line or indented, with or without the type.
+        start = sequence("{", _SPACE, optional('"type": "function",', _SPACE), f'"name": "{name}",', _SPACE)
+        return sequence(start, '"parameters": ', arguments, None if tool.is_verbatim else _SPACE, "}")
 
+    def _python_call(self, opening: str, tool: Tool) -> Block:
+        if tool.raw and (text := raw_input(tool)):
+            return sequence(opening + RAW_KEYWORD, text, '")')
+        return sequence(opening, _keywords(enforced_schema(tool, self.conversation)), ")")
 
-def _json_body(tool: Tool, conversation: Conversation) -> Json:
-    parts = [literal(f'{tool.qualified_name}",'), _SPACE, literal('"parameters": ')]
-    parts.append(arguments_grammar(tool, conversation))
-    return sequence(*parts) if is_verbatim(tool) else sequence(*parts, _SPACE)
-
-
-def _python_call(opening: str, tool: Tool, conversation: Conversation) -> Json:
-    if tool.raw and (text := raw_input(tool)):
-        return sequence(literal(opening + RAW_KEYWORD), text, literal('")'))
-    keywords = keywords_grammar(enforced_schema(tool, conversation), len(conversation.callable_tools))
-    return sequence(literal(opening), keywords, literal(")"))
-
-
-def _built_in_calls(conversation: Conversation) -> list[Json]:
-    calls = []
-    for tool in conversation.callable_tools:
+    def _built_in_call(self, tool: Tool) -> Block | None:
         if is_search(tool):
-            calls.append(_python_call(f"{tool.name}.call(", tool, conversation))
-        elif tool.qualified_name == CODE_TOOL and _takes_any_code(tool, conversation):
+            return self._python_call(f"{tool.name}.call(", tool)
+        if tool.qualified_name == CODE_TOOL and self._takes_any_code(tool):
             # Code starts like no other call. The searches' names lack their first letter, which is matched apart.
-            searches = (f"{name[1:]}.call(" for name in SEARCH_TOOLS)
-            calls.append(sequence(_NO_CALL_STARTS_SO, text_without(*searches)))
-    return calls
+            return sequence(_STARTS_NO_CALL, TextWithout(tuple(f"{name[1:]}.call(" for name in SEARCH_TOOLS)))
+        return None
+
+    def _takes_any_code(self, tool: Tool) -> bool:
+        """Whether bare code always makes valid arguments. If not, the tool is called like any function."""
+        if tool.raw:
+            return not tool.is_verbatim
+        schema, name = enforced_schema(tool, self.conversation).resolved(), code_parameter(tool)
+        is_any_string = schema.get("properties", {}).get(name) == {"type": "string"}
+        return schema == ANY_OBJECT.root or (is_any_string and set(schema["required"]) <= {name})
 
 
-def _takes_any_code(tool: Tool, conversation: Conversation) -> bool:
-    """Whether bare code always makes valid arguments. If not, the tool is called like any function."""
-    schema = enforced_schema(tool, conversation)
-    if tool.raw or schema == ANY_OBJECT:
-        return not is_verbatim(tool)
-    name = code_parameter(tool)
-    code = schema.get("properties", {}).get(name)
-    is_any_string = isinstance(code, dict) and code.keys() <= {"type", "description", "title"}
-    return is_any_string and code.get("type") == "string" and set(schema.get("required", ())) <= {name}
+def _keywords(schema: Schema) -> Block:
+    """`a=1, b="x"`, or `**{...}` for a schema that says more about the whole. Values are spelled as JSON."""
+    if schema.root == ANY_OBJECT.root:
+        keyword = sequence(Pattern(f"{_KEYWORD}="), schema.part({}).block())
+        return optional(keyword, repeated(", ", keyword))
+    keywords = keywords_of(schema)
+    if keywords is None or not all(re.fullmatch(_KEYWORD, each.name) for each in keywords):
+        return sequence("**", schema.block())
+    return in_order([(sequence(f"{each.name}=", each.schema.block()), each.is_required) for each in keywords], ", ")

@@ -4,7 +4,7 @@ import re
 
 from parsers.llama.python_literal import read_literal, read_quoted
 from parsers.reading.cursor import END, Reading, Sink
-from parsers.reading.json_call import is_verbatim, read_verbatim
+from parsers.reading.json_call import read_verbatim
 from parsers.reading.parser import TextParser
 
 RAW_KEYWORD = 'input="'
@@ -57,7 +57,7 @@ def read_python_list(parser: TextParser) -> Reading[bool]:
 def read_python_arguments(parser: TextParser, name: str) -> Reading[bool]:
     """Reads on from the opening parenthesis. False, with nothing reported, if that makes no call."""
     cursor, tool, call = parser.cursor, parser.tools[name], _HeldCall(parser, name)
-    if is_verbatim(tool) and (yield from cursor.accept(RAW_KEYWORD)):
+    if tool.is_verbatim and (yield from cursor.accept(RAW_KEYWORD)):
         call.open()
         yield from read_verbatim(parser, '")]' + END)
         return True

@@ -44,7 +44,6 @@ def read_quoted(cursor: Cursor, sink: Sink) -> Reading[bool]:
     quote = yield from cursor.peek()
     if quote not in "\"'":
         return False
-    cursor.in_string = True  # Already, while it is unclear whether there is one quote or three.
     opening = (yield from cursor.accept(quote * 3)) or cursor.advance(1)
     return (yield from read_string(cursor, opening, sink))
 

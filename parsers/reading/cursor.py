@@ -31,8 +31,6 @@ def is_mark(text: str) -> bool:
 class Cursor:
     def __init__(self) -> None:
         self.unread = ""
-        self.in_string = False
-        """Whether the text so far ends inside a quoted string."""
         self._record: list[str] | None = None
 
     def start_recording(self) -> None:
@@ -114,7 +112,5 @@ class Cursor:
             end = scanner.feed(text)
             sink(self.advance(end or len(text)))
             if end or found:
-                self.in_string = False
                 return end is not None
-            self.in_string = scanner.in_string
             yield

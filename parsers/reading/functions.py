@@ -3,9 +3,10 @@
 import itertools
 import json
 
-from parsers.constraints.blocks import literal, sequence
-from parsers.constraints.content import ANY_OBJECT, arguments_schema, json_value, raw_input
 from parsers.conversation import Call, Conversation, Instruction, Json, Tool
+from parsers.grammar.blocks import Block, sequence
+from parsers.grammar.contents import ANY_OBJECT, arguments_schema, raw_input
+from parsers.grammar.json_value import Schema
 from parsers.reading.json_call import RAW_CLOSING, RAW_OPENING
 
 RAW_PARAMETERS: Json = {
@@ -58,22 +59,15 @@ def _tool_choice(conversation: Conversation) -> list[str]:
     return sentences
 
 
-def enforced_schema(tool: Tool, conversation: Conversation) -> Json:
+def enforced_schema(tool: Tool, conversation: Conversation) -> Schema:
     if tool.raw:
-        return RAW_PARAMETERS
+        return Schema(RAW_PARAMETERS, {})
     return arguments_schema(tool, conversation) or ANY_OBJECT
 
 
-def arguments_grammar(tool: Tool, conversation: Conversation) -> Json:
+def arguments_grammar(tool: Tool, conversation: Conversation) -> Block:
     if not tool.raw:
-        return json_value(enforced_schema(tool, conversation))
+        return enforced_schema(tool, conversation).block()
     if text := raw_input(tool):
-        return sequence(literal(RAW_OPENING), text, literal(RAW_CLOSING))
-    return sequence(literal(RAW_OPENING[:-1]), json_value({"type": "string"}), literal("}"))
-
-
-def text_without(*tags: str, max_tokens: int | None = None) -> Json:
-    """Any text. It takes control tokens too, as the text that they spell."""
-    if max_tokens is not None:
-        max_tokens = min(max_tokens, 2**31 - 1)  # xgrammar refuses more.
-    return {"type": "any_text", "excludes": list(tags), "max_tokens": max_tokens}
+        return sequence(RAW_OPENING, text, RAW_CLOSING)
+    return sequence(RAW_OPENING[:-1], Schema({"type": "string"}, {}).block(), "}")

@@ -2,8 +2,6 @@
 
 import re
 
-from parsers.constraints.content import raw_input
-from parsers.conversation import Tool
 from parsers.reading.cursor import END, MARKS, Reading, is_mark
 from parsers.reading.parser import TextParser
 from parsers.reading.strings import read_string
@@ -54,7 +52,7 @@ def read_arguments(parser: TextParser, name: str, raw_ending: str) -> Reading[bo
     cursor, tool = parser.cursor, parser.tools.get(name)
     parser.open_call(name)
     yield from cursor.space()
-    if tool and is_verbatim(tool) and (yield from cursor.accept(RAW_OPENING)):
+    if tool and tool.is_verbatim and (yield from cursor.accept(RAW_OPENING)):
         yield from read_verbatim(parser, RAW_CLOSING + raw_ending)
         return False
     first = yield from cursor.peek()
@@ -72,16 +70,9 @@ def read_arguments(parser: TextParser, name: str, raw_ending: str) -> Reading[bo
     return complete
 
 
-def is_verbatim(tool: Tool) -> bool:
-    """A custom tool's grammar describes the text itself, so under it the model writes no escapes."""
-    return tool.raw and raw_input(tool) is not None
-
-
 def read_verbatim(parser: TextParser, ending: str) -> Reading[None]:
     cursor = parser.cursor
-    cursor.in_string = True
     complete = (yield from cursor.until((ending,), parser.add_arguments)) == ending
-    cursor.in_string = False
     if complete:
         cursor.advance(len(ending.removesuffix(END)))
     parser.close_call(complete)

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 
-from parsers.constraints.content import is_constrained
 from parsers.conversation import Conversation
 from parsers.events import Arguments, CallClosed, CallOpened, Event, Reasoning, Text
 from parsers.format import Format, Parser
@@ -17,11 +16,10 @@ class TextParser(Parser):
         super().__init__()
         self.cursor = Cursor()
         self.tools = {tool.qualified_name: tool for tool in conversation.callable_tools}
-        self.constrained = is_constrained(conversation)
+        self.constrained = conversation.is_constrained
         self._answers_in_json = conversation.output_format is not None
         self._marks = marks
         self._stop_tokens = model.stop_tokens
-        self._control_names = model.vocabulary.control_names
         self._decoder = Decoder(model.vocabulary)
         self._tokens = token_ids()
         self._events: list[Event] = []
@@ -53,9 +51,6 @@ class TextParser(Parser):
     def _control_text(self, token: int) -> str:
         if token in self._stop_tokens:
             return ""
-        if self.constrained and self.cursor.in_string:
-            # Inside a string, xgrammar takes a control token for the text that it spells.
-            return self._control_names.get(token, "")
         if token not in self._marks:
             self.repair("stray_token")
         return self._marks.get(token, "")

@@ -13,13 +13,6 @@ _HIGH_SURROGATES = range(0xD800, 0xDC00)
 
 def read_string(cursor: Cursor, quote: str, sink: Sink) -> Reading[bool]:
     """Reads on from the opening `quote`, one character or three. False if a mark came before the closing one."""
-    cursor.in_string = True
-    closed = yield from _contents(cursor, quote, sink)
-    cursor.in_string = False
-    return closed
-
-
-def _contents(cursor: Cursor, quote: str, sink: Sink) -> Reading[bool]:
     stop = _STOPS[quote[0]]
     while True:
         found = stop.search(cursor.unread)

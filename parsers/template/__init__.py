@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from parsers.constraints.content import is_constrained
-from parsers.conversation import Conversation, Json
+from parsers.conversation import Conversation
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
+from parsers.grammar.blocks import Block
 from parsers.template.dialect import THINK
-from parsers.template.grammar import build_grammar
+from parsers.template.grammar import TemplateGrammar
 from parsers.template.parse import TemplateParser
 from parsers.template.render import Renderer
 from parsers.vocabulary import TokenIds
@@ -33,10 +33,11 @@ class Template(Format):
     def parser(self, conversation: Conversation) -> Parser:
         return TemplateParser(self, conversation, self._can_think and self._renderer.opening(conversation).is_thinking)
 
-    def grammar(self, conversation: Conversation) -> Json | None:
-        if not is_constrained(conversation):
+    def grammar(self, conversation: Conversation) -> Block | None:
+        if not conversation.is_constrained:
             return None
         if not self._knows_tools and conversation.tool_choice.mode == "required":
             # A model that was never trained to call is apt to repeat a forced call until its tokens run out.
             conversation = replace(conversation, tool_choice=replace(conversation.tool_choice, parallel=False))
-        return build_grammar(conversation, self.vocabulary, self._renderer.opening(conversation), self._can_think)
+        opening = self._renderer.opening(conversation)
+        return TemplateGrammar(conversation, self.vocabulary, opening, self._can_think).build(self.stop_tokens)

@@ -1,61 +1,58 @@
-"""Free reasoning, then the calls or the answer that the request allows."""
+"""The grammar of `<think>` reasoning and `<tool_call>` calls. A tag may be a control token or ordinary text."""
 
-from parsers.constraints.blocks import ebnf, either, free_text, literal, optional, repeated, sequence, token
-from parsers.constraints.content import answer_schema, json_value
-from parsers.conversation import Conversation, Json
-from parsers.reading.functions import arguments_grammar, text_without
+import functools
+
+from parsers.conversation import Conversation, Tool
+from parsers.grammar import blocks
+from parsers.grammar.blocks import Block, either, optional, repeated, sequence
+from parsers.grammar.reply import ReplyGrammar
+from parsers.reading.functions import arguments_grammar
 from parsers.template.dialect import CALL, END_CALL, END_THINK, THINK, Opening
 from parsers.vocabulary import Vocabulary
 
-_VISIBLE_CHARACTER = ebnf(r"root ::= [^ \t\r\n<]")  # As a `regex`, it would take bytes that start no character.
+_VISIBLE_CHARACTER = blocks.Pattern(r"[^ \t\r\n<]")
 
 
-def build_grammar(conversation: Conversation, vocabulary: Vocabulary, opening: Opening, can_think: bool) -> Json:
-    may_think = opening.is_thinking or (can_think and not opening.has_thought)
-    reply = _reply(conversation, vocabulary, may_be_cut=may_think and conversation.reasoning_budget is not None)
-    if not may_think:
-        return reply
-    thought = sequence(
-        _text_before(END_THINK, vocabulary, conversation.reasoning_budget),
-        _tag(END_THINK, vocabulary),
-        optional(either(literal("\n"), literal("\n\n"))),
-    )
-    return sequence(thought if opening.is_thinking else optional(sequence(_tag(THINK, vocabulary), thought)), reply)
+class TemplateGrammar(ReplyGrammar):
+    def __init__(self, conversation: Conversation, vocabulary: Vocabulary, opening: Opening, can_think: bool) -> None:
+        super().__init__(conversation)
+        self._vocabulary, self._opening, self._can_think = vocabulary, opening, can_think
+
+    def reasoning(self, max_tokens: int | None) -> Block | None:
+        opening = self._opening
+        if not (opening.is_thinking or (self._can_think and not opening.has_thought)):
+            return None
+        rest = sequence(self._thought(max_tokens), self._tag(END_THINK), optional(either("\n", "\n\n")))
+        return rest if opening.is_thinking else optional(self._tag(THINK), rest)
+
+    def calls(self) -> Block:
+        body = either(*map(self._body, self.conversation.callable_tools))
+        call = sequence(self._tag(CALL), '\n{"name": "', body)
+        return sequence(call, repeated("\n", call)) if self.conversation.tool_choice.parallel else call
+
+    def text_answer(self, must_speak: bool) -> Block:
+        text = blocks.TextWithout(tuple(tag for tag in (THINK, CALL) if tag not in self._vocabulary.controls))
+        return sequence(_VISIBLE_CHARACTER, text) if must_speak else text
+
+    def _body(self, tool: Tool) -> Block:
+        arguments = arguments_grammar(tool, self.conversation)
+        return sequence(f'{tool.qualified_name}", "arguments": ', arguments, "}\n", self._tag(END_CALL))
+
+    def _tag(self, tag: str) -> Block | str:
+        return blocks.Token(self._vocabulary.controls[tag]) if tag in self._vocabulary.controls else tag
+
+    def _thought(self, max_tokens: int | None) -> Block:
+        if END_THINK in self._vocabulary.controls:
+            return blocks.free_text(self._vocabulary, max_tokens)
+        if max_tokens is None:
+            return blocks.TextWithout((END_THINK,))
+        # Tokens are counted by id, so the tag is kept out of the thought by keeping out the tokens that start it.
+        return blocks.Repeat(blocks.ordinary_token(self._vocabulary, _closing_tokens(self._vocabulary)), max_tokens)
 
 
-def _reply(conversation: Conversation, vocabulary: Vocabulary, may_be_cut: bool) -> Json:
-    calls = _calls(conversation, vocabulary) if conversation.callable_tools else None
-    if calls and conversation.tool_choice.mode == "required":
-        return calls
-    if conversation.output_format:
-        answer = json_value(answer_schema(conversation.output_format))
-        return either(calls, answer) if calls else answer
-    if may_be_cut:
-        # A model whose thought was cut short is apt to stop there, so it has to say something.
-        text = sequence(_VISIBLE_CHARACTER, text_without(THINK, CALL))
-        return either(calls, sequence(text, optional(calls))) if calls else text
-    # Text that is matched by its spelling takes control tokens too, so both tags are named if either is text.
-    tags_are_tokens = THINK in vocabulary.controls and CALL in vocabulary.controls
-    text = free_text(vocabulary) if tags_are_tokens else text_without(THINK, CALL)
-    return sequence(text, optional(calls)) if calls else text
-
-
-def _calls(conversation: Conversation, vocabulary: Vocabulary) -> Json:
-    bodies = (
-        sequence(literal(f'{tool.qualified_name}", "arguments": '), arguments_grammar(tool, conversation))
-        for tool in conversation.callable_tools
-    )
-    call = sequence(
-        _tag(CALL, vocabulary), literal('\n{"name": "'), either(*bodies), literal("}\n"), _tag(END_CALL, vocabulary)
-    )
-    return sequence(call, repeated(sequence(literal("\n"), call))) if conversation.tool_choice.parallel else call
-
-
-def _tag(tag: str, vocabulary: Vocabulary) -> Json:
-    return token(vocabulary.controls[tag]) if tag in vocabulary.controls else literal(tag)
-
-
-def _text_before(tag: str, vocabulary: Vocabulary, max_tokens: int | None) -> Json:
-    if tag in vocabulary.controls:
-        return free_text(vocabulary, max_tokens)
-    return text_without(tag, CALL, max_tokens=max_tokens)
+@functools.cache
+def _closing_tokens(vocabulary: Vocabulary) -> list[int]:
+    starts_tag = {token for token, piece in vocabulary.pieces.items() if b"</" in piece}
+    if vocabulary.encode(END_THINK)[0] not in starts_tag:
+        starts_tag |= {token for token, piece in vocabulary.pieces.items() if piece.endswith(b"<")}
+    return sorted(starts_tag)

@@ -67,7 +67,7 @@ class TemplateParser(TextParser):
         cursor = self.cursor
         self.channel = "call"
         cursor.start_recording()
-        if not (yield from read_json_call(self, announced=True, raw_ending=f"}}\n{END_CALL}")):
+        if not (yield from read_json_call(self, announced=True, raw_ending=f"}}\n{self._end_call}")):
             self.repair("not_a_call")
             self.say(("" if is_mark(self._call) else CALL) + cursor.stop_recording())
             return ""

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from parsers.conversation import Json
+from parsers.grammar.blocks import Block
+from parsers.grammar.lark import LarkWriter
 from parsers.vocabulary import TokenIds
+from runtime.engine.xgrammar_bridge import XgrammarBridge
 from runtime.errors import ApiError
 from runtime.logs import log
 
@@ -81,6 +84,14 @@ class Engine(ABC):
     """The most that a prompt and its output may hold together. Known once ready."""
     honours_seed = False
     takes_min_p = True
+    grammar_backend = "llguidance"
+
+    def __init__(self) -> None:
+        self._xgrammar = XgrammarBridge()
+
+    def write_grammar(self, grammar: Block) -> str:
+        """As this engine reads it. It blocks, so it is for a worker thread."""
+        return LarkWriter().write(grammar) if self.grammar_backend == "llguidance" else self._xgrammar.to_ebnf(grammar)
 
     @abstractmethod
     async def run(self) -> None:
@@ -89,8 +100,8 @@ class Engine(ABC):
     @abstractmethod
     def submit(self, request: EngineRequest, receiver: Receiver) -> Abort: ...
 
-    @abstractmethod
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        self._xgrammar.close()
 
     async def metrics(self) -> bytes:
         """The engine's own metrics in Prometheus's text format, where they live in this process tree."""

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from runtime.engine.internals.schedulers import Schedulers
 
 _PING_INTERVAL = 5.0
-_WARM_UP_SAMPLING = {"max_new_tokens": 4, "ignore_eos": True, "repetition_penalty": 1.1, "top_p": 0.9}
+_WARM_UP_SAMPLING = {"max_new_tokens": 4, "min_new_tokens": 3, "repetition_penalty": 1.1, "top_p": 0.9}
 
 
 class EngineLostError(Exception):
@@ -41,7 +41,9 @@ class EngineLostError(Exception):
 class EmbeddedEngine(Engine):
     _schedulers: "Schedulers"
 
-    def __init__(self, start: Callable[[], "Schedulers"], stall_timeout: float) -> None:
+    def __init__(self, start: Callable[[], "Schedulers"], stall_timeout: float, grammar_backend: str) -> None:
+        super().__init__()
+        self.grammar_backend = grammar_backend
         self._start, self._stall_timeout = start, stall_timeout
         self._new_key = itertools.count().__next__
         self._receivers: dict[int, Receiver] = {}
@@ -71,6 +73,7 @@ class EmbeddedEngine(Engine):
 
     async def close(self) -> None:
         self.ready = False
+        await super().close()
         children.kill_children()
         if self.max_tokens:  # By then the variable names a folder that SGLang made.
             shutil.rmtree(os.environ["PROMETHEUS_MULTIPROC_DIR"], ignore_errors=True)
@@ -109,8 +112,9 @@ class EmbeddedEngine(Engine):
             await ping
 
     async def _warm_up(self, dp_rank: int) -> None:
-        """On CUDA, parts of the sampler are compiled on first use: once for one request, and once for several."""
-        request = EngineRequest(token_ids([1, 2, 3]), _WARM_UP_SAMPLING, dp_rank=dp_rank)
+        """On CUDA, penalties and grammar masks are compiled on first use: for one request, and for several."""
+        any_text = {"ebnf": "start: /.*/" if self.grammar_backend == "llguidance" else "root ::= [^\\n]*"}
+        request = EngineRequest(token_ids([1, 2, 3]), _WARM_UP_SAMPLING | any_text, dp_rank=dp_rank)
         for count in 1, 2:
             await asyncio.gather(*(self._schedulers.generate(self._new_key(), request) for _ in range(count)))
 

@@ -38,9 +38,10 @@ _CONTEXT_RESERVE = 6
 
 
 class RemoteEngine(Engine):
-    def __init__(self, url: str, api_key: str | None, context_length: int) -> None:
-        """`context_length` stands in for the engine's own limit behind a router, which doesn't report one."""
-        self._context_length = context_length
+    def __init__(self, url: str, api_key: str | None, context_length: int, grammar_backend: str = "xgrammar") -> None:
+        """`context_length` and `grammar_backend` are for a router, which reports neither of its engines'."""
+        super().__init__()
+        self._context_length, self.grammar_backend = context_length, grammar_backend
         self._session = aiohttp.ClientSession(
             url.rstrip("/") + "/",
             # An idle connection is dropped before SGLang's 5 s are up, so that no request races the close.
@@ -80,6 +81,7 @@ class RemoteEngine(Engine):
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=2)
         await self._session.close()
+        await super().close()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -113,6 +115,7 @@ class RemoteEngine(Engine):
         drafted = max(drafted, info.get("speculative_num_draft_tokens") or 0)
         self.max_tokens = (info.get("max_req_input_len") or self._context_length - _CONTEXT_RESERVE) - drafted
         self.honours_seed = bool(info.get("enable_deterministic_inference"))
+        self.grammar_backend = info.get("grammar_backend") or self.grammar_backend
         self.takes_min_p = not self.honours_seed  # SGLang's seeded sampler fails an assertion on it, and exits.
         self._is_router = "max_req_input_len" not in info
         if self._is_router:
@@ -126,7 +129,7 @@ class RemoteEngine(Engine):
         headers = {"traceparent": request.traceparent} if request.traceparent else None
         try:
             if self._is_router:
-                request = await asyncio.to_thread(for_router, request, self.max_tokens)
+                request = for_router(request, self.max_tokens)
             if rid not in self._receivers:  # Aborted already.
                 return
             # A router doesn't say whether its workers read seeds.

@@ -2,9 +2,6 @@
 
 import dataclasses
 
-import orjson
-
-from parsers.constraints.flatten import to_ebnf
 from runtime.engine.base import EngineRequest
 from runtime.errors import ApiError
 
@@ -15,8 +12,6 @@ def for_router(request: EngineRequest, context: int) -> EngineRequest:
     for name, value in ("logit_bias", parameters.get("logit_bias")), ("cache_salt", request.cache_salt):
         if value:
             raise ApiError(400, "unsupported_parameter", f"{name}: the engine's router would drop this field", name)
-    if tag := parameters.pop("structural_tag", None):
-        parameters["ebnf"] = to_ebnf(orjson.loads(tag)["format"])
     if parameters.get("max_new_tokens") is None:  # Without the null that means "the rest", SGLang stops at 128.
         parameters["max_new_tokens"] = context - len(request.prompt)
     return dataclasses.replace(request, sampling_params=parameters)

@@ -45,6 +45,7 @@ def engine_argv(settings: Settings) -> list[str]:
         "--tokenizer-path": settings.tokenizer_path,
         "--revision": settings.revision,
         "--served-model-name": settings.served_model_name,
+        "--grammar-backend": settings.grammar_backend or "llguidance",
         "--host": settings.host,
         "--port": settings.port or None,
         "--log-level": settings.log_level or "error",

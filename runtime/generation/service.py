@@ -3,13 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import orjson
-
-from parsers.constraints.blocks import either, optional, sequence, token
-from parsers.constraints.content import check_constraints
 from parsers.conversation import Conversation, Image, Json
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
+from parsers.grammar.contents import check_constraints
 from parsers.plain import PlainParser
 from parsers.vocabulary import TokenIds, token_ids
 from runtime.engine.base import Engine, EngineRequest
@@ -78,10 +75,7 @@ class Service:
             request = self._request(caller, prompt, sampling, param)
             request.sampling_params["stop_token_ids"] = sorted(self.format.stop_tokens)
             if grammar := self.format.grammar(completed):
-                # The engine lets a finished grammar stop only on the tokens that the model's config lists.
-                stop = optional(either(*map(token, sorted(self.format.stop_tokens))))
-                tag = {"type": "structural_tag", "format": sequence(grammar, stop)}
-                request.sampling_params["structural_tag"] = orjson.dumps(tag).decode()
+                request.sampling_params["ebnf"] = self.engine.write_grammar(grammar)
             parsers = [self.format.parser(completed) for _ in range(sampling.choices)]
             one_call_only = not conversation.tool_choice.parallel
             return Plan(caller, [request], sampling, parsers, one_call_only), completed.images, recalls

@@ -14,10 +14,10 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from scripts.benchmark.flatness import measure_flatness
+from scripts.benchmark.grammars import measure_grammars
 from scripts.benchmark.measures import Bench, Figures
 from scripts.benchmark.report import Results, draw_plot, tables
 from scripts.benchmark.stalls import measure_stalls
-from scripts.benchmark.strict_headers import measure_strict_headers
 from scripts.streams import Api
 from tests.support import real_engine
 from tests.support.replay import Replay
@@ -32,7 +32,7 @@ _SERVERS = {
     "rust": lambda env: real_engine.stock(*_ENGINE, env=env | {"SGLANG_RUST_SERVER": "1"}),
     "descant": lambda env: real_engine.descant(*_ENGINE, env=env),
 }
-_DESCANT_ONLY = {"flatness": measure_flatness, "stalls": measure_stalls, "strict-headers": measure_strict_headers}
+_DESCANT_ONLY = {"flatness": measure_flatness, "grammars": measure_grammars, "stalls": measure_stalls}
 
 
 def main() -> None:

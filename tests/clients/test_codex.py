@@ -76,7 +76,7 @@ def test_an_output_schema_goes_together_with_its_tools(codex_exec, engine, serve
     (tmp_path / "schema.json").write_text(json.dumps(schema))
     play = engine.stage(FIRST_TURN, think() + final('{"product": 42}'))
     assert codex_exec(server, "--output-schema", "schema.json", play.marker).stdout == '{"product": 42}\n'
-    grammar = play.requests[0]["sampling_params"]["structural_tag"]
+    grammar = play.requests[0]["sampling_params"]["ebnf"]
     assert "product" in grammar and "exec_command" in grammar
 
 

@@ -89,6 +89,18 @@ def test_every_walk_is_what_was_asked_for(setup, mode):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("setup", "mode"), list(cases(["named", "schema beside tools", "custom grammars", "budget and call"]))
+)
+def test_xgrammar_takes_what_llguidance_allows(setup, mode):
+    model, conversation = setup.load(), REQUESTS[mode]
+    grammar, xgrammar = model.grammar(conversation), grammar_walk.xgrammar_walker(setup.folder())
+    for tokens in walks(setup, model, conversation)[:4]:
+        assert xgrammar.accepts(grammar, tokens[:-1]), model.vocabulary.decode(tokens)
+    assert not xgrammar.accepts(grammar, model.vocabulary.encode("Plain text."))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("tools", [(), (LOOSE, FREE, dataclasses.replace(STORE, strict=False))], ids=["chat", "tools"])
 def test_strict_headers_leave_harmony_nothing_to_repair(tools):
     setup, conversation = SETUPS[0], ask(*tools)

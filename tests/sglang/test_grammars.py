@@ -110,6 +110,22 @@ def test_every_request_comes_back_as_asked(embedded, pytestconfig):
     run_cases(embedded, range(pytestconfig.getoption("--grammar-requests")))
 
 
+@pytest.mark.parametrize("mode", ["chat", "chat-stream"])
+def test_a_matcher_that_gives_up_ends_its_own_request_with_the_reason(embedded, mode):
+    """After `go`, any text has more readings than llguidance will follow."""
+    definition = 'start: "go" e\ne: e e | e e e | /[a-z]/ | ' + " | ".join(f'e "{n}" e' for n in range(400))
+    grammar = {"type": "grammar", "grammar": {"syntax": "lark", "definition": definition}}
+    tools = [{"type": "custom", "custom": {"name": "edit", "format": grammar}}]
+    bias = {str(stop): -100 for stop in [*o200k.EOS, o200k.CONTROLS["<|end|>"]]}
+    asked = {"tools": tools, "tool_choice": "required", "reasoning_effort": "none", "logit_bias": bias}
+    with ThreadPoolExecutor() as pool:
+        others = pool.submit(run_cases, embedded, range(3))
+        reply = wire.send(embedded.http, mode, "Hi.", max_tokens=500, **asked)
+        error = wire.error_of(reply) if mode == "chat" else wire.events(reply)[-1]["error"]
+        others.result()
+    assert "its grammar could not be followed to the end" in error["message"]
+
+
 @pytest.fixture(scope="module")
 def stock():
     flags = "--max-total-tokens", 32768, "--incremental-streaming-output", *real_engine.quick_start()
@@ -124,9 +140,11 @@ def attached_to(engine):
         yield server
 
 
-def test_and_so_it_does_from_an_attached_engine(stock):
+def test_and_so_it_does_from_an_attached_engine_on_xgrammar(stock):
     with attached_to(stock) as server:
         run_cases(server, range(len(KINDS)))
+        assert server.log().count("The engine runs xgrammar") == 1
+        assert not [each.path for each in server.process.memory_maps() if "torch" in each.path]
 
 
 def test_a_grammar_holds_through_sglangs_router(stock):

@@ -78,7 +78,7 @@ def test_tensor_parallel_then_a_wedged_rank_then_a_dead_one(one_rank, replay):
 
 
 def test_data_parallel_ranks_are_all_prepared_then_kill_9(one_rank):
-    with real_engine.descant("--dp-size", 2, "--log-level", "info", *real_engine.quick_start()) as server:
+    with real_engine.descant("--dp-size", 2, "--log-level", "debug", *real_engine.quick_start()) as server:
         eventually(lambda: server.log().count("Freezing GC in Scheduler") == 2)
         assert all(server.metric("sglang:queue_time_seconds_count", dp_rank=rank) == 3 for rank in "01"), "warmed up"
         assert greedy(server) == one_rank

@@ -10,6 +10,7 @@ from tests.support import checkpoints, o200k, real_engine, servers, wire
 from tests.support.harmony import final
 
 pytestmark = pytest.mark.sglang
+HI = [{"role": "user", "content": "Hi."}]
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,7 @@ def test_each_choice_is_whole_and_counted_once(retracting, replay):
 
 
 def test_a_short_soak(retracting, replay):
-    soak = Soak(retracting, replay, streams=20)
+    soak = Soak(retracting, replay, streams=20, allowed_growth=100 << 20)
     soak.run(requests=100)
     assert soak.outcomes.total() == 100
 
@@ -54,3 +55,13 @@ def test_a_grammar_can_end_on_a_stop_token_that_the_config_omits(retracting):
     bias = listed_stops | {str(o200k.CONTROLS["<|call|>"]): 100, str(o200k.encode("}")[0]): 50}
     reply = wire.ask(retracting.http, "chat", "Hi.", logit_bias=bias, **asked)
     assert (reply.finish, [(name, json.loads(text)) for name, text in reply.calls]) == ("tool_calls", [("ping", {})])
+
+
+def test_the_model_itself_gives_logprobs_and_follows_grammars_through_retractions(retracting):
+    def ask(seed):
+        asked = {"reasoning_effort": "none", "response_format": {"type": "json_object"}, "logprobs": True, "n": 2}
+        choices = wire.post(retracting.http, wire.CHAT, messages=HI, seed=seed, max_tokens=6, **asked).json()["choices"]
+        return [choice["message"]["content"][0] + choice["logprobs"]["content"][0]["token"][0] for choice in choices]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(ask, range(8))) == [["{{", "{{"]] * 8

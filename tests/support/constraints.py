@@ -6,9 +6,9 @@ import re
 import jsonschema
 import lark
 
-from parsers.constraints.content import arguments_schema
 from parsers.conversation import Conversation, ToolChoice
 from parsers.events import Reasoning
+from parsers.grammar.contents import arguments_schema
 
 STRING = {"type": "string"}
 

@@ -1,12 +1,14 @@
-"""Random walks through a format's grammar, compiled by the real xgrammar the way SGLang does it.
-
-It imports torch on first use, which takes seconds.
-"""
+"""Random walks through a format's grammar, compiled by the real llguidance or xgrammar the way SGLang does it."""
 
 import functools
-import json
 import random
 
+import llguidance
+import numpy
+
+from parsers.grammar.lark import LarkWriter
+from parsers.grammar.validation import PARSER_LIMITS
+from runtime.engine.xgrammar_bridge import convert
 from tests.support.parsing import model_files
 
 MAX_TOKENS = 3000
@@ -20,43 +22,40 @@ class Walker:
     """Stands in for a model with random weights: only the token mask gives its output any structure."""
 
     def __init__(self, folder):
-        import numpy
-        import transformers
-        import xgrammar
-
         files = model_files(folder)
         self.vocabulary, self.stop_tokens = files.vocabulary, sorted(files.eos_tokens)
         self.size = max(files.config.get("vocab_size", 0), self.vocabulary.size)
-        tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
-        info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=self.size, stop_token_ids=self.stop_tokens)
-        self._compiler = xgrammar.GrammarCompiler(info)
-        self._mask = xgrammar.allocate_token_bitmask(1, self.size)
+        self._prepare(folder / "tokenizer.json")
         single_bytes = {piece: token for token, piece in self.vocabulary.pieces.items() if len(piece) == 1}
         self._tags = [[single_bytes[bytes([byte])] for byte in reversed(tag)] for tag in _TAGS]
         self._controls = numpy.array(sorted(self.vocabulary.control_names))
         self._ascii = numpy.array([token for piece, token in single_bytes.items() if piece.isascii()])
         self._closers = numpy.array([single_bytes[piece] for piece in _CLOSERS if piece in single_bytes])
 
-    def matcher(self, grammar):
-        """`grammar` is a structural tag's format, or EBNF."""
-        import xgrammar
+    def _prepare(self, tokenizer_file):
+        self._tokenizer = llguidance.LLTokenizer(tokenizer_file.read_text(), self.size, self.stop_tokens)
 
-        if isinstance(grammar, str):
-            return xgrammar.GrammarMatcher(self._compiler.compile_grammar(grammar))
-        tag = json.dumps({"type": "structural_tag", "format": grammar})
-        return xgrammar.GrammarMatcher(self._compiler.compile_structural_tag(tag))
+    def matcher(self, grammar):
+        matcher = llguidance.LLMatcher(self._tokenizer, LarkWriter().write(grammar), log_level=0, limits=PARSER_LIMITS)
+        assert not matcher.is_error(), matcher.get_error()
+        return matcher
 
     def allowed(self, matcher):
         """The next token's mask, as one boolean for each id."""
-        import numpy
+        mask = matcher.compute_bitmask()
+        assert not matcher.is_error(), matcher.get_error()
+        return self._unpacked(numpy.frombuffer(mask, "uint8"))
 
-        matcher.fill_next_token_bitmask(self._mask)
-        return numpy.unpackbits(self._mask.numpy().view("uint8"), count=self.size, bitorder="little").view(bool)
+    def take(self, matcher, token):
+        return token in self.stop_tokens or matcher.consume_token(token)
+
+    def _unpacked(self, mask):
+        return numpy.unpackbits(mask, count=self.size, bitorder="little").view(bool)
 
     def accepts(self, grammar, tokens):
-        """Whether the masks let `tokens` through and then allow a stop token. Leave the stop token out."""
+        """Whether the grammar lets `tokens` through and then allows a stop token. Leave the stop token out."""
         matcher = self.matcher(grammar)
-        if not all(self.allowed(matcher)[token] and matcher.accept_token(token) for token in tokens):
+        if not all(self.take(matcher, token) for token in tokens):
             return False
         return bool(self.allowed(matcher)[self.stop_tokens].all())
 
@@ -64,7 +63,7 @@ class Walker:
         """Ids up to and including a stop token. After `patience` tokens it heads for the end."""
         rng, matcher, tokens = random.Random(seed), self.matcher(grammar), []
         tag = []
-        while not matcher.is_terminated():
+        while not (tokens and tokens[-1] in self.stop_tokens):
             assert len(tokens) < MAX_TOKENS, f"the walk does not end: {self.vocabulary.decode(tokens)[:500]!r}"
             allowed = self.allowed(matcher)
             assert allowed.any(), f"a dead end after {self.vocabulary.decode(tokens)!r}"
@@ -73,7 +72,7 @@ class Walker:
             if tag and not allowed[tag[-1]]:
                 tag = []
             token = tag.pop() if tag else self._choose(allowed, rng, hurry=len(tokens) > patience)
-            assert matcher.accept_token(token), f"the mask allows {token}, and the matcher refuses it"
+            assert self.take(matcher, token), f"the mask allows {token}, and the matcher refuses it"
             tokens.append(token)
         return tokens
 
@@ -97,5 +96,30 @@ class Walker:
         return int(rng.choice(allowed.nonzero()[0]))
 
 
+class XgrammarWalker(Walker):
+    """It imports torch, which takes seconds."""
+
+    def _prepare(self, tokenizer_file):
+        import transformers
+        import xgrammar
+
+        tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(tokenizer_file))
+        info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=self.size, stop_token_ids=self.stop_tokens)
+        self._compiler, self._mask = xgrammar.GrammarCompiler(info), xgrammar.allocate_token_bitmask(1, self.size)
+
+    def matcher(self, grammar):
+        import xgrammar
+
+        return xgrammar.GrammarMatcher(self._compiler.compile_grammar(convert(grammar)))
+
+    def allowed(self, matcher):
+        matcher.fill_next_token_bitmask(self._mask)
+        return self._unpacked(self._mask.numpy().view("uint8"))
+
+    def take(self, matcher, token):
+        return matcher.accept_token(token)
+
+
 walker = functools.cache(Walker)
 """The one walker of a model folder."""
+xgrammar_walker = functools.cache(XgrammarWalker)

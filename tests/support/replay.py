@@ -96,6 +96,7 @@ def _logits_output(batch, chosen):
     output = LogitsProcessorOutput(next_token_logits=None)
     if batch.return_logprob:
         ranks = [torch.arange(count) for count in batch.top_logprobs_nums]
+        output.input_token_logprobs = torch.zeros(0)  # SGLang looks for these after a retraction.
         output.next_token_logprobs = torch.full([len(chosen)], -0.1)
         output.next_token_top_logprobs_val = [-0.1 - each for each in ranks]
         output.next_token_top_logprobs_idx = [token + each for token, each in zip(chosen, ranks, strict=True)]

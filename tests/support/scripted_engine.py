@@ -59,7 +59,8 @@ class ScriptedEngine:
         self._tokenizer = Tokenizer.from_file(str(self.model_folder / "tokenizer.json"))
         eos = json.loads((self.model_folder / "generation_config.json").read_text()).get("eos_token_id", [])
         self._eos = set(eos if isinstance(eos, list) else [eos])
-        self._info = {"max_req_input_len": o200k.CONTEXT - 6, "incremental_streaming_output": incremental} | server_info
+        self._info = {"max_req_input_len": o200k.CONTEXT - 6, "incremental_streaming_output": incremental}
+        self._info |= {"grammar_backend": "llguidance"} | server_info
         self._incremental, self._api_key, self._port = incremental, api_key, port
         self._plays = {}
         self._loop = asyncio.new_event_loop()

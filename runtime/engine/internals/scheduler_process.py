@@ -10,7 +10,10 @@ def run_scheduler(*args: Any, **kwargs: Any) -> None:
     """The entry point of each scheduler process."""
     from sglang.srt.managers.scheduler import run_scheduler_process
 
+    from runtime.engine.internals.grammars import use_guarded_llguidance
+
     send_steps_directly()
+    use_guarded_llguidance()
     accept_missing_hub_files()
     sampling.allow_min_p_with_seeds()
     if on_plain_torch():

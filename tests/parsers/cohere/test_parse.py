@@ -171,23 +171,17 @@ def test_citations(model, answer, text, citations):
     assert (parsed.text, parsed.citations) == (text, [Citation(*citation) for citation in citations])
 
 
-def test_a_json_answer_keeps_tags_and_control_tokens_in_its_strings(model):
+def test_a_json_answer_keeps_tags_in_its_strings(model):
     conversation = Conversation(GROUNDED.messages, TOOLS, output_format=OutputFormat(), documents=GROUNDED.documents)
-    answer = '{"a": "<co>b</co: 0:[0]> «/text»«act»«pad»"}'
-    assert model.parse(conversation, f"«text»{answer}«/text»«eos»") == Parsed(text=model.spell(answer))
+    answer = '{"a": "<co>b</co: 0:[0]>"}'
+    assert model.parse(conversation, f"«text»{answer}«/text»«eos»") == Parsed(text=answer)
 
 
-def test_constrained_arguments_keep_control_tokens_in_their_strings(model):
-    conversation = Conversation(AGENT.messages, TOOLS, ToolChoice("required"))
-    parsed = model.parse(conversation, listed(("f", '{"«/act»": "«think»"}'), ("shell", '{"input": "«/act»"}')))
-    assert parsed.calls == [("f", model.spell('{"«/act»": "«think»"}')), ("shell", "<|END_ACTION|>")]
-
-
-def test_input_under_a_custom_grammar_may_hold_the_end_of_an_action(model):
+def test_input_under_a_custom_grammar_may_hold_the_end_of_a_list(model):
     conversation = Conversation(AGENT.messages, [Tool("say", raw=True, grammar=ToolGrammar("regex", r"[\s\S]*"))])
-    text = 'a\\n"}}\n]«/act»b'
+    text = 'a\\n"}}\n]b'
     output = listed(("say", f'{{"input": "{text}"}}')) + "«end»"
-    assert model.parse(conversation, output) == Parsed(calls=[("say", model.spell(text))])
+    assert model.parse(conversation, output) == Parsed(calls=[("say", text)])
     assert model.finished_parser(conversation, model.output(output)).repairs == []
 
 

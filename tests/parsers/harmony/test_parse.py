@@ -3,7 +3,7 @@ import random
 import pytest
 from openai_harmony import Role
 
-from parsers.conversation import Conversation, OutputFormat, Tool, ToolChoice, User
+from parsers.conversation import Conversation, Tool, ToolChoice, User
 from tests.support import o200k
 from tests.support.harmony import NEXT, call, final, think
 from tests.support.parsing import Parsed, parse
@@ -121,13 +121,6 @@ def test_invalid_utf8_is_replaced_and_decoding_goes_on(harmony):
 def test_a_control_token_spelled_from_text_is_text(harmony):
     spelled = o200k.encoding().encode_ordinary("a<|end|>b")
     assert run(harmony, o200k.encode("<|channel|>final<|message|>") + spelled)[0].text == "a<|end|>b"
-
-
-def test_a_control_token_that_the_grammar_took_for_text_stays_in_its_string(harmony):
-    answer = '{"a":"\\"<|end|>"}'
-    assert run(harmony, final(answer), output_format=OutputFormat())[0].text == answer
-    twice = call("find", answer, NEXT) + call("find", Q)
-    assert run(harmony, twice, tool_choice=ToolChoice("required"))[0].calls == [("find", answer), ("find", Q)]
 
 
 def test_with_no_reasoning_effort_the_output_continues_the_prompt(harmony):

@@ -73,19 +73,11 @@ def test_strict_tools_under_auto(model, syntax, output, allowed):
     [
         (None, "[run()]"),
         ({"type": "object"}, '[run(a=1, b=["x"])]'),
-        (closed_object(["b"], a={"enum": []}, b=STRING), '[run(**{"b": "x"})]'),
+        (closed_object(["b"], a={"enum": []}, b=STRING), '[run(b="x")]'),
+        (closed_object(**{"a b": STRING}), '[run(**{"a b": "x"})]'),
     ],
 )
 def test_python_calls_for_unusual_schemas(model, parameters, output):
     required = ToolChoice("required")
     conversation = ask(Tool("run", parameters=parameters), tool_choice=required, tool_prompt_format="python_list")
     assert accepts(model, conversation, output)
-
-
-def test_many_tools_with_costly_keywords_take_one_object_each(model):
-    def is_unpacked(count):
-        schema = closed_object(**{f"list{index}": {"type": "array"} for index in range(20)})
-        tools = [Tool(f"f{index}", parameters=schema, strict=True) for index in range(count)]
-        return "'value': '**'" in str(model.grammar(ask(*tools, tool_prompt_format="python_list")))
-
-    assert (is_unpacked(2), is_unpacked(128)) == (False, True)

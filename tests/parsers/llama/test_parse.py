@@ -160,7 +160,7 @@ def test_an_answer_that_could_be_a_call_needs_the_tag_to_be_one(model):
 
 
 def test_tags_in_a_constrained_string_are_its_text(model):
-    value = '{"q": "<|python_tag|><function=find>{}"}'
+    value = '{"q": "<function=find>{}"}'
     assert read(model, ask(STRICT), f"<function=find>{value}</function>") == Parsed(calls=[("find", value)])
     assert read(model, ask(STRICT), f"[find(q={value[6:-1]})]") == Parsed(calls=[("find", value)])
     assert read(model, ask(STRICT, output_format=ANSWER), value) == Parsed(text=value)

@@ -109,7 +109,8 @@ def test_one_call_at_most_when_asked(model):
     assert read(model, conversation, call('{"input": "a"}', "quote") * 2).calls == [("quote", "a")]
 
 
-def test_tags_in_a_constrained_string_are_its_text(model):
+def test_tags_that_are_text_are_text_in_a_string():
+    model = templates.template_format(templates.sentencepiece_folder())
     value = '{"q": "</tool_call><think><tool_call>"}'
     assert read(model, ask(STRICT), call(value)) == Parsed(calls=[("find", value)])
     assert read(model, ask(STRICT, output_format=ANSWER), value) == Parsed(text=value)

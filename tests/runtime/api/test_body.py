@@ -110,7 +110,8 @@ ELSEWHERE = [
 @pytest.mark.parametrize(("name", "path", "body"), ELSEWHERE)
 def test_every_limits_error_states_the_limit(http, name, path, body):
     limit = getattr(limits, name)
-    reply = http.post(path, json={"messages": [HI], "input": "Hi.", "prompt": "Hi."} | body(limit + 1))
+    least = {"prompt": "Hi."} if path == "/v1/completions" else {"messages": [HI], "input": "Hi."}
+    reply = http.post(path, json=least | body(limit + 1))
     assert re.search(rf"\b{limit}\b", wire.error_of(reply)["message"])
 
 

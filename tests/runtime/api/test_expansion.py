@@ -75,7 +75,9 @@ def test_a_name_that_every_result_repeats_counts_each_time(server, http):
     assert refusal(reply)[1] == "context_length_exceeded"
 
 
-@pytest.mark.parametrize(("text", "count", "limit"), [(LARGE_TEXT, 45, "4 MiB"), ("," * 60_000, 2, "100000")], ids=len)
+@pytest.mark.parametrize(
+    ("text", "count", "limit"), [(LARGE_TEXT, 45, "4 MiB"), ("," * 60_000, 2, "100000")], ids=["bytes", "values"]
+)
 def test_a_stored_history_has_limits(http, text, count, limit):
     conversation, _ = new_conversation(http, *[text] * count)
     reply = http.post(RESPONSES, json={"input": "Hi.", "conversation": conversation, "truncation": "auto"})

@@ -130,4 +130,4 @@ def test_the_operators_choices_reach_the_prompt_and_the_grammar(engine, http):
     play = engine.stage(call("find", "{}"))
     wire.ask(http, "chat", play.marker, tools=wire.tools("chat", "find"))
     assert "<|message|>You are Ada.\n" in play.prompts[0] and "2025-01-02" in play.prompts[0]
-    assert "to=functions.find" in play.requests[0]["sampling_params"]["structural_tag"]
+    assert "to=functions.find" in play.requests[0]["sampling_params"]["ebnf"]

@@ -1,7 +1,5 @@
 """Tool choice and structured output, as the engine is asked for them on both APIs."""
 
-import json
-
 import pytest
 
 from tests.support import wire
@@ -43,7 +41,7 @@ def asked(engine, http, mode, body):
     """The prompt, and the structural tag as the engine got it."""
     play = engine.stage(final("{}"), step=9)
     wire.ask(http, mode, play.marker, **body)
-    return play.prompts[0].replace(play.marker, ""), play.requests[0]["sampling_params"].get("structural_tag")
+    return play.prompts[0].replace(play.marker, ""), play.requests[0]["sampling_params"].get("ebnf")
 
 
 FIND, MOVE, ANSWER = "to=functions.find", "to=functions.move", '"final"'
@@ -70,10 +68,10 @@ CONSTRAINED = {
 
 
 @pytest.mark.parametrize("case", CONSTRAINED)
-def test_every_mode_sends_the_same_prompt_and_one_structural_tag(engine, http, case):
+def test_every_mode_sends_the_same_prompt_and_one_grammar(engine, http, case):
     body, present, absent = CONSTRAINED[case]
     ((_, tag),) = {asked(engine, http, mode, body(mode)) for mode in wire.MODES}
-    assert json.loads(tag)["type"] == "structural_tag"
+    assert tag.startswith("start: ")
     assert [word for word in present + absent if word in tag] == present
     assert '"analysis"' in tag, "reasoning stays free"
 

@@ -26,12 +26,10 @@ class SteppedEngine(Engine):
     ready, max_tokens, honours_seed = True, 10_000, True
 
     def __init__(self):
+        super().__init__()
         self.requests, self.receivers, self.running = [], [], set()
 
     async def run(self):
-        raise NotImplementedError
-
-    async def close(self):
         raise NotImplementedError
 
     def submit(self, request, receiver):

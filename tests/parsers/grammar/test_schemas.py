@@ -10,16 +10,16 @@ import jsonschema
 import pydantic
 import pytest
 
-from parsers.constraints.content import answer_schema, json_value
-from parsers.constraints.strings import FORMATS
 from parsers.conversation import OutputFormat, Tool
+from parsers.grammar.contents import answer_schema
+from parsers.grammar.patterns import FORMAT_PATTERNS, LLGUIDANCE_FORMATS
 from tests.support.constraints import STRING, held_to
 
 pytestmark = pytest.mark.slow
 
 
 def grammar_of(schema):
-    return json_value(answer_schema(OutputFormat(schema)))
+    return answer_schema(OutputFormat(schema)).block()
 
 
 class Size(enum.IntEnum):
@@ -107,7 +107,21 @@ CASES = [
     ({"type": "array", "items": {"const": 1}, "minItems": 130, "maxItems": 10**12}, [[1] * 400], [[1] * 129]),
     ({"type": "object", "propertyNames": {"enum": ["a"]}, "additionalProperties": STRING}, [{"a": ""}], [{"b": ""}]),
     ({"type": "object", "patternProperties": {"^x": STRING}}, [{"xy": ""}], [{"xy": 1}]),
-    ({"type": "object", "properties": {}}, [{}], [{"a": 1}]),
+    ({"properties": {"a": {"type": "object", "properties": {}}}}, [{"a": {}}, {"a": {"b": 1}}], [{"a": 1}]),
+    ({"properties": {"a": STRING}, "additionalProperties": {"type": "null"}}, [{"a": "", "b": None}], [{"b": 1}]),
+    ({**STRING, "format": "uri"}, ["http://localhost:30000/v1", "file:///a", "urn:a:b", "http://[::1]/"], ["a b"]),
+    ({**STRING, "pattern": r"^(\w+/)+\w+(\.\w+)*$", "maxLength": 60}, ["a/" * 28 + "b.py"], ["a/" * 29 + "b.py"]),
+    ({**STRING, "pattern": r'^[^"\\]+$'}, ["a\n"], ['a"', "a\\"]),
+    ({**STRING, "pattern": r"^\W\D[^\w-]$"}, ["—ü."], ["üü.", "—٣.", "—üü", "—ü-"]),
+    ({"type": "number", "maximum": 1.7976931348623157e308}, [-1.5, 10**18], ["1"]),
+    ({"format": "int64"}, [1, "a"], []),
+    ({**STRING, "pattern": r"^\p{Lu}[[:digit:]]$"}, ["Ü1"], ["ü1"]),
+    ({"allOf": [{"pattern": "a"}, {"pattern": "b"}]}, ["ab", "ba"], ["a"]),
+    ({"enum": ["a", "b"], "pattern": "b"}, ["b"], ["a"]),
+    ({**STRING, "pattern": r"^[[\]&&~~]\<{a}x{,2}[\w-.]\/\0\Z"}, ["[<{a}x-/\0", "&<{a}a/\0"], ["[<{a}xxxx/\0"]),
+    ({"type": "integer", "minimum": 2**53 + 1}, [2**53 + 3], [2**53]),
+    ({"propertyNames": {"format": "uuid"}}, [{str(uuid.UUID(int=1)): 1}], [{"a": 1}]),
+    ({"propertyNames": {"maxLength": 2}}, [{"ab": 1}], [{"abc": 1}]),
     ({"type": "object"}, [{}, {"a": [{"b": "\x01😀"}]}], [[]]),
     ({**STRING, "format": "duration", "pattern": ZOD_DURATION}, ["P1DT2H"], ["P"]),
     (KEYS, [{"a": "", "b": ""}], [{"a": ""}]),
@@ -140,18 +154,13 @@ def test_a_long_run_is_counted_exactly(accepts, schema, least, most, ending):
         assert is_taken == (least <= length <= (most or length)), length
 
 
-def test_no_length_is_left_to_the_character_budget():
-    """It would slow every token of the output, and more as the output grows."""
-    assert "max_chars" not in grammar_of(Household.model_json_schema())["grammar"]
-
-
-@pytest.mark.parametrize("text", ['"a\tb"', r'"\ud800"', r'"\x41"', "[1," + " " * 50 + "2]", "01", "1e999", "NaN"])
+@pytest.mark.parametrize("text", ['"a\tb"', r'"\ud800"', r'"\x41"', "[1," + " " * 50 + "2]", "01", "NaN"])
 @pytest.mark.parametrize("schema", [{}, {"maxLength": 9}, {"maxLength": 99}])
 def test_json_that_a_client_could_not_read_is_never_allowed(accepts, schema, text):
     assert not accepts(grammar_of(schema), text)
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", sorted([*FORMAT_PATTERNS, *LLGUIDANCE_FORMATS]))
 def test_formats(walker, name):
     kinds = {"date-time": datetime.datetime, "time": datetime.time}
     schema = {**STRING, "format": name}
@@ -165,6 +174,21 @@ def test_formats(walker, name):
 def test_a_tool_that_is_not_strict_is_held_to_all_that_can_be_enforced(accepts):
     tags = {"type": "array", "items": {**STRING, "pattern": "(?=a)"}, "uniqueItems": True}
     tool = Tool("f", parameters={"properties": {"tags": tags}, "required": ["tags"]})
-    grammar = json_value(held_to(tool, "required"))
+    grammar = held_to(tool, "required").block()
     texts = ['{"tags": ["b", "b"]}', '{"tags": [1]}', "{}", "[]"]
     assert [text for text in texts if accepts(grammar, text)] == texts[:1]
+
+
+def test_a_function_with_no_properties_takes_no_arguments(accepts):
+    for parameters in None, {"type": "object", "properties": {}}:
+        grammar = held_to(Tool("f", parameters=parameters, strict=True), "auto").block()
+        assert accepts(grammar, "{}") and not accepts(grammar, '{"a": 1}')
+
+
+def test_any_character_may_be_escaped(accepts):
+    assert accepts(grammar_of(STRING), json.dumps("é😀"))
+
+
+def test_the_most_optional_properties_can_be_matched(walker):
+    grammar = grammar_of({"properties": {f"p{index}": STRING for index in range(1000)}})
+    assert json.loads(walker.text(grammar, 0)).keys() <= {f"p{index}" for index in range(1000)}

@@ -1,12 +1,11 @@
 import pytest
 
-from tests.support import grammar_walk, templates
+from tests.support import grammar_walk, o200k
 
 
 @pytest.fixture(scope="session")
 def walker():
-    """A small vocabulary, on which grammars compile at once."""
-    return grammar_walk.walker(templates.qwen3_folder())
+    return grammar_walk.walker(o200k.model_folder())
 
 
 @pytest.fixture(scope="session")

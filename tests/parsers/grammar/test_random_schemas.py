@@ -6,9 +6,9 @@ import random
 import jsonschema
 import pytest
 
-from parsers.constraints.content import answer_schema, json_value
 from parsers.conversation import OutputFormat, Tool
 from parsers.errors import InvalidRequestError
+from parsers.grammar.contents import answer_schema
 from tests.support.constraints import held_to
 
 TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"]
@@ -98,7 +98,7 @@ def check_walks(walker, seed):
     """Whether the seed's schema was taken."""
     schema = random_root(random.Random(seed))
     try:
-        grammar = json_value(answer_schema(OutputFormat(schema)))
+        grammar = answer_schema(OutputFormat(schema)).block()
     except InvalidRequestError:
         return False
     for walk in range(4):
@@ -107,10 +107,17 @@ def check_walks(walker, seed):
     return True
 
 
+# Bit n is set if the first release took the schema of seed n.
+RELEASED = int(
+    "b72feffee4bac3c1bd0d37c6fffe921d74cdcff5ad5e53f963d17aa56f35fedebdff8eba76b62dba431db20be8679f7e5aeb", 16
+)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("first", range(0, 400, 100))
-def test_walks_fit_the_schema(walker, first):
-    assert sum(check_walks(walker, seed) for seed in range(first, first + 100)) > 50
+def test_walks_fit_the_schema_and_what_was_taken_still_is(walker, first):
+    refused = [seed for seed in range(first, first + 100) if not check_walks(walker, seed)]
+    assert [seed for seed in refused if RELEASED >> seed & 1] == []
 
 
 def spoiled(value, rng):
@@ -126,7 +133,7 @@ def test_a_damaged_schema_raises_nothing_but_a_refusal():
     for seed in range(300):
         rng = random.Random(seed)
         schema = {key: spoiled(value, rng) for key, value in random_root(rng).items()}
-        assert json_value(held_to(Tool("f", parameters=schema), "required"))["grammar"]
+        assert held_to(Tool("f", parameters=schema), "required").block()
         try:
             answer_schema(OutputFormat(schema))
         except InvalidRequestError:

@@ -6,9 +6,10 @@ import re
 
 import pytest
 
-from parsers.constraints.content import raw_input
 from parsers.conversation import Tool, ToolGrammar
 from parsers.errors import InvalidRequestError
+from parsers.grammar.blocks import sequence
+from parsers.grammar.contents import raw_input
 
 PATCH = r"""
 start: "*** Begin Patch" LF edit+ "*** End Patch" LF?
@@ -36,6 +37,10 @@ HEX: "#" ("0".."9" | "a".."f")~2..3
 """
 
 
+COMMON = """DIGIT HEXDIGIT INT SIGNED_INT DECIMAL FLOAT SIGNED_FLOAT NUMBER SIGNED_NUMBER ESCAPED_STRING LCASE_LETTER
+UCASE_LETTER LETTER WORD CNAME WS_INLINE WS CR LF NEWLINE SH_COMMENT CPP_COMMENT C_COMMENT SQL_COMMENT""".split()  # noqa: SIM905
+
+
 def grammar_of(syntax, definition):
     return raw_input(Tool("f", raw=True, grammar=ToolGrammar(syntax, definition), place="tools[0].format"))
 
@@ -51,9 +56,10 @@ def grammar_of(syntax, definition):
         ),
         (SUMS, [" 1 + (2.5e3-PI) ", "#0af"], ["1 +", "1 2", "#0", "# 0a"]),
         ('start: /a.*/s "\\"\\d" | ', ['a\n"\\d', ""], ['a"d']),
+        ('start: /[^()]/ | "(" start* ")"', ["(é(b))"], ["(a"]),
         ('start: letter* "."\nletter: /[a-z]/', ["abc."], ["A."]),
     ],
-    ids=["patch", "sums", "escapes", "letters"],
+    ids=["patch", "sums", "escapes", "recursive text", "letters"],
 )
 def test_lark(accepts, definition, good, bad):
     grammar = grammar_of("lark", definition)
@@ -81,23 +87,28 @@ def test_lark_reads_every_walk(walker, definition):
         '"a" e? | e "+" e "!" e',
     ],
 )
-def test_a_recursive_rule_takes_exactly_its_language(walker, rule):
+def test_a_recursive_rule_takes_exactly_its_language(accepts, rule):
     import lark
 
     definition = f"start: e\ne: {rule}"
-    oracle, matcher = lark.Lark(definition), walker.matcher(grammar_of("lark", definition))
+    oracle, grammar = lark.Lark(definition), grammar_of("lark", definition)
     for word in ("".join(letters) for length in range(6) for letters in itertools.product("a+-!", repeat=length)):
         try:
             is_valid = bool(oracle.parse(word))
         except lark.UnexpectedInput:
             is_valid = False
-        matcher.reset()
-        assert (matcher.accept_string(word) and matcher.is_completed()) == is_valid, word
+        assert accepts(grammar, word) == is_valid, word
 
 
-@pytest.mark.parametrize("definition", [PATCH, 'start: e\ne: e "+" e | /[a-z]+/\n%ignore " "'])
-def test_rules_that_need_no_stack_are_written_out_in_place(definition):
-    assert "rule_" not in grammar_of("lark", definition)["grammar"]
+@pytest.mark.slow
+def test_without_recursion_a_terminal_may_end_wherever_the_grammar_goes_on(accepts):
+    grammar = sequence(grammar_of("lark", 'start: word "s" /.*/\nword: /[a-z]+/\n%ignore "_"'), '"}')
+    assert accepts(grammar, '_dogs bark"}') and not accepts(grammar, 'dog bark"}')
+
+
+@pytest.mark.parametrize("name", COMMON)
+def test_what_lark_has_in_common_can_be_imported(name):
+    assert grammar_of("lark", f"start: {name}\n%import common.{name}")
 
 
 def random_pattern(rng, depth):
@@ -115,12 +126,6 @@ def test_walks_match_the_regex(walker):
             assert re.fullmatch(pattern, walker.text(grammar, seed)), pattern
 
 
-@pytest.mark.slow
-def test_a_regex_too_large_for_one_automaton_compiles(walker):
-    matcher = walker.matcher(grammar_of("regex", "((a{47}){47}){47}"))
-    assert matcher.accept_string("a" * 47**3) and matcher.is_completed()
-
-
 def overlapping_pattern(rng, depth):
     if not depth:
         return rng.choice(["a", "é", "è", "[aé]", "[éè]"])
@@ -131,15 +136,14 @@ def overlapping_pattern(rng, depth):
 
 @pytest.mark.slow
 def test_a_regex_takes_exactly_what_it_matches(walker):
-    """The first few are ones that xgrammar gets wrong when it is given them as they are."""
     words = ["".join(letters) for length in range(5) for letters in itertools.product("aéè", repeat=length)]
     patterns = ["(éa+)?", "(a{2,})?", "a|a{0,2}", "((a?)*a{2,3}){2,3}", "((aé){2,3}|[aé]èé|é){2,}"]
     patterns += [overlapping_pattern(random.Random(seed), 2) for seed in range(300)]
     for pattern in patterns:
         matcher = walker.matcher(grammar_of("regex", pattern))
         for word in words:
-            matcher.reset()
-            is_taken = matcher.accept_string(word) and matcher.is_completed()
+            copy = matcher.deep_copy()
+            is_taken = copy.consume_tokens(walker.vocabulary.encode(word).tolist()) and copy.is_accepting()
             assert is_taken == bool(re.fullmatch(pattern, word)), (pattern, word)
 
 
@@ -159,15 +163,13 @@ def test_a_range_holds_its_characters_and_no_stray_bytes(walker, accepts, shape,
     [
         ("regex", r"(?<=a)b"),
         ("regex", r"\bword\b"),
-        ("regex", r"\p{Greek}+"),
-        ("regex", r"[[:alpha:]]+"),
-        ("regex", r"(.{500}){500}"),
         ("regex", "(" * 3000 + ")" * 3000),
         ("lark", "start: WORD\n%import other.WORD"),
         ("lark", 'start: list{"a"}\nlist{x}: x+'),
         ("lark", 'start: %json {"type": "object"}'),
         ("lark", "start: /(?!a)./"),
-        ("lark", 'start: /[^()]/ | "(" start* ")"'),
+        ("lark", "start: <|end|>"),
+        ("lark", 'start: a0\na3000: "a"\n' + "".join(f'a{n}: "a" a{n + 1}\n' for n in range(3000))),
         ("lark", 'start: A0\nA60: "a"\n' + "".join(f"A{n}: A{n + 1} A{n + 1}\n" for n in range(60))),
     ],
     ids=lambda value: value[:20],
@@ -183,11 +185,11 @@ def test_what_cannot_be_enforced_is_left_to_the_model(syntax, definition):
         ("regex", r"[^\s\S]", "matches nothing"),
         ("lark", "", "start is not defined"),
         ("lark", "start: other", "other is not defined"),
-        ("lark", 'start: ("a"', "not closed"),
-        ("lark", 'start: "a")', "unexpected"),
+        ("lark", 'start: ("a"', "not a valid grammar"),
+        ("lark", 'start: "a")', "not a valid grammar"),
         ("lark", 'start = "a"', "not a rule"),
         ("lark", 'start: "a"\nstart: "b"', "twice"),
-        ("lark", 'start: A\nA: "a" A?', "itself"),
+        ("lark", 'start: A\nA: "a" A?', "circular"),
         ("lark", 'start: "a" start', "matches nothing"),
         ("lark", "start: /[/", "not a regular expression"),
     ],

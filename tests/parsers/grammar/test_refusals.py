@@ -1,17 +1,23 @@
-"""What the checks say, which needs no xgrammar."""
-
 import functools
 
 import pytest
 
-from parsers.constraints.content import ANY_OBJECT, answer_schema, arguments_schema, check_constraints, json_value
 from parsers.conversation import Conversation, OutputFormat, Tool, ToolChoice
 from parsers.errors import InvalidRequestError
+from parsers.grammar.contents import ANY_OBJECT, answer_schema, arguments_schema, check_constraints
+from runtime.limits import MAX_TOOLS
 from tests.support.constraints import STRING, held_to, record
+from tests.support.every_format import SETUPS, ask
 
 
 def nested(depth):
     return functools.reduce(lambda inner, _: record(a=inner), range(depth), STRING)
+
+
+def chain_of_references(length):
+    """Long enough, it overflows llguidance's stack."""
+    links = {str(index): {"items": {"$ref": f"#/$defs/{index + 1}"}} for index in range(length)}
+    return record(a={"$ref": "#/$defs/0"}) | {"$defs": links | {str(length): STRING}}
 
 
 REFUSED = [
@@ -30,16 +36,10 @@ REFUSED = [
     ({"anyOf": [STRING, {"$ref": "#/properties/x"}]}, ".anyOf[1].$ref", "circle"),
     ({"$id": "inner", "items": {"$ref": "#"}}, ".$id", "not supported"),
     ({"pattern": "("}, ".pattern", "not a regular expression"),
-    ({"pattern": "^(?=a)."}, ".pattern", "lookarounds"),
+    ({"pattern": "^(?=a)."}, ".pattern", "look-around"),
     ({"pattern": r"^(a)\1$"}, ".pattern", "backreferences"),
-    ({"pattern": r"^\p{L}+$"}, ".pattern", "not supported"),
     ({"pattern": "a" * 10_001}, ".pattern", "10000 characters"),
-    ({"pattern": "^((a{999}){999}){999}$"}, ".pattern", "100000 characters"),
-    ({"pattern": "^((a{0,999}b){0,999}c){0,999}$"}, ".pattern", "too long"),
-    ({"pattern": "^((a?){100}){100}$"}, "", "too long"),
-    ({"minLength": 10**9}, ".minLength", "100000 characters"),
-    ({"allOf": [{"pattern": "a"}, {"pattern": "b"}]}, ".allOf[1].pattern", "second"),
-    ({"enum": ["a"], "pattern": "b"}, ".pattern", "beside `enum`"),
+    ({"minLength": 10**9}, ".minLength", "100000"),
     ({"not": STRING}, ".not", "not supported"),
     ({"if": STRING, "then": STRING}, ".if", "not supported"),
     ({"type": "array", "contains": STRING}, ".contains", "not supported"),
@@ -51,7 +51,6 @@ REFUSED = [
     ({"oneOf": [record(a=STRING), record(b=STRING)]}, ".oneOf", "differ"),
     ({"anyOf": [STRING] * 1001}, ".anyOf", "1000 branches"),
     ({"properties": {f"p{index}": STRING for index in range(1001)}}, ".properties", "1000 optional"),
-    ({"type": "integer", "minimum": 1e30}, "", "too large"),
 ]
 
 
@@ -70,7 +69,7 @@ def test_a_refusal_names_the_place(schema, path, words):
 def test_a_tool_that_is_not_strict_is_never_refused(schema):
     tool = Tool("f", parameters=record(x=schema))
     assert held_to(tool, "auto") is None
-    assert json_value(held_to(tool, "required"))["grammar"]
+    assert held_to(tool, "required").block()
 
 
 @pytest.mark.parametrize(
@@ -82,10 +81,12 @@ def test_a_tool_that_is_not_strict_is_never_refused(schema):
         (record(a={"type": "array", "minItems": 3, "maxItems": 2}), "no value"),
         (record(a={"type": "string", "enum": [1]}), "no value"),
         ({"type": "object", "required": ["a"], "additionalProperties": False}, "no value"),
+        (record(a={"type": "integer", "minimum": 1e30}), "integer range"),
+        (chain_of_references(3000), "1200 levels"),
+        ({"type": "object", "required": [f"p{index}" for index in range(30_000)]}, "1200 levels"),
         ({"type": "array"}, "must be an"),
         (nested(5000), "nested too deeply"),
         (record(a={"description": "x" * 2**20}), "1048576 bytes"),
-        (record(a={"enum": [f"value {index:020}" for index in range(20_000)]}), "too long"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -98,7 +99,7 @@ def test_a_schema_that_fails_as_a_whole(schema, words):
 @pytest.mark.slow
 def test_unions_that_multiply_are_cut_short():
     unions = [{"anyOf": [{"minimum": index}, {"maximum": -index}]} for index in range(40)]
-    with pytest.raises(InvalidRequestError, match="too long"):
+    with pytest.raises(InvalidRequestError, match="expand to over 100000"):
         answer_schema(OutputFormat({"allOf": unions}))
 
 
@@ -107,35 +108,34 @@ def test_the_largest_schemas_that_openai_takes_are_taken():
     properties = {f"property_{index:010}": STRING for index in range(4990)}
     colours = {"enum": [f"colour_{index:08}" for index in range(1000)]}
     schema = record(**properties, colour=colours, deep=nested(9))
-    assert answer_schema(OutputFormat(schema)) == schema
+    assert len(answer_schema(OutputFormat(schema)).root["properties"]) == 4992
 
 
-def test_a_costly_tool_that_is_not_strict_keeps_its_shape():
-    tool = Tool("f", parameters=record(pattern={"type": "string", "pattern": "^(.abc){40}$"}))
-    assert held_to(tool, "required") == record(pattern=STRING)
+def test_the_longest_chain_of_references_that_is_taken_compiles():
+    assert answer_schema(OutputFormat(chain_of_references(595))).definitions
 
 
 def test_the_sum_over_a_request_is_bounded():
-    def costly(index):
-        return Tool(f"f{index}", parameters=record(a={"pattern": f"^(.abc){{{300 + index}}}$"}), strict=True)
-
-    tools = list(map(costly, range(3)))
-    check_constraints(Conversation([], tools, ToolChoice(allowed=tools[:2])))
-    check_constraints(Conversation([], tools[:1] * 3))
-    with pytest.raises(InvalidRequestError, match="together") as refusal:
+    large = record(a={"enum": [f"value {index:020}" for index in range(30_000)]})
+    tools = [Tool(f"f{index}", parameters=large, strict=True) for index in range(5)]
+    check_constraints(Conversation([], tools, ToolChoice(allowed=tools[:4])))
+    with pytest.raises(InvalidRequestError, match="together over 4 MiB") as refusal:
         check_constraints(Conversation([], tools))
     assert refusal.value.param == "tools"
 
 
-def test_many_tools_that_are_not_strict_get_any_object_and_no_refusal():
-    tools = [Tool(f"f{index}", parameters=record(**{f"a{index}": STRING})) for index in range(500)]
-    many, few = (Conversation([], tools, ToolChoice("required", allowed)) for allowed in (None, tools[:20]))
+def test_many_large_tools_that_are_not_strict_get_any_object_and_no_refusal():
+    tools = [Tool(f"f{index}", parameters=nested(8)) for index in range(1000)]
+    many, few = (Conversation([], tools, ToolChoice("required", allowed)) for allowed in (None, tools[:128]))
     check_constraints(many)
     assert arguments_schema(tools[0], many) == ANY_OBJECT
-    assert arguments_schema(tools[0], few) == tools[0].parameters
+    assert "a" in arguments_schema(tools[0], few).root["properties"]
 
 
-def test_128_ordinary_strict_tools_fit():
-    items = {"type": "array", "items": record(c=STRING, d={"type": "number"})}
-    tools = [Tool(f"f{n}", parameters=record(**{f"a{n}": STRING}, b=items), strict=True) for n in range(128)]
-    assert check_constraints(Conversation([], tools)) is None
+@pytest.mark.slow
+def test_the_most_strict_tools_compile(walker):
+    fields = {"link": {**STRING, "format": "uri"}, "items": {"type": "array", "items": record(d={"type": "number"})}}
+    schemas = [record(name={**STRING, "maxLength": 100 + number}, **fields) for number in range(MAX_TOOLS)]
+    conversation = ask(*(Tool(f"f{number}", parameters=each, strict=True) for number, each in enumerate(schemas)))
+    check_constraints(conversation)
+    assert walker.walk(SETUPS[0].load().grammar(conversation), 0)

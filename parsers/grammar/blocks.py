@@ -1,0 +1,112 @@
+"""The pieces that a grammar is made of.
+
+llguidance's lexer is greedy, and looks one byte ahead. So where text could go on past the end of one block and into
+the next, the two have to be neighbours in one `sequence`, which `lark` then writes as a single terminal.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from parsers.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Literal:
+    text: str
+
+
+@dataclass(frozen=True)
+class Pattern:
+    regex: str
+
+
+@dataclass(frozen=True)
+class TextWithout:
+    """Any text that holds none of the tags."""
+
+    tags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Token:
+    """Control tokens go in by id. Written as a string, the model could spell one from ordinary tokens."""
+
+    id: int
+
+
+@dataclass(frozen=True)
+class AnyTokenBut:
+    excluded: frozenset[int]
+    vocabulary_size: int
+
+
+@dataclass(frozen=True)
+class JsonValue:
+    schema: str
+    """As JSON, after the pre-pass."""
+
+
+@dataclass(frozen=True)
+class CustomText:
+    """A custom tool's own grammar, in Lark, with a mark where each of its names needs a prefix."""
+
+    definitions: str
+    is_regular: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Sequence:
+    blocks: tuple["Block", ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Either:
+    blocks: tuple["Block", ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat:
+    block: "Block"
+    most: int | None
+
+
+Block = Literal | Pattern | TextWithout | Token | AnyTokenBut | JsonValue | CustomText | Sequence | Either | Repeat
+
+
+def sequence(*blocks: Block | str | None) -> Block:
+    """A string is a literal, and None is left out."""
+    flat: list[Block] = []
+    for block in filter(None, blocks):
+        if isinstance(block, Sequence):
+            flat += block.blocks
+        else:
+            flat.append(Literal(block) if isinstance(block, str) else block)
+    return flat[0] if len(flat) == 1 else Sequence(tuple(flat))
+
+
+def either(*blocks: Block | str | None) -> Block:
+    """A string is a literal, and None is left out."""
+    present = tuple(sequence(block) for block in blocks if block is not None)
+    return present[0] if len(present) == 1 else Either(present)
+
+
+def optional(*blocks: Block | str | None) -> Block:
+    return Repeat(sequence(*blocks), most=1)
+
+
+def repeated(*blocks: Block | str | None) -> Block:
+    """Any number of times, or not at all."""
+    return Repeat(sequence(*blocks), most=None)
+
+
+def ordinary_token(vocabulary: Vocabulary, but: Collection[int] = ()) -> Block:
+    return AnyTokenBut(frozenset([*vocabulary.control_names, *but]), vocabulary.size)
+
+
+def free_text(vocabulary: Vocabulary, max_tokens: int | None = None) -> Block:
+    """llguidance's own `max_tokens` would turn off rollback, which speculative decoding needs."""
+    return Repeat(ordinary_token(vocabulary), max_tokens)
+
+
+def some_text(vocabulary: Vocabulary) -> Block:
+    return sequence(ordinary_token(vocabulary), free_text(vocabulary))

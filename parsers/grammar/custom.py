@@ -1,0 +1,168 @@
+"""A custom tool's regex or Lark grammar, made fit to stand inside a format's.
+
+Its names are replaced by numbers, and what `%ignore` names is written before each terminal. A grammar with no
+recursion can then be one terminal, which is matched exactly and fastest. In any other, a terminal takes the longest
+match, as in Lark.
+"""
+
+import ast
+import graphlib
+import re
+
+from parsers.conversation import ToolGrammar
+from parsers.grammar.blocks import CustomText
+from parsers.grammar.lark import NAME_MARK, LarkWriter, quoted
+from parsers.grammar.patterns import checked_pattern
+from parsers.grammar.validation import GrammarError, UnenforceableError, can_start, fault_in
+
+MAX_LARK_LENGTH = 100_000
+# llguidance compiles by recursion, and at about twice this depth overflows its stack, which ends the process.
+MAX_LARK_PARTS = 1000
+_STRING = r'"(?:\\.|[^"\\\n])*"'
+_TOKEN = re.compile(
+    rf"""(?P<skipped>[ \t\r]+|(?://|\#)[^\n]*|\\\r?\n|\s*\n(?:\s|(?://|\#)[^\n]*\n)*(?=\|))
+    |{_STRING}(?:\ *\.\.\ *{_STRING}|i)?|/(?:\\.|[^/\\])+/[imslux]*|%?[A-Za-z_]\w*|~\ *\d+(?:\ *\.\.\ *\d+)?
+    |-?\d+|->|[\s\S]""",
+    re.VERBOSE | re.ASCII,
+)
+_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_IGNORED = "_IGNORED TEXT"  # No grammar can use this name.
+
+
+def custom_text(grammar: ToolGrammar) -> CustomText:
+    if grammar.syntax == "regex":
+        block = CustomText(f"{NAME_MARK}r0: /{checked_pattern(grammar.definition)}/", is_regular=True)
+    else:
+        block = _Rewriter(grammar.definition).block()
+    lark = LarkWriter().write(block)
+    if fault := fault_in(lark):
+        is_too_large = re.search(r"too (big|large|deep)|Unknown common", fault)
+        raise (UnenforceableError if is_too_large else GrammarError)(f"not a valid grammar: {fault}")
+    if not can_start(lark):
+        raise GrammarError("the grammar matches nothing")
+    return block
+
+
+class _Rewriter:
+    def __init__(self, source: str) -> None:
+        if len(source) > MAX_LARK_LENGTH:
+            raise UnenforceableError(f"a grammar may have {MAX_LARK_LENGTH} characters")
+        self._bodies: dict[str, list[str]] = {}
+        self._imports: dict[str, str] = {}
+        statement: list[str] = []
+        for found in _TOKEN.finditer(source + "\n"):
+            if found[0] == "\n" and not found["skipped"]:
+                self._declare(statement)
+                statement = []
+            elif not found["skipped"]:
+                statement.append(found[0])
+        self._numbers = {name: number for number, name in enumerate([*self._bodies, *self._imports], 1)}
+        if (
+            len(self._bodies) + sum(body.count("(") + body.count("[") for body in self._bodies.values())
+            > MAX_LARK_PARTS
+        ):
+            raise UnenforceableError(f"a grammar may have {MAX_LARK_PARTS} definitions and groups")
+
+    def block(self) -> CustomText:
+        filler = f"{self._name(_IGNORED)}* " if _IGNORED in self._bodies else ""
+        lines = [f"{NAME_MARK}r0: {self._name('start')} {filler}"]
+        lines += [f"%import common.{common} -> {self._name(name)}" for name, common in self._imports.items()]
+        for name, body in self._bodies.items():
+            written = (self._written(token, "" if _is_terminal(name) else filler) for token in body)
+            lines.append(f"{self._name(name)}: {' '.join(written)}")
+        self._check_ends()
+        return CustomText("\n".join(lines), self._is_regular())
+
+    def _declare(self, tokens: list[str]) -> None:
+        match tokens:
+            case []:
+                pass
+            case ["%ignore", *ignored] if ignored:
+                self._bodies[_IGNORED] = (
+                    [*ignored, "|", *self._bodies[_IGNORED]] if _IGNORED in self._bodies else ignored
+                )
+            case ["%import", "common", ".", name, "->", alias]:
+                self._imports[alias] = name
+            case ["%import", "common", ".", name]:
+                self._imports[name] = name
+            case ["%import", "common", "(", *names, ")"]:
+                self._imports |= {name: name for name in names[::2]}
+            case ["?" | "!", *rest]:
+                self._declare(rest)
+            case [name, ":", *body] | [name, ".", _, ":", *body] if _NAME.fullmatch(
+                name
+            ):  # llguidance has no priorities.
+                if name in self._bodies:
+                    raise GrammarError(f"{name} is defined twice")
+                self._bodies[name] = [
+                    now for before, now in zip(["", *body], body, strict=False) if "->" not in (before, now)
+                ]
+            case [first, *rest] if first.startswith("%") or rest[:1] in (["{"], ["["]):
+                raise UnenforceableError(f"{first} is not supported")
+            case _:
+                raise GrammarError(f"{' '.join(tokens)[:80]!r} is not a rule, a terminal or a directive")
+
+    def _name(self, name: str) -> str:
+        if name not in self._numbers:
+            raise GrammarError(f"{name} is not defined")
+        return f"{NAME_MARK}{'T' if _is_terminal(name) or name in self._imports else 'r'}{self._numbers[name]}"
+
+    def _written(self, token: str, filler: str) -> str:
+        """`filler` is what may come before a terminal."""
+        if _NAME.fullmatch(token):
+            written = self._name(token)
+        elif len(token) > 1 and token[0] == "/":
+            pattern, _, flags = token[1:].rpartition("/")
+            written = f"/{checked_pattern(pattern)}/{re.sub('[lu]', '', flags)}"
+        elif len(token) > 1 and token[0] == '"':
+            written = re.sub(_STRING, lambda found: _requoted(found[0]), token)
+        elif token in "()[]|?*+" or (token[0] == "~" and len(token) > 1):
+            return token
+        elif token[0] in "%<@&~{":  # llguidance's extensions could name control tokens, or the format's own rules.
+            raise UnenforceableError(f"{token} is not supported")
+        else:
+            raise GrammarError(f"unexpected {token!r}")
+        is_rule = written.startswith(f"{NAME_MARK}r")
+        return f"({filler}{written})" if filler and not is_rule else written
+
+    def _is_regular(self) -> bool:
+        uses = {name: self._bodies.keys() & body for name, body in self._bodies.items()}
+        try:
+            graphlib.TopologicalSorter(uses).prepare()
+        except graphlib.CycleError:
+            return False
+        return True
+
+    def _check_ends(self) -> None:
+        """Refuses a grammar in which every way on leads to more recursion."""
+        endless = set(self._bodies)
+        while ending := {name for name in endless if _can_end(self._bodies[name], endless)}:
+            endless -= ending
+        if "start" in endless:
+            raise GrammarError("the grammar matches nothing")
+
+
+def _can_end(body: list[str], endless: set[str]) -> bool:
+    """Writes the body with 1 for what can end and 0 for what can't, and works that out from the inside."""
+    formula = "".join("0" if token in endless else token if token in "()[]|?*" else "1" for token in body)
+    formula, reduced = f"({formula})", ""
+    while formula != reduced:
+        reduced = formula
+        formula = re.sub(r"[01][?*]|\[[01|]*\]", "1", formula)
+        formula = re.sub(
+            r"\(([01|]*)\)", lambda group: str(int(any("0" not in way for way in group[1].split("|")))), formula
+        )
+    return formula != "0"
+
+
+def _is_terminal(name: str) -> bool:
+    return name.lstrip("_")[:1].isupper()
+
+
+def _requoted(string: str) -> str:
+    """In Lark, a backslash that starts no escape stands for itself."""
+    source = re.sub(r"\\(.)", lambda found: found[0] if found[1] in '\\"nrtfxuU' else "\\" + found[0], string)
+    try:
+        return quoted(ast.literal_eval(source))
+    except (SyntaxError, TypeError, ValueError):
+        raise GrammarError(f"{string[:80]} is not a valid string") from None

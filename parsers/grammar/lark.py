@@ -1,0 +1,108 @@
+"""Writes blocks as llguidance's Lark."""
+
+import itertools
+import re
+
+import orjson
+
+from parsers.grammar import blocks
+from parsers.grammar.blocks import Block
+
+NAME_MARK = "\0"
+"""In a `CustomText`, it stands before each name."""
+_ANY_TEXT = r"/[\s\S]*/"
+_LARGEST_COUNT = 2**31 - 1
+
+
+def quoted(text: str) -> str:
+    return orjson.dumps(text).decode()
+
+
+class LarkWriter:
+    """Every block becomes one definition, so nothing is nested and equal blocks are written once.
+
+    What is plain text throughout becomes a terminal, named in capitals. Everything else becomes a rule.
+    """
+
+    joins_text = True
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._names_of_blocks: dict[Block, str] = {}
+        self._names_of_bodies: dict[str, str] = {}
+
+    def write(self, grammar: Block) -> str:
+        return "\n".join([f"start: {self._name(grammar)}", *self._lines])
+
+    def _name(self, block: Block) -> str:
+        if block not in self._names_of_blocks:
+            self._names_of_blocks[block] = self.define_block(block)
+        return self._names_of_blocks[block]
+
+    def define_block(self, block: Block) -> str:
+        """Returns its name."""
+        match block:
+            case blocks.Literal(text):
+                return self.define(quoted(text), is_text=True)
+            case blocks.Pattern(regex):
+                return self.define(f"/{regex}/", is_text=True)
+            case blocks.TextWithout(()):
+                return self.define(_ANY_TEXT, is_text=True)
+            case blocks.TextWithout(tags):
+                holds_tag = f"{_ANY_TEXT} ({' | '.join(map(quoted, tags))}) {_ANY_TEXT}"
+                return self.define(f"{_ANY_TEXT} & ~({holds_tag})", is_text=True)
+            case blocks.Token(token):
+                return self.define(f"<[{token}]>")
+            case blocks.AnyTokenBut(excluded, size):
+                gaps = itertools.pairwise([-1, *sorted(excluded), size])
+                return self.define(f"<[{','.join(f'{a + 1}-{b - 1}' for a, b in gaps if b - a > 1)}]>")
+            case blocks.JsonValue(schema):
+                return self.define(f"%json {schema}")
+            case blocks.CustomText():
+                return self._define_custom(block)
+            case blocks.Sequence(parts):
+                return self._define_sequence([self._name(part) for part in parts])
+            case blocks.Either(branches):
+                return self._define_from(" | ", [self._name(branch) for branch in branches])
+            case blocks.Repeat(inner, most):
+                return self._define_repeat(self._name(inner), most)
+        raise AssertionError(block)
+
+    def define(self, body: str, is_text: bool = False) -> str:
+        if body not in self._names_of_bodies:
+            name = f"{'TEXT' if is_text and self.joins_text else 'rule'}_{len(self._lines)}"
+            self._names_of_bodies[body] = name
+            self._lines.append(f"{name}: {body}")
+        return self._names_of_bodies[body]
+
+    def _define_from(self, separator: str, names: list[str]) -> str:
+        if len(names) == 1:
+            return names[0]
+        return self.define(separator.join(names) or '""', is_text=all(map(_is_terminal, names)))
+
+    def _define_sequence(self, names: list[str]) -> str:
+        joined: list[str] = []
+        for is_text, run in itertools.groupby(names, _is_terminal):
+            neighbours = list(run)
+            joined += [self._define_from(" ", neighbours)] if is_text else neighbours
+        return self._define_from(" ", joined)
+
+    def _define_repeat(self, name: str, most: int | None) -> str:
+        if most == 0:
+            return self.define('""', is_text=True)
+        count = "*" if most is None else f"{{0,{min(most, _LARGEST_COUNT)}}}"
+        return self.define(name + count, is_text=_is_terminal(name))
+
+    def _define_custom(self, custom: blocks.CustomText) -> str:
+        """The caller's names are numbered. Those of its terminals start with `T`, and those of its rules with `r`."""
+        is_text, unique = custom.is_regular and self.joins_text, len(self._lines)
+
+        def rename(found: re.Match[str]) -> str:
+            return f"{'CUSTOM' if is_text or found[1] == 'T' else 'custom'}_{unique}_{found[2]}"
+
+        self._lines.append(re.sub(rf"{NAME_MARK}([Tr])(\d+)", rename, custom.definitions))
+        return f"{'CUSTOM' if is_text else 'custom'}_{unique}_0"
+
+
+def _is_terminal(name: str) -> bool:
+    return name[0].isupper()

@@ -1,0 +1,40 @@
+"""Asks llguidance itself, so that a grammar is refused before it reaches the engine."""
+
+import functools
+
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer
+
+# For a whole request on the embedded engine. llguidance's defaults are too low for a thousand tools, or for an object
+# with a thousand optional properties. Each schema by itself is held to the defaults.
+PARSER_LIMITS = LLParserLimits(
+    max_items_in_row=20_000, step_max_items=500_000, initial_lexer_fuel=5_000_000, verbose_errors=False
+)
+
+
+class GrammarError(Exception):
+    """What the caller wrote is not valid. `path` leads to the fault in a schema."""
+
+    def __init__(self, message: str, path: tuple[str | int, ...] = ()) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+class UnenforceableError(GrammarError):
+    """What the caller wrote may be valid, but a model can't be held to it."""
+
+
+@functools.cache
+def _single_bytes() -> LLTokenizer:
+    return LLTokenizer("byte")
+
+
+def fault_in(lark: str) -> str:
+    """Empty if llguidance compiles the grammar. Otherwise its reason, in one line."""
+    message = LLMatcher.validate_grammar(lark, _single_bytes())
+    reason = message.partition("\n   1 |")[0].split("): ", 1)[-1].removeprefix("failed to compile JSON schema: ")
+    return reason.rpartition("\nerror: ")[2].partition("\n")[0][:200]
+
+
+def can_start(lark: str) -> bool:
+    matcher = LLMatcher(_single_bytes(), lark, log_level=0, limits=PARSER_LIMITS)
+    return any(matcher.compute_bitmask()) and not matcher.is_error()
