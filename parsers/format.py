@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 from parsers.conversation import Conversation, Json, ToolPromptFormat
 from parsers.events import Event
 from parsers.grammar.blocks import Block
-from parsers.vocabulary import TokenIds, Vocabulary
+from parsers.tokens.vocabulary import TokenIds, Vocabulary
 
 Channel = Literal["reasoning", "text", "call", "framing"]
 

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from parsers.events import Event, Text
 from parsers.format import Parser
-from parsers.vocabulary import Decoder, Vocabulary
+from parsers.tokens.vocabulary import Decoder, Vocabulary
 
 
 class PlainParser(Parser):

@@ -10,7 +10,7 @@ import orjson
 from parsers.conversation import Json
 from parsers.errors import UnsupportedModelError
 from parsers.format import ModelFiles
-from parsers.vocabulary import DEFAULT_CACHE_BYTES, Vocabulary
+from parsers.tokens.vocabulary import DEFAULT_CACHE_BYTES, Vocabulary
 
 _WANTED = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.*"]
 

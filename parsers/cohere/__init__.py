@@ -9,7 +9,7 @@ from parsers.cohere.render import render_prompt
 from parsers.conversation import Conversation
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
 from parsers.grammar.blocks import Block
-from parsers.vocabulary import TokenIds
+from parsers.tokens.vocabulary import TokenIds
 
 
 class _Command(Format):

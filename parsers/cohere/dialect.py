@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cohere_melody
 
 from parsers.conversation import Conversation, Json
-from parsers.vocabulary import Vocabulary
+from parsers.tokens.vocabulary import Vocabulary
 
 START_THINKING, END_THINKING = "<|START_THINKING|>", "<|END_THINKING|>"
 START_ACTION, END_ACTION = "<|START_ACTION|>", "<|END_ACTION|>"

@@ -17,7 +17,7 @@ from parsers.events import Event, Reasoning, Text
 from parsers.format import Format
 from parsers.reading.cursor import END, Reading, is_mark, mark
 from parsers.reading.parser import TextParser
-from parsers.vocabulary import token_ids
+from parsers.tokens.vocabulary import token_ids
 
 THINKING, END_THINKING, TEXT, END_TEXT, ACTION = map(mark, range(1, 6))
 

@@ -22,9 +22,9 @@ from parsers.conversation import (
     text_of,
 )
 from parsers.errors import InvalidRequestError
-from parsers.markup import encode_markup, shield
 from parsers.reading.functions import arguments_text, declaration, dump, leading_instructions
-from parsers.vocabulary import TokenIds, token_ids
+from parsers.tokens.markup import encode_markup, shield
+from parsers.tokens.vocabulary import TokenIds, token_ids
 
 _SLOT = f'"{secrets.token_hex(12)}"'
 _RESULTS = re.compile(r"<\|START_TOOL_RESULT\|>.*?<\|END_TOOL_RESULT\|>", re.DOTALL)

@@ -7,7 +7,7 @@ the next, the two have to be neighbours in one `sequence`, which `lark` then wri
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from parsers.vocabulary import Vocabulary
+from parsers.tokens.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)

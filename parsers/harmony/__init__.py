@@ -7,7 +7,7 @@ from parsers.harmony.grammar import HarmonyGrammar
 from parsers.harmony.parse import HarmonyParser
 from parsers.harmony.render import render_prompt
 from parsers.harmony.syntax import Syntax
-from parsers.vocabulary import TokenIds
+from parsers.tokens.vocabulary import TokenIds
 
 
 class Harmony(Format):

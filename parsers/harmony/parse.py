@@ -17,7 +17,7 @@ from parsers.events import Arguments, CallClosed, CallOpened, Event, Reasoning, 
 from parsers.format import Channel, Parser
 from parsers.harmony.header import Header, Recipients, is_well_formed, read_header
 from parsers.harmony.syntax import Syntax
-from parsers.vocabulary import Decoder, TokenIds, token_ids
+from parsers.tokens.vocabulary import Decoder, TokenIds, token_ids
 
 _Delta = type[Reasoning] | type[Text] | type[Arguments]
 _CHANNELS: dict[_Delta, Channel] = {Reasoning: "reasoning", Text: "text", Arguments: "call"}

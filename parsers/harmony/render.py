@@ -20,7 +20,7 @@ from parsers.format import FormatSettings
 from parsers.harmony.syntax import FUNCTIONS, Syntax, address
 from parsers.harmony.tools import describe_tools
 from parsers.harmony.typescript import comment
-from parsers.vocabulary import TokenIds, token_ids
+from parsers.tokens.vocabulary import TokenIds, token_ids
 
 DEFAULT_IDENTITY = "You are ChatGPT, a large language model trained by OpenAI."
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from parsers.conversation import Call, Conversation, Tool
 from parsers.events import CallOpened, Event
-from parsers.vocabulary import TokenIds, Vocabulary, token_ids
+from parsers.tokens.vocabulary import TokenIds, Vocabulary, token_ids
 
 FUNCTIONS = "functions"
 

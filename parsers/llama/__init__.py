@@ -7,7 +7,7 @@ from parsers.llama.conventions import PYTHON_TAG, family_prompt_format
 from parsers.llama.grammar import LlamaGrammar
 from parsers.llama.parse import LlamaParser
 from parsers.llama.render import BEGIN, END_HEADER, END_OF_MESSAGE, END_OF_TURN, IMAGE, START_HEADER, render
-from parsers.vocabulary import TokenIds
+from parsers.tokens.vocabulary import TokenIds
 
 _CONTROLS = (BEGIN, START_HEADER, END_HEADER, END_OF_TURN, END_OF_MESSAGE, PYTHON_TAG)
 

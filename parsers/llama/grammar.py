@@ -20,7 +20,7 @@ from parsers.llama.conventions import (
 )
 from parsers.llama.python_call import RAW_KEYWORD
 from parsers.reading.functions import arguments_grammar, enforced_schema
-from parsers.vocabulary import Vocabulary
+from parsers.tokens.vocabulary import Vocabulary
 
 _SEPARATORS: dict[ToolPromptFormat, tuple[str, ...]] = {
     "json": ("; ", ";", "\n"),

@@ -18,7 +18,7 @@ from parsers.conversation import (
 from parsers.llama.conventions import CODE_TOOL, END_FUNCTION_TAG, FUNCTION_TAG, PYTHON_TAG, SEARCH_TOOLS
 from parsers.llama.tool_prompt import system_text
 from parsers.reading.functions import arguments_text, dump, leading_instructions
-from parsers.vocabulary import TokenIds, Vocabulary, token_ids
+from parsers.tokens.vocabulary import TokenIds, Vocabulary, token_ids
 
 END_OF_TURN, END_OF_MESSAGE, IMAGE = "<|eot_id|>", "<|eom_id|>", "<|image|>"
 BEGIN, START_HEADER, END_HEADER = "<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>"

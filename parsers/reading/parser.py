@@ -7,7 +7,7 @@ from parsers.conversation import Conversation
 from parsers.events import Arguments, CallClosed, CallOpened, Event, Reasoning, Text
 from parsers.format import Format, Parser
 from parsers.reading.cursor import END, Cursor, Reading
-from parsers.vocabulary import Decoder, token_ids
+from parsers.tokens.vocabulary import Decoder, token_ids
 
 
 class TextParser(Parser):

@@ -9,7 +9,7 @@ from parsers.template.dialect import THINK
 from parsers.template.grammar import TemplateGrammar
 from parsers.template.parse import TemplateParser
 from parsers.template.render import Renderer
-from parsers.vocabulary import TokenIds
+from parsers.tokens.vocabulary import TokenIds
 
 
 class Template(Format):

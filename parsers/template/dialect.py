@@ -9,7 +9,7 @@ from typing import Any
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from parsers.template.jinja import ChatTemplate, JsonText
-from parsers.vocabulary import Vocabulary
+from parsers.tokens.vocabulary import Vocabulary
 
 THINK, END_THINK, CALL, END_CALL = "<think>", "</think>", "<tool_call>", "</tool_call>"
 RESPONSE, END_RESPONSE = "<tool_response>", "</tool_response>"

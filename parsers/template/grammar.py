@@ -8,7 +8,7 @@ from parsers.grammar.blocks import Block, either, optional, repeated, sequence
 from parsers.grammar.reply import ReplyGrammar
 from parsers.reading.functions import arguments_grammar
 from parsers.template.dialect import CALL, END_CALL, END_THINK, THINK, Opening
-from parsers.vocabulary import Vocabulary
+from parsers.tokens.vocabulary import Vocabulary
 
 _VISIBLE_CHARACTER = blocks.Pattern(r"[^ \t\r\n<]")
 

@@ -17,11 +17,11 @@ from parsers.conversation import (
     User,
     qualify,
 )
-from parsers.markup import shield
 from parsers.reading.functions import arguments_text, declaration, dump, leading_instructions, requirements
 from parsers.template.dialect import CALL, END_CALL, END_RESPONSE, RESPONSE, Dialect
 from parsers.template.jinja import JsonText
-from parsers.vocabulary import Vocabulary
+from parsers.tokens.markup import shield
+from parsers.tokens.vocabulary import Vocabulary
 
 TRANSCRIPT = "t" + secrets.token_hex(12)
 """Stands for a generation that is repeated by its ids."""

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from parsers.conversation import Conversation, Json
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
-from parsers.markup import encode_markup, shield
 from parsers.reading.functions import declaration
 from parsers.template.dialect import Opening, probe_dialect, probe_opening, probe_turn_start
 from parsers.template.jinja import ChatTemplate
 from parsers.template.messages import TRANSCRIPT, Messages
-from parsers.vocabulary import TokenIds, token_ids
+from parsers.tokens.markup import encode_markup, shield
+from parsers.tokens.vocabulary import TokenIds, token_ids
 
 
 class Renderer:

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from parsers.conversation import Conversation, Json
 from parsers.events import Citation
-from parsers.vocabulary import Vocabulary
+from parsers.tokens.vocabulary import Vocabulary
 from runtime.engine.base import Logprob
 
 # JSON has no minus infinity; this is what OpenAI writes for it.

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from parsers.conversation import Json
-from parsers.vocabulary import TokenIds
+from parsers.tokens.vocabulary import TokenIds
 from runtime.api.body import read_body_as
 from runtime.api.chat.request import ChatRequest
 from runtime.api.exchange import Exchange, json_response

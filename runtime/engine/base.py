@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from parsers.conversation import Json
 from parsers.grammar.blocks import Block
 from parsers.grammar.lark import LarkWriter
-from parsers.vocabulary import TokenIds
+from parsers.tokens.vocabulary import TokenIds
 from runtime.engine.xgrammar_bridge import XgrammarBridge
 from runtime.errors import ApiError
 from runtime.logs import log

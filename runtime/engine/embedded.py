@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from parsers.vocabulary import token_ids
+from parsers.tokens.vocabulary import token_ids
 from runtime.engine import children
 from runtime.engine.base import (
     Abort,

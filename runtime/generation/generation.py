@@ -3,7 +3,7 @@
 import asyncio
 from time import monotonic
 
-from parsers.vocabulary import Vocabulary
+from parsers.tokens.vocabulary import Vocabulary
 from runtime.engine.base import Engine, Prefill
 from runtime.errors import ApiError
 from runtime.generation.choice import Choice

@@ -9,7 +9,7 @@ import orjson
 from parsers.conversation import Assistant, Conversation, Instruction, Message, User
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
-from parsers.vocabulary import TokenIds, Vocabulary
+from parsers.tokens.vocabulary import TokenIds, Vocabulary
 from runtime.limits import MAX_CHARACTERS_PER_CONTEXT_TOKEN, MAX_IMAGES
 
 

@@ -8,7 +8,7 @@ from parsers.errors import InvalidRequestError
 from parsers.format import Format
 from parsers.grammar.contents import check_constraints
 from parsers.plain import PlainParser
-from parsers.vocabulary import TokenIds, token_ids
+from parsers.tokens.vocabulary import TokenIds, token_ids
 from runtime.engine.base import Engine, EngineRequest
 from runtime.errors import ApiError
 from runtime.generation import prompts

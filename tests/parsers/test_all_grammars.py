@@ -16,7 +16,7 @@ from parsers.conversation import (
     ToolGrammar,
     ToolResult,
 )
-from parsers.vocabulary import token_ids
+from parsers.tokens.vocabulary import token_ids
 from tests.support import grammar_walk
 from tests.support.constraints import STRING, assert_as_asked, closed_object
 from tests.support.every_format import SETUPS, ask

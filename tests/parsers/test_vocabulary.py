@@ -5,10 +5,10 @@ import random
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from parsers import encoders
 from parsers.conversation import Conversation, Instruction, User
 from parsers.plain import PlainParser
-from parsers.vocabulary import Vocabulary
+from parsers.tokens import encoders
+from parsers.tokens.vocabulary import Vocabulary
 from tests.support import llama, o200k, templates
 from tests.support.parsing import parse
 

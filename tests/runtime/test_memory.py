@@ -8,7 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from parsers.vocabulary import token_ids
+from parsers.tokens.vocabulary import token_ids
 from runtime.engine.base import EngineRequest
 from runtime.engine.embedded import EmbeddedEngine
 from runtime.engine.remote import RemoteEngine

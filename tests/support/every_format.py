@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from parsers.conversation import Conversation, User
 from parsers.format import FormatSettings
-from parsers.markup import encode_markup
 from parsers.registry import load_format
+from parsers.tokens.markup import encode_markup
 from tests.support import cohere, data, llama, o200k, templates
 from tests.support.parsing import model_files, respell
 

@@ -14,8 +14,8 @@ from parsers.conversation import (
     ToolResult,
     User,
 )
-from parsers.markup import encode_markup
-from parsers.vocabulary import token_ids
+from parsers.tokens.markup import encode_markup
+from parsers.tokens.vocabulary import token_ids
 from tests.support.constraints import STRING, closed_object
 from tests.support.parsing import parse, respell
 

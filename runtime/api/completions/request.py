@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from pydantic import Field, StrictInt
 
 from parsers.errors import InvalidRequestError
-from parsers.vocabulary import Vocabulary
+from parsers.tokens.vocabulary import Vocabulary
 from runtime.api.chunks import StreamOptions
 from runtime.api.fields import ChoiceCount, Refused, SamplingFields, TokenLimit, TopLogprobs, unsupported
 from runtime.generation.plan import Sampling

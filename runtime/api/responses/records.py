@@ -3,7 +3,7 @@
 from parsers.conversation import Assistant, Call, Json, Part, Speech, Thought
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
-from parsers.vocabulary import token_ids
+from parsers.tokens.vocabulary import token_ids
 
 
 def to_record(step: Assistant, model_format: Format) -> Json:

@@ -1,8 +1,8 @@
 import pytest
 
 from parsers.format import FormatSettings
-from parsers.markup import encode_markup
 from parsers.registry import load_format
+from parsers.tokens.markup import encode_markup
 from tests.support import cohere
 from tests.support.parsing import model_files, parse, respell
 

@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from parsers.vocabulary import token_ids
+from parsers.tokens.vocabulary import token_ids
 from runtime.engine import remote
 from runtime.engine.base import EngineRequest, Logprob, Prefill
 from runtime.engine.remote import RemoteEngine

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from parsers.conversation import Tool, ToolChoice
-from parsers.markup import encode_markup
+from parsers.tokens.markup import encode_markup
 from runtime.engine.base import Engine, Logprob, Prefill, engine_error
 from runtime.generation.caller import Caller
 from runtime.generation.output import Listener

@@ -3,7 +3,7 @@
 import secrets
 from typing import Any, TypeVar
 
-from parsers.vocabulary import TokenIds, Vocabulary, token_ids
+from parsers.tokens.vocabulary import TokenIds, Vocabulary, token_ids
 
 T = TypeVar("T")
 

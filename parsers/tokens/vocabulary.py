@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from parsers.encoders import ordinary_encoder
 from parsers.errors import UnsupportedModelError
 from parsers.interruption import stop_if_unwanted
 from parsers.lru import SizedLru
-from parsers.tokenizer_spec import control_tokens, leading_tokens, text_pieces
+from parsers.tokens.encoders import ordinary_encoder
+from parsers.tokens.tokenizer_spec import control_tokens, leading_tokens, text_pieces
 
 if TYPE_CHECKING:
     TokenIds = array[int]

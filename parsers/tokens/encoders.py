@@ -9,7 +9,7 @@ import tokenizers
 
 from parsers.conversation import Json
 from parsers.interruption import stop_if_unwanted
-from parsers.tokenizer_spec import steps
+from parsers.tokens.tokenizer_spec import steps
 
 Encoder = Callable[[str], list[int]]
 
