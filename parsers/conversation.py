@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Json = dict[str, Any]
-Effort = Literal["none", "low", "medium", "high"]
-ToolPromptFormat = Literal["json", "function_tag", "python_list"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+"""How much to reason, as the request says it. Each format has its own word for each level."""
 
 
 @dataclass(slots=True)
@@ -151,10 +151,18 @@ class Conversation:
     effort: Effort | None = None
     reasoning_budget: int | None = None
     documents: Sequence[Document] = ()
-    tool_prompt_format: ToolPromptFormat | None = None
-    system_message_behavior: Literal["append", "replace"] = "append"
-    template_variables: Mapping[str, Any] = field(default_factory=dict)
-    """The request's `chat_template_kwargs`."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Settings by name that only a format can interpret. A format ignores those that it doesn't know."""
+    prefill: Assistant | None = None
+    """The start of the reply, which the model is to continue. It follows `messages` and is not among them."""
+
+    def continue_last_message(self) -> None:
+        """Makes the last message the `prefill`, if it is the assistant's."""
+        last = self.messages[-1] if self.messages else None
+        if isinstance(last, Assistant):
+            self.messages = self.messages[:-1]
+            has_begun = last.text or last.reasoning or last.calls
+            self.prefill = last if has_begun else None
 
     @property
     def callable_tools(self) -> Sequence[Tool]:
@@ -174,7 +182,7 @@ class Conversation:
 
     @property
     def open_turn_start(self) -> int:
-        """The index after the last final answer. Only messages from here on keep reasoning and transcripts."""
+        """The index after the last final answer."""
         for index in range(len(self.messages), 0, -1):
             message = self.messages[index - 1]
             if isinstance(message, Assistant) and message.ends_turn:

@@ -2,16 +2,26 @@
 
 import datetime
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
-from parsers.conversation import Conversation, Json, ToolPromptFormat
+from parsers.conversation import Assistant, Call, Conversation, Effort, Json, Message, Part, ToolResult
 from parsers.events import Event
 from parsers.grammar.blocks import Block
 from parsers.tokens.vocabulary import TokenIds, Vocabulary
 
 Channel = Literal["reasoning", "text", "call", "framing"]
+
+LOW_MEDIUM_HIGH: Mapping[Effort, str] = {
+    "none": "low",
+    "minimal": "low",
+    "low": "low",
+    "medium": "medium",
+    "high": "high",
+    "xhigh": "high",
+    "max": "high",
+}
 
 
 @dataclass(frozen=True)
@@ -50,7 +60,7 @@ class FormatSettings:
     identity: str | None = None
     date: datetime.date | None = None
     strict_headers: bool = False
-    tool_prompt_format: ToolPromptFormat | None = None
+    tool_prompt_format: str | None = None
 
     def today(self) -> datetime.date:
         return self.date or datetime.datetime.now(datetime.UTC).date()
@@ -87,6 +97,8 @@ class Format(ABC):
     name: ClassVar[str]
     groups_namespaces: ClassVar[bool] = False
     """Whether a namespace is described once. Otherwise each of its tools repeats the description."""
+    effort_words: Mapping[Effort, str] = LOW_MEDIUM_HIGH
+    """The model's own word for every level of effort."""
 
     def __init__(self, files: ModelFiles, settings: FormatSettings) -> None:
         """Raises `UnsupportedModelError` when the files lack what the format needs."""
@@ -103,7 +115,14 @@ class Format(ABC):
 
     @abstractmethod
     def render(self, conversation: Conversation) -> TokenIds:
-        """A new array with the prompt, one placeholder per image included. May raise `InvalidRequestError`."""
+        """A new array with the prompt, one placeholder per image included. May raise `InvalidRequestError`.
+
+        It leaves out the conversation's `prefill`, which `parsers.prefill` adds for all formats alike.
+        """
+
+    @abstractmethod
+    def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
+        """What the model would write after the prompt to reason as given, if at all, and then start its answer."""
 
     @abstractmethod
     def parser(self, conversation: Conversation) -> Parser:
@@ -112,3 +131,39 @@ class Format(ABC):
     @abstractmethod
     def grammar(self, conversation: Conversation) -> Block | None:
         """None when nothing is constrained. May raise `InvalidRequestError`."""
+
+    def retention_start(self, conversation: Conversation) -> int:
+        """The index of the first message whose reasoning and exact ids can reach the prompt.
+
+        Most models are trained to see the reasoning of the open turn only. One that may see all of it returns 0.
+        """
+        return conversation.open_turn_start
+
+    def prompt_call_id(self, call: Call, number: int) -> str:
+        """The id under which a prompt shows a call. `number` counts the conversation's calls from 0.
+
+        Clients never see this id: theirs are random, whatever shape the model was trained on.
+        """
+        return call.id
+
+    def with_prompt_call_ids(self, conversation: Conversation) -> Conversation:
+        """A copy in which every call and result has its `prompt_call_id`, for a format whose prompts show ids."""
+        renamed: dict[str, Call] = {}
+        messages: list[Message] = []
+        number = 0
+        for message in conversation.messages:
+            if isinstance(message, Assistant) and message.calls:
+                parts: list[Part] = []
+                for part in message.parts:
+                    if isinstance(part, Call):
+                        renamed[part.id] = replace(part, id=self.prompt_call_id(part, number))
+                        parts.append(renamed[part.id])
+                        number += 1
+                    else:
+                        parts.append(part)
+                messages.append(replace(message, parts=parts))
+            elif isinstance(message, ToolResult):
+                messages.append(replace(message, call=renamed.get(message.call.id, message.call)))
+            else:
+                messages.append(message)
+        return replace(conversation, messages=messages)

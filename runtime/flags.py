@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 import orjson
 import yaml
 
-from parsers.conversation import Json, ToolPromptFormat
+from parsers.conversation import Json
+from parsers.llama.options import ToolPromptFormat
 from parsers.registry import FORMATS
 from runtime.settings import ReasoningEvents, Settings
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from parsers.conversation import Json, ToolPromptFormat
+from parsers.conversation import Json
 
 ReasoningEvents = Literal["text", "summary", "open-responses"]
 
@@ -23,7 +23,7 @@ class Settings:
     identity: str | None = None
     date: datetime.date | None = None
     strict_headers: bool = False
-    tool_prompt_format: ToolPromptFormat | None = None
+    tool_prompt_format: str | None = None
     sampling_defaults: Literal["model", "openai"] = "model"
     preferred_sampling_params: Json = field(default_factory=dict)
 

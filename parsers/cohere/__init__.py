@@ -9,7 +9,7 @@ from parsers.cohere.render import render_prompt
 from parsers.conversation import Conversation
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
 from parsers.grammar.blocks import Block
-from parsers.tokens.vocabulary import TokenIds
+from parsers.tokens.vocabulary import TokenIds, token_ids
 
 
 class _Command(Format):
@@ -30,6 +30,15 @@ class _Command(Format):
 
     def render(self, conversation: Conversation) -> TokenIds:
         return render_prompt(conversation, self._tokens)
+
+    def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
+        tokens = self._tokens
+        thought = self.vocabulary.encode(reasoning)
+        if self.dialect.starts_thinking(conversation):
+            return token_ids([*thought, tokens.end_thinking, tokens.start_text])
+        if reasoning and conversation.effort != "none":
+            return token_ids([tokens.start_thinking, *thought, tokens.end_thinking, tokens.start_text])
+        return token_ids([tokens.start_text])
 
     def parser(self, conversation: Conversation) -> Parser:
         return CommandParser(self, conversation, self._tokens)

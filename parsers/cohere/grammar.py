@@ -38,6 +38,10 @@ class CommandGrammar(ReplyGrammar):
     def text_answer(self, must_speak: bool) -> Block:
         return self.json_answer(some_text(self._tokens.vocabulary))
 
+    def rest_of_answer(self) -> Block:
+        calls = optional(self.calls()) if self.conversation.callable_tools else None
+        return sequence(free_text(self._tokens.vocabulary), Token(self._tokens.end_text), calls)
+
     def json_answer(self, value: Block) -> Block:
         return sequence(Token(self._tokens.start_text), value, Token(self._tokens.end_text))
 

@@ -17,6 +17,8 @@ class ReplyGrammar(ABC):
     def build(self, stop_tokens: Collection[int]) -> Block:
         # Left to itself, the engine ends a grammar only on the stop tokens that the model's config lists.
         stop = optional(either(*map(Token, sorted(stop_tokens))))
+        if self.conversation.prefill:
+            return sequence(self.rest_of_answer(), stop)
         budget = self.conversation.reasoning_budget
         reasoning = self.reasoning(budget)
         # A model whose thought was cut short is apt to stop there, so it has to say something.
@@ -43,6 +45,13 @@ class ReplyGrammar(ABC):
 
     @abstractmethod
     def text_answer(self, must_speak: bool) -> Block: ...
+
+    def rest_of_answer(self) -> Block:
+        """What may follow a prefill. A format that frames its answer has to leave the opening out."""
+        text = self.text_answer(must_speak=False)
+        if not self.conversation.callable_tools:
+            return text
+        return either(text, self.text_then_calls(text, self.calls()))
 
     def json_answer(self, value: Block) -> Block:
         return value

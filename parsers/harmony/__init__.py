@@ -6,8 +6,8 @@ from parsers.grammar.blocks import Block
 from parsers.harmony.grammar import HarmonyGrammar
 from parsers.harmony.parse import HarmonyParser
 from parsers.harmony.render import render_prompt
-from parsers.harmony.syntax import Syntax
-from parsers.tokens.vocabulary import TokenIds
+from parsers.harmony.syntax import Syntax, answers_at_once
+from parsers.tokens.vocabulary import TokenIds, token_ids
 
 
 class Harmony(Format):
@@ -24,7 +24,17 @@ class Harmony(Format):
         return {"<|channel|>", "<|constrain|>", "<|return|>"} <= files.vocabulary.controls.keys()
 
     def render(self, conversation: Conversation) -> TokenIds:
-        return render_prompt(conversation, self._syntax, self.settings)
+        effort_word = self.effort_words[conversation.effort or "medium"]
+        return render_prompt(conversation, self._syntax, self.settings, effort_word)
+
+    def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
+        syntax = self._syntax
+        ids = token_ids()
+        if reasoning and conversation.effort != "none":
+            ids += syntax.channel_headers["analysis"] + syntax.write(reasoning, syntax.end) + syntax.assistant
+        if not answers_at_once(conversation):
+            ids += syntax.channel_headers["final"]
+        return ids
 
     def parser(self, conversation: Conversation) -> Parser:
         return HarmonyParser(conversation, self._syntax)

@@ -30,6 +30,9 @@ class HarmonyGrammar(ReplyGrammar):
     def text_answer(self, must_speak: bool) -> Block:
         return self._final(some_text(self._syntax.vocabulary) if must_speak else self._text)
 
+    def rest_of_answer(self) -> Block:
+        return self._text
+
     def json_answer(self, value: Block) -> Block:
         return self._final(value, optional(self._json_type))
 

@@ -25,7 +25,7 @@ from parsers.tokens.vocabulary import TokenIds, token_ids
 DEFAULT_IDENTITY = "You are ChatGPT, a large language model trained by OpenAI."
 
 
-def render_prompt(conversation: Conversation, syntax: Syntax, settings: FormatSettings) -> TokenIds:
+def render_prompt(conversation: Conversation, syntax: Syntax, settings: FormatSettings, effort_word: str) -> TokenIds:
     header = functools.cache(lambda role: syntax.write(syntax.start, role, syntax.message))
 
     def plain(role: str, text: str) -> TokenIds:
@@ -33,7 +33,7 @@ def render_prompt(conversation: Conversation, syntax: Syntax, settings: FormatSe
 
     messages = conversation.messages
     leading = list(itertools.takewhile(lambda message: isinstance(message, Instruction), messages))
-    ids = plain("system", _system_text(conversation, settings))
+    ids = plain("system", _system_text(conversation, settings, effort_word))
     if developer := _developer_text([m.text for m in leading if isinstance(m, Instruction)], conversation):
         ids += plain("developer", developer)
     open_turn_start = conversation.open_turn_start
@@ -52,11 +52,10 @@ def render_prompt(conversation: Conversation, syntax: Syntax, settings: FormatSe
     return ids
 
 
-def _system_text(conversation: Conversation, settings: FormatSettings) -> str:
-    effort = "low" if conversation.effort == "none" else conversation.effort or "medium"
+def _system_text(conversation: Conversation, settings: FormatSettings, effort_word: str) -> str:
     text = (
         f"{settings.identity or DEFAULT_IDENTITY}\nKnowledge cutoff: 2024-06\nCurrent date: {settings.today()}\n\n"
-        f"Reasoning: {effort}\n\n"
+        f"Reasoning: {effort_word}\n\n"
         "# Valid channels: analysis, commentary, final. Channel must be included for every message."
     )
     if namespaces := sorted({tool.namespace or FUNCTIONS for tool in conversation.tools}):

@@ -1,13 +1,14 @@
 """Llama 3.1, 3.2 and 3.3."""
 
-from parsers.conversation import Conversation, ToolPromptFormat
+from parsers.conversation import Conversation
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
 from parsers.grammar.blocks import Block
 from parsers.llama.conventions import PYTHON_TAG, family_prompt_format
 from parsers.llama.grammar import LlamaGrammar
+from parsers.llama.options import LlamaOptions, ToolPromptFormat, read_options
 from parsers.llama.parse import LlamaParser
 from parsers.llama.render import BEGIN, END_HEADER, END_OF_MESSAGE, END_OF_TURN, IMAGE, START_HEADER, render
-from parsers.tokens.vocabulary import TokenIds
+from parsers.tokens.vocabulary import TokenIds, token_ids
 
 _CONTROLS = (BEGIN, START_HEADER, END_HEADER, END_OF_TURN, END_OF_MESSAGE, PYTHON_TAG)
 
@@ -20,7 +21,8 @@ class Llama3(Format):
         controls = {name: self.vocabulary.control(name) for name in _CONTROLS}
         self.stop_tokens |= {controls[END_OF_TURN], controls[END_OF_MESSAGE]}
         self.takes_images = files.has_vision and IMAGE in self.vocabulary.controls
-        self._default_syntax = settings.tool_prompt_format or family_prompt_format(files)
+        operators = LlamaOptions.model_validate({"tool_prompt_format": settings.tool_prompt_format})
+        self._default_syntax = operators.tool_prompt_format or family_prompt_format(files)
 
     @classmethod
     def recognises(cls, files: ModelFiles) -> bool:
@@ -35,6 +37,9 @@ class Llama3(Format):
     def render(self, conversation: Conversation) -> TokenIds:
         return render(conversation, self.vocabulary, self._syntax(conversation), self.settings.today())
 
+    def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
+        return token_ids()
+
     def parser(self, conversation: Conversation) -> Parser:
         return LlamaParser(self, conversation)
 
@@ -44,4 +49,4 @@ class Llama3(Format):
         return LlamaGrammar(conversation, self.vocabulary, self._syntax(conversation)).build(self.stop_tokens)
 
     def _syntax(self, conversation: Conversation) -> ToolPromptFormat:
-        return conversation.tool_prompt_format or self._default_syntax
+        return read_options(conversation).tool_prompt_format or self._default_syntax

@@ -2,8 +2,9 @@
 
 import re
 
-from parsers.conversation import Conversation, Tool, ToolPromptFormat
+from parsers.conversation import Conversation, Tool
 from parsers.format import ModelFiles
+from parsers.llama.options import ToolPromptFormat
 from parsers.reading.json_call import CALL_KEYS
 
 PYTHON_TAG = "<|python_tag|>"

@@ -2,7 +2,7 @@
 
 import re
 
-from parsers.conversation import Conversation, Tool, ToolPromptFormat
+from parsers.conversation import Conversation, Tool
 from parsers.grammar.blocks import Block, Pattern, TextWithout, Token, either, free_text, optional, repeated, sequence
 from parsers.grammar.contents import ANY_OBJECT, raw_input
 from parsers.grammar.json_value import Schema
@@ -18,6 +18,7 @@ from parsers.llama.conventions import (
     is_search,
     json_calls_need_tag,
 )
+from parsers.llama.options import ToolPromptFormat
 from parsers.llama.python_call import RAW_KEYWORD
 from parsers.reading.functions import arguments_grammar, enforced_schema
 from parsers.tokens.vocabulary import Vocabulary

@@ -11,11 +11,11 @@ from parsers.conversation import (
     Conversation,
     Instruction,
     Json,
-    ToolPromptFormat,
     User,
     qualify,
 )
 from parsers.llama.conventions import CODE_TOOL, END_FUNCTION_TAG, FUNCTION_TAG, PYTHON_TAG, SEARCH_TOOLS
+from parsers.llama.options import ToolPromptFormat
 from parsers.llama.tool_prompt import system_text
 from parsers.reading.functions import arguments_text, dump, leading_instructions
 from parsers.tokens.vocabulary import TokenIds, Vocabulary, token_ids

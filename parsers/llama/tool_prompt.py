@@ -2,8 +2,9 @@
 
 import datetime
 
-from parsers.conversation import Conversation, ToolPromptFormat
+from parsers.conversation import Conversation
 from parsers.llama.conventions import CODE_TOOL, is_search
+from parsers.llama.options import ToolPromptFormat, read_options
 from parsers.reading.functions import declaration, dump, requirements
 
 FUNCTIONS_PLACEHOLDER = "{{ function_description }}"
@@ -29,7 +30,7 @@ def system_text(
         tools = f"\nTools: {', '.join(searches)}" if searches else ""
         dates = f"Cutting Knowledge Date: December 2023\nToday Date: {today.day} {today:%B %Y}"
         sections.append(f"Environment: ipython{tools}\n{dates}")
-    if instructions and conversation.system_message_behavior == "replace":
+    if instructions and read_options(conversation).system_message_behavior == "replace":
         instructions = [text.replace(FUNCTIONS_PLACEHOLDER, listing) for text in instructions]
     elif functions:
         sections += [f"{_INTRODUCTION}\n{listing}", f"To call, reply with only this:\n{_SYNTAX[syntax]}\n{_ADVICE}"]

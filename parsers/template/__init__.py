@@ -5,10 +5,11 @@ from dataclasses import replace
 from parsers.conversation import Conversation
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
 from parsers.grammar.blocks import Block
-from parsers.template.dialect import THINK
+from parsers.template.dialect import END_THINK, THINK
 from parsers.template.grammar import TemplateGrammar
 from parsers.template.parse import TemplateParser
 from parsers.template.render import Renderer
+from parsers.tokens.markup import encode_markup, shield
 from parsers.tokens.vocabulary import TokenIds
 
 
@@ -28,7 +29,17 @@ class Template(Format):
         return bool(files.chat_template)
 
     def render(self, conversation: Conversation) -> TokenIds:
-        return self._renderer.render(conversation)
+        return self._renderer.render(self.with_prompt_call_ids(conversation))
+
+    def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
+        opening = self._renderer.opening(conversation)
+        thought = f"{shield(reasoning, self.vocabulary)}\n{END_THINK}\n\n"
+        markup = ""
+        if self._can_think and opening.is_thinking:
+            markup = thought
+        elif self._can_think and reasoning and not opening.has_thought:
+            markup = f"{THINK}\n{thought}"
+        return encode_markup(markup, self.vocabulary)
 
     def parser(self, conversation: Conversation) -> Parser:
         return TemplateParser(self, conversation, self._can_think and self._renderer.opening(conversation).is_thinking)

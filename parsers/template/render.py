@@ -17,6 +17,7 @@ class Renderer:
     def __init__(self, model: Format) -> None:
         self._vocabulary = model.vocabulary
         self._stop_tokens = model.stop_tokens
+        self._effort_words = model.effort_words
         self._template = ChatTemplate(model.files, model.settings.today)
         self._dialect = probe_dialect(self._template)
 
@@ -42,8 +43,8 @@ class Renderer:
         if conversation.effort:
             variables["enable_thinking"] = conversation.effort != "none"
             if conversation.effort != "none":
-                variables["reasoning_effort"] = conversation.effort
-        return variables | shield(dict(conversation.template_variables), self._vocabulary)
+                variables["reasoning_effort"] = self._effort_words[conversation.effort]
+        return variables | shield(dict(conversation.options), self._vocabulary)
 
     def _splice(self, pieces: list[str], transcripts: list[Sequence[int]], variables: Json) -> TokenIds:
         """Puts each generation between two pieces of markup, opened and closed as it was when it was generated."""

@@ -1,18 +1,18 @@
 """Request fields that mean the same on more than one API."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 from pydantic.json_schema import SkipJsonSchema
 
-from parsers.conversation import Content, Conversation, Document, Effort, Image, Json, OutputFormat, ToolPromptFormat
+from parsers.conversation import Content, Conversation, Document, Effort, Image, Json, OutputFormat
 from parsers.errors import InvalidRequestError
+from parsers.options import OptionFields
 from runtime import limits
 from runtime.api.body import Shape
 from runtime.generation.plan import Sampling
 
-AskedEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 TokenLimit = Annotated[int, Field(ge=1)]
 TopLogprobs = Annotated[int, Field(ge=0, le=limits.MAX_TOP_LOGPROBS)]
 ChoiceCount = Annotated[int, Field(ge=1, le=limits.MAX_CHOICES)]
@@ -21,7 +21,6 @@ Refused = SkipJsonSchema[Any]
 _Stop = Annotated[str, Field(max_length=limits.MAX_STOP_LENGTH)]
 _TokenId = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,9}$")]
 _Biases = Annotated[dict[_TokenId, Annotated[float, Field(ge=-100, le=100)]], Field(max_length=limits.MAX_LOGIT_BIASES)]
-_EFFORTS: dict[str, Effort] = {"none": "none", "minimal": "low", "low": "low", "medium": "medium"}
 _FOR_THE_ENGINE = [
     *("temperature", "top_p", "top_k", "min_p", "logit_bias", "ignore_eos"),
     *("frequency_penalty", "presence_penalty", "repetition_penalty"),
@@ -51,11 +50,10 @@ class SamplingFields(Shape):
     no_stop_trim: Refused = None
     min_tokens: Refused = None
     lora_path: Refused = None
-    continue_final_message: Refused = None
 
     def sampling(self, max_tokens: int | None, top_logprobs: int | None, choices: int | None = None) -> Sampling:
         self.refuse("regex", "ebnf", "stop_regex", "stop_token_ids", "no_stop_trim", "min_tokens")
-        self.refuse("lora_path", "continue_final_message")
+        self.refuse("lora_path")
         parameters = {name: value for name in _FOR_THE_ENGINE if (value := getattr(self, name)) not in (None, {})}
         if self.top_p is not None and self.top_p < 1e-6:  # OpenAI takes 0 for the likeliest token. SGLang refuses it.
             parameters |= {"top_p": 1.0, "top_k": 1}
@@ -74,29 +72,27 @@ class SamplingFields(Shape):
 
 
 class ReasoningFields(Shape):
-    effort: AskedEffort | None = None
+    effort: Effort | None = None
     max_tokens: Annotated[int, Field(ge=0, lt=2**31)] | None = None
     exclude: bool | None = None
     summary: str | None = None
 
 
-class PromptFields(SamplingFields):
+class PromptFields(SamplingFields, OptionFields):
     reasoning: ReasoningFields | None = None
     parallel_tool_calls: bool | None = None
     documents: Annotated[list[Json | str], Field(max_length=limits.MAX_DOCUMENTS)] | None = None
-    tool_prompt_format: ToolPromptFormat | None = None
-    system_message_behavior: Literal["append", "replace"] | None = None
+    continue_final_message: bool | None = None
     chat_template_kwargs: Json | None = None
 
-    def apply_to(self, conversation: Conversation, effort: AskedEffort | None = None) -> Conversation:
-        if effort := effort or (self.reasoning.effort if self.reasoning else None):
-            conversation.effort = _EFFORTS.get(effort, "high")
+    def apply_to(self, conversation: Conversation, effort: Effort | None = None) -> Conversation:
+        conversation.effort = effort or (self.reasoning.effort if self.reasoning else None)
         conversation.reasoning_budget = self.reasoning.max_tokens if self.reasoning else None
         conversation.tool_choice.parallel &= self.parallel_tool_calls is not False
         conversation.documents = [_document(index, entry) for index, entry in enumerate(self.documents or ())]
-        conversation.tool_prompt_format = self.tool_prompt_format
-        conversation.system_message_behavior = self.system_message_behavior or "append"
-        conversation.template_variables = self.chat_template_kwargs or {}
+        conversation.options = (self.chat_template_kwargs or {}) | self.given_options()
+        if self.continue_final_message:
+            conversation.continue_last_message()
         return conversation
 
 

@@ -9,6 +9,7 @@ import orjson
 from parsers.conversation import Assistant, Conversation, Instruction, Message, User
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
+from parsers.prefill import prefill_tokens
 from parsers.tokens.vocabulary import TokenIds, Vocabulary
 from runtime.limits import MAX_CHARACTERS_PER_CONTEXT_TOKEN, MAX_IMAGES
 
@@ -35,6 +36,7 @@ def render(conversation: Conversation, model_format: Format, context: int, param
         raise InvalidRequestError(f"the {model_format.name} format has no place for documents", "documents")
     check_characters(_characters(conversation, model_format), context, param)
     prompt = model_format.render(conversation)
+    prompt += prefill_tokens(conversation, model_format, param)
     if images:
         _check_survives_encoding(prompt, model_format.vocabulary, param)
     return prompt
@@ -73,14 +75,15 @@ def drop_old_turns(conversation: Conversation, model_format: Format, context: in
 
 
 def _characters(conversation: Conversation, model_format: Format) -> int:
-    """The reasoning of finished turns doesn't count: it never reaches the prompt, and may outweigh all the rest."""
-    open_turn = conversation.messages[conversation.open_turn_start :]
-    reasoning = sum(len(message.reasoning) for message in open_turn if isinstance(message, Assistant))
+    """Reasoning that the format drops doesn't count: it never reaches the prompt, and may outweigh all the rest."""
+    prefill = [conversation.prefill] if conversation.prefill else []
+    retained = conversation.messages[model_format.retention_start(conversation) :] + prefill
+    reasoning = sum(len(message.reasoning) for message in retained if isinstance(message, Assistant))
     tools = [(tool.description, tool.parameters) for tool in conversation.tools]
     declared = orjson.dumps([tools, [document.data for document in conversation.documents]])
     descriptions = [tool.namespace_description for tool in conversation.tools]
     of_namespaces = sum(map(len, set(descriptions) if model_format.groups_namespaces else descriptions))
-    return sum(map(_visible_characters, conversation.messages)) + reasoning + len(declared) + of_namespaces
+    return sum(map(_visible_characters, conversation.messages + prefill)) + reasoning + len(declared) + of_namespaces
 
 
 def _visible_characters(message: Message) -> int:

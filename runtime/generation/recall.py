@@ -21,10 +21,10 @@ class Recall:
         size = sum(map(sys.getsizeof, texts)) + sys.getsizeof(step.transcript) + 200 * len(step.parts)
         self._steps.put((owner, step.calls[0].id), step, size)
 
-    def restore(self, owner: str, conversation: Conversation) -> Counter[str]:
-        """Returns how many steps were a `hit`, a `miss` or `changed`."""
+    def restore(self, owner: str, conversation: Conversation, start: int) -> Counter[str]:
+        """Looks up the replies from `start` on. Returns how many were a `hit`, a `miss` or `changed`."""
         messages, outcomes = conversation.messages, Counter[str]()
-        for index in range(conversation.open_turn_start, len(messages)):
+        for index in range(start, len(messages)):
             sent = messages[index]
             if isinstance(sent, Assistant) and sent.transcript is None and (calls := sent.calls):
                 stop_if_unwanted()

@@ -8,6 +8,7 @@ from parsers.errors import InvalidRequestError
 from parsers.format import Format
 from parsers.grammar.contents import check_constraints
 from parsers.plain import PlainParser
+from parsers.prefill import reply_parser
 from parsers.tokens.vocabulary import TokenIds, token_ids
 from runtime.engine.base import Engine, EngineRequest
 from runtime.errors import ApiError
@@ -76,7 +77,7 @@ class Service:
             request.sampling_params["stop_token_ids"] = sorted(self.format.stop_tokens)
             if grammar := self.format.grammar(completed):
                 request.sampling_params["ebnf"] = self.engine.write_grammar(grammar)
-            parsers = [self.format.parser(completed) for _ in range(sampling.choices)]
+            parsers = [reply_parser(completed, self.format) for _ in range(sampling.choices)]
             one_call_only = not conversation.tool_choice.parallel
             return Plan(caller, [request], sampling, parsers, one_call_only), completed.images, recalls
 
@@ -120,9 +121,9 @@ class Service:
         self, caller: Caller, conversation: Conversation, truncation: Truncation | None
     ) -> tuple[Conversation, Counter[str]]:
         """The conversation as it is rendered, and the outcomes of looking its steps up in the call record."""
-        recalls = self._recall.restore(caller.owner, conversation)
+        recalls = self._recall.restore(caller.owner, conversation, self.format.retention_start(conversation))
         if defaults := self._settings.default_chat_template_kwargs:
-            conversation.template_variables = {**defaults, **conversation.template_variables}
+            conversation.options = {**defaults, **conversation.options}
         if truncation:
             context = self._context()
             reserve = min(truncation.max_tokens or context // 8, context // 2)

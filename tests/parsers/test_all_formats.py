@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+import typing
 
 import pytest
 
@@ -10,6 +11,7 @@ from parsers.conversation import (
     Call,
     Conversation,
     Document,
+    Effort,
     Instruction,
     OutputFormat,
     Speech,
@@ -20,6 +22,7 @@ from parsers.conversation import (
     ToolResult,
     User,
 )
+from parsers.prefill import prefill_tokens, reply_parser
 from tests.support.every_format import SETUPS, ask, byte_tokens
 from tests.support.parsing import parse, respell
 
@@ -155,3 +158,22 @@ def test_a_parser_keeps_nothing_from_another_choice(setup):
     interleaved = [(list(first.feed(token)), list(second.feed(token))) for token in tokens]
     assert all(ours == theirs for ours, theirs in interleaved)
     assert dataclasses.asdict(conversation) == before
+
+
+@pytest.mark.parametrize("effort", [None, "none"])
+@pytest.mark.parametrize("begun", ["The hue is", '{"name": "find", ', "a <", "<|end|><|im_end|><|eot_id|>"])
+def test_a_prefill_is_continued_as_an_answer(setup, effort, begun):
+    model = setup.load()
+    conversation = ask(*TOOLS, effort=effort, prefill=Assistant([Thought("Plan."), Speech(begun)]))
+    added = prefill_tokens(conversation, model, "messages")
+    text = model.vocabulary.encode(begun)
+    assert added[-len(text) :] == text
+    assert parse(model.parser(conversation), added[: -len(text)] + model.vocabulary.encode("Hi")).text == "Hi"
+    parser = reply_parser(conversation, model)
+    parsed = parse(parser, byte_tokens(model.vocabulary, " teal.\n" + setup.answer.partition("%s")[2]))
+    assert (parsed.reasoning, parsed.text, parsed.calls) == ("", " teal.\n", [])
+    assert parser.transcript() is None
+
+
+def test_every_level_of_effort_has_a_word(setup):
+    assert setup.load().effort_words.keys() == set(typing.get_args(Effort))

@@ -16,6 +16,7 @@ from parsers.conversation import (
     ToolGrammar,
     ToolResult,
 )
+from parsers.prefill import reply_parser
 from parsers.tokens.vocabulary import token_ids
 from tests.support import grammar_walk
 from tests.support.constraints import STRING, assert_as_asked, closed_object
@@ -98,6 +99,16 @@ def test_xgrammar_takes_what_llguidance_allows(setup, mode):
     for tokens in walks(setup, model, conversation)[:4]:
         assert xgrammar.accepts(grammar, tokens[:-1]), model.vocabulary.decode(tokens)
     assert not xgrammar.accepts(grammar, model.vocabulary.encode("Plain text."))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setup", SETUPS, ids=str)
+def test_a_prefill_is_continued_under_strict_tools(setup):
+    model, conversation = setup.load(), ask(WEATHER, prefill=Assistant([Speech("It is")]))
+    for tokens in walks(setup, model, conversation):
+        parsed = parse(reply_parser(conversation, model), tokens)
+        assert not parsed.reasoning, model.vocabulary.decode(tokens)
+        assert_as_asked(conversation, parsed)
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from parsers.conversation import (
     Call,
     Content,
     Conversation,
+    Effort,
     Image,
     Instruction,
     Json,
@@ -27,7 +28,6 @@ from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
 from runtime.api.chunks import StreamOptions
 from runtime.api.fields import (
-    AskedEffort,
     ChoiceCount,
     PromptFields,
     Refused,
@@ -170,7 +170,7 @@ class ChatRequest(PromptFields):
     tools: Annotated[list[ChatTool], Field(max_length=MAX_TOOLS)] | None = None
     tool_choice: ChoiceMode | ChatToolChoice | None = None
     response_format: ResponseFormat | None = None
-    reasoning_effort: AskedEffort | None = None
+    reasoning_effort: Effort | None = None
     max_tokens: TokenLimit | None = None
     max_completion_tokens: TokenLimit | None = None
     n: ChoiceCount | None = None

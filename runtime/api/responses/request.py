@@ -15,6 +15,8 @@ from runtime.generation.plan import Sampling, Truncation
 from runtime.limits import MAX_MESSAGES, MAX_TOOLS
 
 _EchoedLimit = Annotated[TokenLimit, Field(lt=2**63)]  # orjson writes no larger integer.
+# Clients validate a response's effort, and not all of them know these words.
+_ECHOED_EFFORTS: dict[str | None, str] = {"minimal": "low", "xhigh": "high", "max": "high"}
 
 
 class TextFormat(SchemaFields):
@@ -114,7 +116,10 @@ class ResponsesRequest(PromptFields):
             else self.tool_choice or "auto",
             "parallel_tool_calls": self.parallel_tool_calls is not False,
             "text": {"format": self.text.format.echo() if self.text and self.text.format else {"type": "text"}},
-            "reasoning": {"effort": conversation.effort, "summary": summary if summary != "none" else None},
+            "reasoning": {
+                "effort": _ECHOED_EFFORTS.get(conversation.effort, conversation.effort),
+                "summary": summary if summary != "none" else None,
+            },
             "top_logprobs": self.top_logprobs or 0,
             "truncation": self.truncation or "disabled",
             "store": self.stores,

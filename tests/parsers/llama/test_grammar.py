@@ -33,7 +33,7 @@ def test_a_plain_request_has_no_grammar(model):
 @pytest.mark.parametrize("request_name", constrained_requests())
 @pytest.mark.parametrize("syntax", SYNTAXES)
 def test_every_walk_is_what_was_asked_for(model, syntax, request_name):
-    check_walks(model, constrained_requests(tool_prompt_format=syntax)[request_name], 6)
+    check_walks(model, constrained_requests(options={"tool_prompt_format": syntax})[request_name], 6)
 
 
 @pytest.mark.slow
@@ -64,7 +64,7 @@ def test_walks_of_built_in_tools(model):
     ],
 )
 def test_strict_tools_under_auto(model, syntax, output, allowed):
-    assert accepts(model, ask(STRICT, *BUILT_IN, tool_prompt_format=syntax), output) == allowed
+    assert accepts(model, ask(STRICT, *BUILT_IN, options={"tool_prompt_format": syntax}), output) == allowed
 
 
 @pytest.mark.slow
@@ -79,5 +79,7 @@ def test_strict_tools_under_auto(model, syntax, output, allowed):
 )
 def test_python_calls_for_unusual_schemas(model, parameters, output):
     required = ToolChoice("required")
-    conversation = ask(Tool("run", parameters=parameters), tool_choice=required, tool_prompt_format="python_list")
+    conversation = ask(
+        Tool("run", parameters=parameters), tool_choice=required, options={"tool_prompt_format": "python_list"}
+    )
     assert accepts(model, conversation, output)

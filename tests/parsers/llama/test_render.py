@@ -99,7 +99,7 @@ def test_each_family_has_its_syntax(model, name, config, example):
 def test_the_request_overrides_the_server(model):
     server = variant(model, FormatSettings(tool_prompt_format="function_tag"))
     assert "<function=" in prompt(server, ask(FIND))
-    assert "[function_name(" in prompt(server, ask(FIND, tool_prompt_format="python_list"))
+    assert "[function_name(" in prompt(server, ask(FIND, options={"tool_prompt_format": "python_list"}))
 
 
 def test_built_in_tools_are_announced(model):
@@ -112,7 +112,7 @@ def test_the_system_message_is_appended_or_replaces_the_tool_prompt(model):
     messages = [Instruction("system", "Mine: {{ function_description }}"), User(["Hi"])]
     conversation = Conversation(messages, [FIND], ToolChoice("required"), ANSWER)
     appended = prompt(model, conversation)
-    replaced = prompt(model, dataclasses.replace(conversation, system_message_behavior="replace"))
+    replaced = prompt(model, dataclasses.replace(conversation, options={"system_message_behavior": "replace"}))
     assert appended.index("You can call") < appended.index("Mine: {{")
     assert "You can call" not in replaced
     assert 'Mine: {"type": "function", "function": {"name": "find"' in replaced
@@ -130,7 +130,9 @@ def test_the_system_message_is_appended_or_replaces_the_tool_prompt(model):
     ],
 )
 def test_past_calls_read_back_as_themselves(model, syntax, calls):
-    conversation = ask(FIND, OPTIONAL, SHELL, Tool("brave_search"), Tool("code_interpreter"), tool_prompt_format=syntax)
+    conversation = ask(
+        FIND, OPTIONAL, SHELL, Tool("brave_search"), Tool("code_interpreter"), options={"tool_prompt_format": syntax}
+    )
     conversation.messages.append(Assistant([Speech("So."), *calls]))
     parsed = read(model, conversation, prompt(model, conversation).split(HEADER)[1])
     assert parsed.text == "So."
@@ -144,4 +146,4 @@ def test_a_tool_loop_extends_its_prompt_exactly(model, syntax):
         "\n[find(q='a'),find(q='b')]<|eot_id|>",
         'So <function=find>{"q":  1}</function><|eot_id|>',
     ]
-    assert_exact_prefix(model, ask(FIND, tool_prompt_format=syntax), outputs)
+    assert_exact_prefix(model, ask(FIND, options={"tool_prompt_format": syntax}), outputs)

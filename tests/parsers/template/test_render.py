@@ -187,7 +187,7 @@ def test_what_a_template_is_given():
         "|{{ strftime_now('%d %b %Y') }}|{{ enable_thinking }}|{{ reasoning_effort }}|{{ extra|tojson }}{{ eos_token }}"
     )
     model = templates.template_format(templates.qwen3_folder(), source, FormatSettings(date=datetime.date(2025, 3, 4)))
-    conversation = ask(effort="low", template_variables={"extra": ["<é>"], "messages": []})
+    conversation = ask(effort="low", options={"extra": ["<é>"], "messages": []})
     assert prompt(model, conversation) == 'Hi|04 Mar 2025|True|low|["<é>"]<|im_end|>'
 
 

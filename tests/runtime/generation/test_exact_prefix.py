@@ -254,7 +254,7 @@ def test_the_call_record_never_crosses_api_keys(engine):
 def test_a_full_record_forgets_the_steps_used_least_lately():
     def is_recalled(number):
         conversation = Conversation([User(["Hi."]), Assistant([Call(str(number), "find", "{}")])])
-        recall.restore("owner", conversation)
+        recall.restore("owner", conversation, 0)
         return bool(conversation.messages[1].reasoning)
 
     recall = Recall(1 << 20)

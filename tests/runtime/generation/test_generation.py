@@ -193,7 +193,7 @@ async def test_a_request_overrides_the_operator_who_overrides_the_model(monkeypa
 async def test_the_operators_template_variables_yield_to_the_requests():
     service = serve(BY_LABEL["qwen3"].load(), default_chat_template_kwargs={"enable_thinking": False})
     texts = [
-        service.vocabulary.decode(await service.render(Caller(), ask(template_variables=variables), "messages"))
+        service.vocabulary.decode(await service.render(Caller(), ask(options=variables), "messages"))
         for variables in ({}, {"enable_thinking": True})
     ]
     assert ["</think>" in text for text in texts] == [True, False]

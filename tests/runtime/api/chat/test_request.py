@@ -142,7 +142,6 @@ UNSUPPORTED = {
     "no_stop_trim": True,
     "min_tokens": 5,
     "lora_path": "adapter",
-    "continue_final_message": True,
 }
 
 
