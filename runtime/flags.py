@@ -16,6 +16,7 @@ import yaml
 from parsers.conversation import Json
 from parsers.llama.options import ToolPromptFormat
 from parsers.registry import FORMATS
+from runtime.engine.parameters import PREFERABLE
 from runtime.settings import ReasoningEvents, Settings
 
 _PARSES = "Descant parses the model's output itself (see --format)"
@@ -61,10 +62,6 @@ FROM_ENVIRONMENT = {
     "store": "DESCANT_STORE",
 }
 MIN_ENCRYPTION_KEY_LENGTH = 32
-_PREFERABLE = [
-    *("temperature", "top_p", "top_k", "min_p", "max_new_tokens", "ignore_eos"),
-    *("frequency_penalty", "presence_penalty", "repetition_penalty"),
-]
 
 
 def parse_flags(argv: Sequence[str]) -> tuple[Settings, list[str]]:
@@ -82,8 +79,8 @@ def parse_flags(argv: Sequence[str]) -> tuple[Settings, list[str]]:
     if given.get("grammar_backend", "llguidance") not in ("llguidance", "xgrammar"):
         notices.append(f"--grammar-backend {given.pop('grammar_backend')} is ignored: it takes llguidance or xgrammar")
     preferred = given.get("preferred_sampling_params", {})
-    for name in sorted(preferred.keys() - _PREFERABLE):
-        notices.append(f"{name} in --preferred-sampling-params is ignored: it takes {', '.join(_PREFERABLE)}")
+    for name in sorted(preferred.keys() - PREFERABLE):
+        notices.append(f"{name} in --preferred-sampling-params is ignored: it takes {', '.join(PREFERABLE)}")
         del preferred[name]
     names = {field.name for field in dataclasses.fields(Settings)}
     settings = Settings(**{name: value for name, value in given.items() if name in names}, engine_flags=engine_flags)

@@ -11,6 +11,7 @@ from parsers.errors import InvalidRequestError
 from parsers.options import OptionFields
 from runtime import limits
 from runtime.api.body import Shape
+from runtime.engine.parameters import SamplingParameters
 from runtime.generation.plan import Sampling
 
 TokenLimit = Annotated[int, Field(ge=1)]
@@ -21,10 +22,6 @@ Refused = SkipJsonSchema[Any]
 _Stop = Annotated[str, Field(max_length=limits.MAX_STOP_LENGTH)]
 _TokenId = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,9}$")]
 _Biases = Annotated[dict[_TokenId, Annotated[float, Field(ge=-100, le=100)]], Field(max_length=limits.MAX_LOGIT_BIASES)]
-_FOR_THE_ENGINE = [
-    *("temperature", "top_p", "top_k", "min_p", "logit_bias", "ignore_eos"),
-    *("frequency_penalty", "presence_penalty", "repetition_penalty"),
-]
 
 
 class SamplingFields(Shape):
@@ -54,15 +51,24 @@ class SamplingFields(Shape):
     def sampling(self, max_tokens: int | None, top_logprobs: int | None, choices: int | None = None) -> Sampling:
         self.refuse("regex", "ebnf", "stop_regex", "stop_token_ids", "no_stop_trim", "min_tokens")
         self.refuse("lora_path")
-        parameters = {name: value for name in _FOR_THE_ENGINE if (value := getattr(self, name)) not in (None, {})}
-        if self.top_p is not None and self.top_p < 1e-6:  # OpenAI takes 0 for the likeliest token. SGLang refuses it.
-            parameters |= {"top_p": 1.0, "top_k": 1}
+        biases = {int(token): bias for token, bias in (self.logit_bias or {}).items()}
+        parameters = SamplingParameters(
+            temperature=self.temperature,
+            top_p=self.top_p,
+            top_k=self.top_k,
+            min_p=self.min_p,
+            frequency_penalty=self.frequency_penalty,
+            presence_penalty=self.presence_penalty,
+            repetition_penalty=self.repetition_penalty,
+            logit_bias=biases or None,
+            seed=self.seed,
+            max_tokens=max_tokens,
+            ignore_eos=self.ignore_eos,
+        )
         stops = [self.stop] if isinstance(self.stop, str) else self.stop or []
         stops = [stop for stop in stops if stop]
         holds_logprobs = top_logprobs is not None and not self.stream
-        return Sampling(
-            parameters, max_tokens, self.seed, stops, top_logprobs, choices or 1, self.cache_salt, holds_logprobs
-        )
+        return Sampling(parameters, stops, top_logprobs, choices or 1, self.cache_salt, holds_logprobs)
 
     def refuse(self, *names: str) -> None:
         """For known fields that ask for something which Descant doesn't do."""

@@ -1,13 +1,14 @@
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 from parsers.conversation import Json
 from parsers.grammar.blocks import Block
 from parsers.grammar.lark import LarkWriter
 from parsers.tokens.vocabulary import TokenIds
+from runtime.engine.parameters import SamplingParameters
 from runtime.engine.xgrammar_bridge import XgrammarBridge
 from runtime.errors import ApiError
 from runtime.logs import log
@@ -20,7 +21,7 @@ class EngineRequest:
     """One sample."""
 
     prompt: TokenIds
-    sampling_params: Json
+    parameters: SamplingParameters
     top_logprobs: int | None = None
     """None asks for no logprobs at all."""
     images: Sequence[str] = ()
@@ -34,8 +35,10 @@ class EngineRequest:
 
         An engine that reads seeds `needs_seed`, or it would give every request without one the same.
         """
-        own_seed = {"sampling_seed": secrets.randbits(62)} if needs_seed else {}
-        fields: Json = {"rid": rid, "sampling_params": own_seed | self.sampling_params, "stream": True}
+        parameters = self.parameters
+        if needs_seed and parameters.seed is None:
+            parameters = replace(parameters, seed=secrets.randbits(62))
+        fields: Json = {"rid": rid, "sampling_params": parameters.for_sglang(), "stream": True}
         if self.top_logprobs is not None:
             fields |= {"return_logprob": True, "top_logprobs_num": self.top_logprobs}
         optional = {

@@ -23,6 +23,7 @@ from runtime.engine.base import (
     engine_error,
     report_fault,
 )
+from runtime.engine.parameters import SamplingParameters
 from runtime.engine.step import Row, Step
 from runtime.errors import ApiError
 from runtime.logs import log
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
     from runtime.engine.internals.schedulers import Schedulers
 
 _PING_INTERVAL = 5.0
-_WARM_UP_SAMPLING = {"max_new_tokens": 4, "min_new_tokens": 3, "repetition_penalty": 1.1, "top_p": 0.9}
 
 
 class EngineLostError(Exception):
@@ -113,8 +113,9 @@ class EmbeddedEngine(Engine):
 
     async def _warm_up(self, dp_rank: int) -> None:
         """On CUDA, penalties and grammar masks are compiled on first use: for one request, and for several."""
-        any_text = {"ebnf": "start: /.*/" if self.grammar_backend == "llguidance" else "root ::= [^\\n]*"}
-        request = EngineRequest(token_ids([1, 2, 3]), _WARM_UP_SAMPLING | any_text, dp_rank=dp_rank)
+        any_text = "start: /.*/" if self.grammar_backend == "llguidance" else "root ::= [^\\n]*"
+        parameters = SamplingParameters(max_tokens=4, min_tokens=3, repetition_penalty=1.1, top_p=0.9, grammar=any_text)
+        request = EngineRequest(token_ids([1, 2, 3]), parameters, dp_rank=dp_rank)
         for count in 1, 2:
             await asyncio.gather(*(self._schedulers.generate(self._new_key(), request) for _ in range(count)))
 

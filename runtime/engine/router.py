@@ -8,10 +8,10 @@ from runtime.errors import ApiError
 
 def for_router(request: EngineRequest, context: int) -> EngineRequest:
     """The same request in fields that get through. What has no such spelling is refused."""
-    parameters = dict(request.sampling_params)
-    for name, value in ("logit_bias", parameters.get("logit_bias")), ("cache_salt", request.cache_salt):
+    parameters = request.parameters
+    for name, value in ("logit_bias", parameters.logit_bias), ("cache_salt", request.cache_salt):
         if value:
             raise ApiError(400, "unsupported_parameter", f"{name}: the engine's router would drop this field", name)
-    if parameters.get("max_new_tokens") is None:  # Without the null that means "the rest", SGLang stops at 128.
-        parameters["max_new_tokens"] = context - len(request.prompt)
-    return dataclasses.replace(request, sampling_params=parameters)
+    if parameters.max_tokens is None:  # Without the null that means "the rest", SGLang stops at 128.
+        parameters = dataclasses.replace(parameters, max_tokens=context - len(request.prompt))
+    return dataclasses.replace(request, parameters=parameters)

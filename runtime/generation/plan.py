@@ -4,18 +4,20 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from parsers.conversation import Json
 from parsers.format import Parser
 from runtime.engine.base import EngineRequest
+from runtime.engine.parameters import SamplingParameters
 from runtime.generation.caller import Caller
+
+# Large and odd, so that the choices of requests with neighbouring seeds don't share any.
+_SEED_STRIDE = 0x9E3779B97F4A7C15
 
 
 @dataclass(slots=True)
 class Sampling:
-    parameters: Json = field(default_factory=dict)
-    """Under SGLang's names."""
-    max_tokens: int | None = None
-    seed: int | None = None
+    """What a request says about how its replies are drawn."""
+
+    parameters: SamplingParameters = field(default_factory=SamplingParameters)
     stops: Sequence[str] = ()
     top_logprobs: int | None = None
     choices: int = 1
@@ -52,7 +54,7 @@ class Plan:
         """Choices are numbered prompt by prompt. Each has a seed of its own, or they would all be alike."""
         prompt, repeat = divmod(index, self.sampling.choices)
         request = dataclasses.replace(self.prompts[prompt], dp_rank=dp_rank)
-        if self.sampling.seed is not None:
-            seed = (self.sampling.seed + repeat * 0x9E3779B97F4A7C15) % 2**63
-            request.sampling_params = request.sampling_params | {"sampling_seed": seed}
+        if request.parameters.seed is not None:
+            seed = (request.parameters.seed + repeat * _SEED_STRIDE) % 2**63
+            request.parameters = dataclasses.replace(request.parameters, seed=seed)
         return request

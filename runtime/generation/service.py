@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
-from parsers.conversation import Conversation, Image, Json
+from parsers.conversation import Conversation, Image
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
 from parsers.grammar.contents import check_constraints
@@ -11,6 +12,7 @@ from parsers.plain import PlainParser
 from parsers.prefill import reply_parser
 from parsers.tokens.vocabulary import TokenIds, token_ids
 from runtime.engine.base import Engine, EngineRequest
+from runtime.engine.parameters import SamplingParameters
 from runtime.errors import ApiError
 from runtime.generation import prompts
 from runtime.generation.caller import Caller
@@ -32,9 +34,7 @@ class Service:
     def __init__(self, name: str, model_format: Format, engine: Engine, settings: Settings, metrics: Metrics) -> None:
         self.name, self.format, self.engine = name, model_format, engine
         self.vocabulary = model_format.vocabulary
-        configured = model_format.files.generation_config if settings.sampling_defaults == "model" else {}
-        self.defaults = {name: configured[name] for name in _MODEL_DEFAULTS if configured.get(name) is not None}
-        self.defaults |= settings.preferred_sampling_params
+        self.defaults = _sampling_defaults(model_format, settings)
         self._settings, self._metrics = settings, metrics
         self._recall = Recall(settings.call_record_mb << 20)
         self._images = ImageSources(settings.image_hosts, settings.image_folder)
@@ -74,9 +74,12 @@ class Service:
             completed, recalls = self._complete(caller, conversation, truncation)
             prompt = prompts.render(completed, self.format, self._context(), param)
             request = self._request(caller, prompt, sampling, param)
-            request.sampling_params["stop_token_ids"] = sorted(self.format.stop_tokens)
-            if grammar := self.format.grammar(completed):
-                request.sampling_params["ebnf"] = self.engine.write_grammar(grammar)
+            grammar = self.format.grammar(completed)
+            request.parameters = replace(
+                request.parameters,
+                stop_tokens=sorted(self.format.stop_tokens),
+                grammar=self.engine.write_grammar(grammar) if grammar else None,
+            )
             parsers = [reply_parser(completed, self.format) for _ in range(sampling.choices)]
             one_call_only = not conversation.tool_choice.parallel
             return Plan(caller, [request], sampling, parsers, one_call_only), completed.images, recalls
@@ -106,7 +109,7 @@ class Service:
 
     def start(self, plan: Plan, listener: Listener) -> Generation:
         self.check_engine()
-        if plan.sampling.seed is not None and not self.engine.honours_seed:
+        if plan.sampling.parameters.seed is not None and not self.engine.honours_seed:
             notice_once("A request has a seed, which SGLang reads only under --enable-deterministic-inference")
         generation = Generation(plan, listener, self.engine, self.vocabulary, self._recall, self._metrics)
         self._running.add(generation)
@@ -140,18 +143,16 @@ class Service:
         room = self._context() - len(prompt)
         if room <= 0:
             raise prompts.too_long(f"{len(prompt)} tokens", self._context(), param)
-        parameters: Json = self.defaults | sampling.parameters
-        # Agents ask for more than is left without knowing it. SGLang would refuse; None is "the rest".
-        max_tokens = sampling.max_tokens or parameters.get("max_new_tokens")
+        parameters = sampling.parameters.with_defaults(self.defaults)
+        max_tokens = parameters.max_tokens
         if sampling.holds_logprobs:
             logprobs_per_step = prompt_count * sampling.choices * (1 + (sampling.top_logprobs or 0))
             max_tokens = min(max_tokens or room, MAX_HELD_LOGPROBS // logprobs_per_step)
-        parameters["max_new_tokens"] = min(max_tokens, room) if max_tokens else None
-        if parameters.get("top_k") == 0:  # Off, which SGLang spells -1.
-            parameters["top_k"] = -1
+        # Agents ask for more than is left without knowing it, which the engine would refuse.
+        parameters = replace(parameters, max_tokens=min(max_tokens, room) if max_tokens else None)
         if not self.engine.takes_min_p:
-            _drop_min_p(parameters, sampling)
-        self._check_tokens([int(token) for token in parameters.get("logit_bias", ())], "logit_bias")
+            parameters = _without_min_p(parameters, sampling)
+        self._check_tokens(list(parameters.logit_bias or ()), "logit_bias")
         return EngineRequest(
             prompt, parameters, sampling.top_logprobs, cache_salt=sampling.cache_salt, traceparent=caller.traceparent
         )
@@ -162,12 +163,18 @@ class Service:
             raise InvalidRequestError(f"{param} has a token id outside this model's 0 to {size - 1}", param)
 
 
-def _drop_min_p(parameters: Json, sampling: Sampling) -> None:
+def _sampling_defaults(model_format: Format, settings: Settings) -> SamplingParameters:
+    """The operator's choices, and under them the model's."""
+    configured = model_format.files.generation_config if settings.sampling_defaults == "model" else {}
+    models = SamplingParameters(**{name: configured.get(name) for name in _MODEL_DEFAULTS})
+    return SamplingParameters.from_sglang(settings.preferred_sampling_params).with_defaults(models)
+
+
+def _without_min_p(parameters: SamplingParameters, sampling: Sampling) -> SamplingParameters:
     """A greedy request loses nothing by it. Any other that asked for `min_p` itself is refused."""
-    is_greedy = parameters.get("temperature") == 0 or parameters.get("top_k") == 1
-    if not parameters.pop("min_p", None) or is_greedy:
-        return
-    reason = "the attached engine runs with --enable-deterministic-inference, and would crash on min_p"
-    if "min_p" in sampling.parameters:
-        raise InvalidRequestError(f"min_p: {reason}", "min_p", "unsupported_parameter")
-    notice_once(f"The default min_p is left out: {reason}")
+    if parameters.min_p and not parameters.is_greedy:
+        reason = "the attached engine runs with --enable-deterministic-inference, and would crash on min_p"
+        if sampling.parameters.min_p:
+            raise InvalidRequestError(f"min_p: {reason}", "min_p", "unsupported_parameter")
+        notice_once(f"The default min_p is left out: {reason}")
+    return replace(parameters, min_p=None)

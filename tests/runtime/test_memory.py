@@ -11,6 +11,7 @@ import pytest
 from parsers.tokens.vocabulary import token_ids
 from runtime.engine.base import EngineRequest
 from runtime.engine.embedded import EmbeddedEngine
+from runtime.engine.parameters import SamplingParameters
 from runtime.engine.remote import RemoteEngine
 from runtime.generation.choice import Choice
 from tests.support import garbage, servers, sockets, wire
@@ -97,7 +98,7 @@ async def router_that_takes_no_aborts():
 def test_a_choice_whose_task_is_cancelled_is_freed(new_engine):
     async def submit_and_abort():
         engine, choice = await new_engine(), Choice(0, Mock(), Mock(plan=Mock(stops=())))
-        choice.abort = engine.submit(EngineRequest(token_ids([1]), {}), choice)
+        choice.abort = engine.submit(EngineRequest(token_ids([1]), SamplingParameters()), choice)
         await asyncio.sleep(0.01)
         choice.break_off()
         await asyncio.sleep(0.01)

@@ -11,10 +11,12 @@ from runtime.api.fields import PromptFields, SchemaFields, TokenLimit, TopLogpro
 from runtime.api.responses.items import InputItem, MessageItem, Metadata
 from runtime.api.responses.tools import ChosenTools, DeclaredTool, echo_tools, to_tools
 from runtime.api.tools import ChoiceMode, check_tools, choose
+from runtime.engine.parameters import SamplingParameters
 from runtime.generation.plan import Sampling, Truncation
 from runtime.limits import MAX_MESSAGES, MAX_TOOLS
 
 _EchoedLimit = Annotated[TokenLimit, Field(lt=2**63)]  # orjson writes no larger integer.
+_NEUTRAL_SAMPLING = SamplingParameters(temperature=1.0, top_p=1.0, presence_penalty=0.0, frequency_penalty=0.0)
 # Clients validate a response's effort, and not all of them know these words.
 _ECHOED_EFFORTS: dict[str | None, str] = {"minimal": "low", "xhigh": "high", "max": "high"}
 
@@ -100,15 +102,17 @@ class ResponsesRequest(PromptFields):
     def to_truncation(self) -> Truncation | None:
         return Truncation(self.max_output_tokens) if self.truncation == "auto" else None
 
-    def echo(self, conversation: Conversation, defaults: Json) -> Json:
+    def echo(self, conversation: Conversation, defaults: SamplingParameters) -> Json:
         """`defaults` are the model's sampling defaults."""
-        neutral = {"temperature": 1.0, "top_p": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0}
-        sampling = {name: defaults.get(name, value) for name, value in neutral.items()}
+        sampling = self.to_sampling().parameters.with_defaults(defaults).with_defaults(_NEUTRAL_SAMPLING)
         as_sent = "instructions", "previous_response_id", "max_output_tokens", "max_tool_calls", "prompt_cache_key"
         summary = self.reasoning.summary if self.reasoning else None
         return {
             **{name: getattr(self, name) for name in (*as_sent, "safety_identifier", "user")},
-            **{name: value if getattr(self, name) is None else getattr(self, name) for name, value in sampling.items()},
+            "temperature": sampling.temperature,
+            "top_p": sampling.top_p,
+            "presence_penalty": sampling.presence_penalty,
+            "frequency_penalty": sampling.frequency_penalty,
             "conversation": {"id": self.conversation_id} if self.conversation_id else None,
             "tools": echo_tools(self.tools or ()),
             "tool_choice": self.tool_choice.echo()

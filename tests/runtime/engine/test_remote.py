@@ -12,6 +12,7 @@ from aiohttp.test_utils import TestServer
 from parsers.tokens.vocabulary import token_ids
 from runtime.engine import remote
 from runtime.engine.base import EngineRequest, Logprob, Prefill
+from runtime.engine.parameters import SamplingParameters
 from runtime.engine.remote import RemoteEngine
 from runtime.errors import StartupError
 
@@ -22,7 +23,7 @@ class Receiver:
     def __init__(self, engine, top_logprobs=None):
         self.prefills, self.tokens, self.logprobs = [], [], []
         self.ended = asyncio.get_running_loop().create_future()
-        self.abort = engine.submit(EngineRequest(token_ids([7, 8]), {}, top_logprobs), self)
+        self.abort = engine.submit(EngineRequest(token_ids([7, 8]), SamplingParameters(), top_logprobs), self)
 
     def on_prefill(self, prefill):
         self.prefills.append(prefill)

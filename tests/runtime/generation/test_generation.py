@@ -9,6 +9,7 @@ import pytest
 from parsers.conversation import Tool, ToolChoice
 from parsers.tokens.markup import encode_markup
 from runtime.engine.base import Engine, Logprob, Prefill, engine_error
+from runtime.engine.parameters import SamplingParameters
 from runtime.generation.caller import Caller
 from runtime.generation.output import Listener
 from runtime.generation.plan import Sampling
@@ -168,7 +169,7 @@ async def test_one_choices_failure_aborts_the_others():
     ("settings", "sampling", "given"),
     [
         ({}, Sampling(), {"temperature": 0.6, "top_k": -1, "max_new_tokens": None}),
-        ({}, Sampling({"temperature": 0}), {"temperature": 0, "top_k": -1, "max_new_tokens": None}),
+        ({}, Sampling(SamplingParameters(temperature=0)), {"temperature": 0, "top_k": -1, "max_new_tokens": None}),
         ({"sampling_defaults": "openai"}, Sampling(), {"max_new_tokens": None}),
         (
             {"preferred_sampling_params": {"temperature": 0.2, "max_new_tokens": 9}},
@@ -177,7 +178,7 @@ async def test_one_choices_failure_aborts_the_others():
         ),
         (
             {"preferred_sampling_params": {"max_new_tokens": 9}, "sampling_defaults": "openai"},
-            Sampling(max_tokens=20),
+            Sampling(SamplingParameters(max_tokens=20)),
             {"max_new_tokens": 20},
         ),
     ],
@@ -187,7 +188,7 @@ async def test_a_request_overrides_the_operator_who_overrides_the_model(monkeypa
     for name, value in {"temperature": 0.6, "top_k": 0, "top_p": None, "do_sample": True}.items():
         monkeypatch.setitem(model_format.files.generation_config, name, value)
     plan = await serve(model_format, **settings).plan_plain(Caller(), ["Hi."], sampling)
-    assert plan.request(0).sampling_params == given
+    assert plan.request(0).parameters.for_sglang() == given
 
 
 async def test_the_operators_template_variables_yield_to_the_requests():
