@@ -19,6 +19,7 @@ END_ACTION = mark(6)
 # A custom tool's grammar may allow any text, so its input runs to the end of the action.
 _VERBATIM_ENDING = "}" + LIST_END + END_ACTION
 _NAME_KEYS = ("tool_name", "name")
+_UNUSED_KEYS = ("tool_call_id", "id", "type")
 _ARGUMENT_KEYS = ("parameters", "arguments")
 _PUNCTUATION = "[], \t\r\n"
 _SEPARATORS = re.compile(r"[\s,]*")
@@ -69,8 +70,10 @@ class ActionReader:
             self._outside.append(", ".join(entry.surplus))
 
     def _member(self, entry: _Entry, key: str) -> Reading[None]:
-        if key == "tool_call_id":
+        if key in _UNUSED_KEYS:
             yield from self._value()
+        elif key == "function" and self._cursor.unread[0] == "{":
+            self._cursor.advance(1)  # OpenAI's shape. The inner object's members count as the entry's own.
         elif key in _NAME_KEYS and not entry.name and self._cursor.unread[0] == '"':
             entry.name = yield from self._string()
         elif key in _ARGUMENT_KEYS and entry.arguments is None:

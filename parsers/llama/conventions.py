@@ -21,8 +21,11 @@ def family_prompt_format(files: ModelFiles) -> ToolPromptFormat:
     if files.has_vision:
         return "json"
     versions = _VERSION.findall(f"{files.config.get('_name_or_path', '')} {files.name}")
-    is_later = versions[-1] != "1" if versions else files.config.get("hidden_size") in _SMALL_HIDDEN_SIZES
-    return "python_list" if is_later else "json"
+    if versions:
+        return "json" if versions[-1] == "1" else "python_list"
+    if files.config.get("hidden_size") in _SMALL_HIDDEN_SIZES:
+        return "python_list"
+    return "json"
 
 
 def is_search(tool: Tool) -> bool:
@@ -43,6 +46,8 @@ def json_calls_need_tag(conversation: Conversation) -> bool:
     if not conversation.output_format:
         return False
     schema = conversation.output_format.schema or {}
-    is_closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
     properties = schema.get("properties")
-    return not (is_closed and isinstance(properties, dict)) or any(f'"{key}"' in CALL_KEYS for key in properties)
+    is_closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
+    if not is_closed or not isinstance(properties, dict):
+        return True
+    return any(f'"{key}"' in CALL_KEYS for key in properties)

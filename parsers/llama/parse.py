@@ -1,5 +1,8 @@
 """Reads Llama's text and calls, in every call syntax, whichever the prompt asked for.
 
+The parser is a generator over a `Cursor`: each `yield from` waits until enough text has come. Where a call may start,
+the cursor keeps what it reads, and gives it back if no call comes of it. The rules:
+
 - JSON and Python calls count at the start of the output, after `<|python_tag|>` and after another call.
 - `<function=name>` counts anywhere.
 - Whatever else follows `<|python_tag|>` is code if `code_interpreter` is declared, and text if not.
@@ -21,9 +24,9 @@ from parsers.llama.conventions import (
     json_calls_need_tag,
 )
 from parsers.llama.python_call import read_python_arguments, read_python_list
-from parsers.reading.cursor import END, Reading, mark
+from parsers.reading.cursor import END, Reading, Sink, mark
 from parsers.reading.functions import dump
-from parsers.reading.json_call import read_arguments, read_json_call
+from parsers.reading.json_call import read_arguments, read_json_calls
 from parsers.reading.parser import TextParser
 
 _PYTHON_MARK = mark(1)
@@ -36,22 +39,27 @@ class LlamaParser(TextParser):
         self._json_needs_tag = json_calls_need_tag(conversation)
 
     def read(self) -> Reading[None]:
-        cursor, tagged = self.cursor, False
+        tagged = False
         while True:
             self.channel = "text"
             if self.tools:
                 yield from self._calls(tagged)
             yield from self.json_answer()
-            while (tag := (yield from self.prose(Text, (FUNCTION_TAG,) if self.tools else ()))) == FUNCTION_TAG:
-                cursor.start_recording()
-                if (yield from self._function_tag()):
-                    yield from self._calls_after_call(tagged=False)
-                else:
-                    self.say(cursor.stop_recording())
-            if tag == END:
+            if (yield from self._text_and_function_tags()) == END:
                 return
-            cursor.advance(1)
+            self.cursor.advance(1)  # Past `<|python_tag|>`, the only other mark.
             tagged = True
+
+    def _text_and_function_tags(self) -> Reading[str]:
+        """Reads up to the next mark, and returns that, unread."""
+        tags = (FUNCTION_TAG,) if self.tools else ()
+        while (found := (yield from self.prose(Text, tags))) == FUNCTION_TAG:
+            self.cursor.start_recording()
+            if (yield from self._function_tag()):
+                yield from self._calls_after_call(tagged=False)
+            else:
+                self.say(self.cursor.stop_recording())
+        return found
 
     def _calls(self, tagged: bool) -> Reading[None]:
         if (yield from self._call(tagged)):
@@ -73,11 +81,10 @@ class LlamaParser(TextParser):
         cursor.start_recording()
         yield from cursor.space()
         first = yield from cursor.peek()
-        if first == "{" and (tagged or not self._json_needs_tag):
-            announced = tagged and CODE_TOOL not in self.tools
-            found = yield from read_json_call(self, announced, raw_ending="}" + END)
+        if first == "{":
+            found = yield from self._json_calls(tagged)
         elif first == "[":
-            found = yield from read_python_list(self)
+            found = yield from self._list(tagged)
         elif first == "<":
             found = yield from self._function_tag()
         else:
@@ -86,9 +93,30 @@ class LlamaParser(TextParser):
             cursor.rewind()
         return found
 
+    def _json_calls(self, tagged: bool) -> Reading[bool]:
+        if self._json_needs_tag and not tagged:
+            return False
+        # After the tag, JSON that names no declared tool may also be code.
+        announced = tagged and CODE_TOOL not in self.tools
+        return (yield from read_json_calls(self, announced, raw_ending="}" + END))
+
+    def _list(self, tagged: bool) -> Reading[bool]:
+        """A Python list of calls, or else a JSON array of them."""
+        self.cursor.rewind()
+        for reading in read_python_list(self), self._json_calls(tagged):
+            self.cursor.start_recording()
+            yield from self.cursor.space()
+            if (yield from reading):
+                return True
+            self.cursor.rewind()
+        return False
+
     def _function_tag(self) -> Reading[bool]:
         cursor = self.cursor
-        if not (yield from cursor.accept(FUNCTION_TAG)) or not (name := (yield from cursor.run(_NAME))):
+        if not (yield from cursor.accept(FUNCTION_TAG)):
+            return False
+        name = yield from cursor.run(_NAME)
+        if not name:
             return False
         yield from cursor.accept(">", "=")
         yield from cursor.space()
@@ -102,16 +130,28 @@ class LlamaParser(TextParser):
     def _search(self) -> Reading[bool]:
         openings = {f"{name}.call(": name for name, tool in self.tools.items() if is_search(tool)}
         opening = yield from self.cursor.accept(*openings)
-        return opening is not None and (yield from read_python_arguments(self, openings[opening]))
+        if opening is None:
+            return False
+        return (yield from read_python_arguments(self, openings[opening]))
 
     def _code(self) -> Reading[None]:
-        cursor, tool = self.cursor, self.tools[CODE_TOOL]
-        write = self.add_arguments if tool.raw else lambda code: self.add_arguments(dump(code)[1:-1])
+        """Reports all the rest as a call. A function gets the code as a JSON string, and a custom tool gets it bare."""
+        tool = self.tools[CODE_TOOL]
         self.open_call(CODE_TOOL)
-        self.add_arguments("" if tool.raw else f'{{{dump(code_parameter(tool))}: "')
-        while (yield from cursor.until((), write)) != END:
-            cursor.advance(1)
-            self.repair("stray_token")
+        if tool.raw:
+            yield from self._pass_on_rest(self.add_arguments)
+        else:
+            self.add_arguments(f'{{{dump(code_parameter(tool))}: "')
+            yield from self._pass_on_rest(self._add_escaped)
+            if not self.cut_off:
+                self.add_arguments('"}')
         if not self.cut_off:
-            self.add_arguments("" if tool.raw else '"}')
             self.close_call()
+
+    def _pass_on_rest(self, sink: Sink) -> Reading[None]:
+        while (yield from self.cursor.until((), sink)) != END:
+            self.cursor.advance(1)
+            self.repair("stray_token")
+
+    def _add_escaped(self, code: str) -> None:
+        self.add_arguments(dump(code)[1:-1])

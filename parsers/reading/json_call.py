@@ -6,17 +6,34 @@ from parsers.reading.cursor import END, MARKS, Reading, is_mark
 from parsers.reading.parser import TextParser
 from parsers.reading.strings import read_string
 
-CALL_KEYS = ('"name"', '"type"', '"arguments"', '"parameters"')
+CALL_KEYS = ('"name"', '"type"', '"arguments"', '"parameters"', '"function"', '"id"')
 RAW_OPENING, RAW_CLOSING = '{"input": "', '"}'
 _NAME = re.compile(rf'[^"\\\n{MARKS}]*')
 _SCALAR = re.compile(rf"[^,}}<{MARKS}]*")
 
 
-def read_json_call(parser: TextParser, announced: bool, raw_ending: str) -> Reading[bool]:
+def read_json_calls(parser: TextParser, announced: bool, raw_ending: str) -> Reading[bool]:
+    """Like `read_json_call`, but it also takes an array of calls."""
+    cursor = parser.cursor
+    is_array = yield from cursor.symbol("[")
+    if not (yield from read_json_call(parser, announced, raw_ending)):
+        return False
+    while is_array and (yield from cursor.symbol(",", "]")) == ",":
+        cursor.start_recording()
+        if not (yield from read_json_call(parser, announced, raw_ending)):
+            parser.repair("not_a_call")
+            cursor.rewind()
+            break
+    return True
+
+
+def read_json_call(parser: TextParser, announced: bool, raw_ending: str, is_inner: bool = False) -> Reading[bool]:
     """False, with nothing reported, as soon as the text can't be a call.
 
     A call that a tag has `announced` may name an undeclared tool, so that the agent can answer with an error, and
     may lack arguments. `raw_ending` is what the grammar puts after the arguments of a custom tool.
+
+    Models also imitate OpenAI's shape, in which an outer object holds the call under `function`.
     """
     cursor = parser.cursor
     name: str | None = None
@@ -26,11 +43,18 @@ def read_json_call(parser: TextParser, announced: bool, raw_ending: str) -> Read
         key = yield from cursor.symbol(*CALL_KEYS)
         if not key or not (yield from cursor.symbol(":")):
             return False
-        if key == '"name"':
+        if key == '"function"' and not is_inner and (yield from _object_follows(parser)):
+            found = yield from read_json_call(parser, announced, raw_ending, is_inner=True)
+            if found:
+                yield from _skip_rest(parser)
+            return found
+        if key in ('"name"', '"function"'):
             name = yield from _name(parser, announced)
             understood = name is not None
         elif key == '"type"':
             understood = bool((yield from cursor.symbol('"function"')))
+        elif key == '"id"':
+            understood = bool((yield from cursor.symbol('"'))) and (yield from read_string(cursor, '"', _ignore))
         elif name:
             if (yield from read_arguments(parser, name, raw_ending)):
                 yield from _skip_rest(parser)
@@ -76,6 +100,11 @@ def read_verbatim(parser: TextParser, ending: str) -> Reading[None]:
     if complete:
         cursor.advance(len(ending.removesuffix(END)))
     parser.close_call(complete)
+
+
+def _object_follows(parser: TextParser) -> Reading[bool]:
+    yield from parser.cursor.space()
+    return (yield from parser.cursor.peek()) == "{"
 
 
 def _name(parser: TextParser, announced: bool) -> Reading[str | None]:

@@ -9,7 +9,7 @@ from parsers.conversation import Conversation
 from parsers.events import Reasoning, Text
 from parsers.format import Format
 from parsers.reading.cursor import END, Reading, is_mark, mark
-from parsers.reading.json_call import read_json_call
+from parsers.reading.json_call import read_json_calls
 from parsers.reading.parser import TextParser
 from parsers.template.dialect import CALL, END_CALL, END_THINK, THINK
 
@@ -67,7 +67,7 @@ class TemplateParser(TextParser):
         cursor = self.cursor
         self.channel = "call"
         cursor.start_recording()
-        if not (yield from read_json_call(self, announced=True, raw_ending=f"}}\n{self._end_call}")):
+        if not (yield from read_json_calls(self, announced=True, raw_ending=f"}}\n{self._end_call}")):
             self.repair("not_a_call")
             self.say(("" if is_mark(self._call) else CALL) + cursor.stop_recording())
             return ""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+import re
 import typing
 
 import pytest
@@ -177,3 +178,12 @@ def test_a_prefill_is_continued_as_an_answer(setup, effort, begun):
 
 def test_every_level_of_effort_has_a_word(setup):
     assert setup.load().effort_words.keys() == set(typing.get_args(Effort))
+
+
+@pytest.mark.parametrize("setup", [each for each in SETUPS if re.search('name": "find", ".*": %s', each.call)], ids=str)
+@pytest.mark.parametrize("wrapping", ['{"type": "function", "function": %s}', "[%s]"])
+def test_a_json_call_may_be_wrapped(setup, wrapping):
+    model = setup.load()
+    output = re.sub(r"\{.*\}", lambda call: wrapping % call[0], setup.call % '{"q": 1}')
+    parsed = parse(model.parser(ask(*TOOLS)), byte_tokens(model.vocabulary, output))
+    assert (parsed.text, parsed.calls) == ("", [("find", '{"q": 1}')])

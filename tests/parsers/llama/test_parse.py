@@ -21,6 +21,11 @@ BUILT_IN = [Tool("brave_search"), Tool("wolfram_alpha"), Tool("code_interpreter"
         '{"name":"find","arguments":{"q":"Münster"}}',
         '\n{\n    "type": "function",\n    "name": "find",\n    "parameters": {"q":"Münster"}\n}\n',
         '{"parameters":{"q":"Münster"},"name":"find"}',
+        '{"type": "function", "function": {"name": "find", "parameters": {"q":"Münster"}}}',
+        '{"id": "call_1", "function": {"arguments": {"q":"Münster"}, "name": "find"}, "type": "function"}',
+        '{"type": "function", "function": "find", "parameters": {"q":"Münster"}}',
+        '[{"name":"find","parameters":{"q":"Münster"}}]',
+        ' [\n  {"function": {"name": "find", "arguments": "{\\"q\\":\\"Münster\\"}"}}\n]',
         '<function=find>{"q":"Münster"}</function>',
         '<function=find={"q":"Münster"}</function>',
         '<function=find{"q":"Münster"}></function>',
@@ -38,6 +43,12 @@ def test_several_json_calls(model, separator):
     assert read(model, ask(*TOOLS), output) == Parsed(calls=[("find", arguments)] * 2)
 
 
+def test_an_array_of_calls_keeps_an_item_that_is_none_as_text(model):
+    call = '{"name":"find","parameters":{}}'
+    assert read(model, ask(*TOOLS), f"[{call}, {call}]") == Parsed(calls=[("find", "{}")] * 2)
+    assert read(model, ask(*TOOLS), f'[{call},{{"n":3}}]') == Parsed(text='{"n":3}]', calls=[("find", "{}")])
+
+
 def test_function_tags_amid_text(model):
     output = """See. <function=find>{"q":"it's </function>"}</function>\n<function=move></function> Done <b>."""
     calls = [("find", """{"q":"it's </function>"}"""), ("move", "{}")]
@@ -53,6 +64,9 @@ def test_function_tags_amid_text(model):
         '{"name":"Bob","parameters":{}}',
         '{"parameters":{"a":1}} and so on',
         "[1, 2] are the roots",
+        ' [{"name":"Bob"}, {"name":"find"}]',
+        '{"id":"a","function":{"function":{"name":"find","parameters":{}}}}',
+        '{"function":"sine"}',
         "[find](https://example.com)",
         "[move(x) is a function]",
         "[move(dx=1+2)]",
