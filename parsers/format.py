@@ -132,6 +132,10 @@ class Format(ABC):
     def grammar(self, conversation: Conversation) -> Block | None:
         """None when nothing is constrained. May raise `InvalidRequestError`."""
 
+    def with_options_read(self, conversation: Conversation) -> Conversation:
+        """Called first. Options that stand for a field of the conversation, such as its effort, set that field."""
+        return conversation
+
     def retention_start(self, conversation: Conversation) -> int:
         """The index of the first message whose reasoning and exact ids can reach the prompt.
 

@@ -9,6 +9,7 @@ from parsers.cohere.render import render_prompt
 from parsers.conversation import Conversation
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
 from parsers.grammar.blocks import Block
+from parsers.template_options import with_effort_from_options
 from parsers.tokens.vocabulary import TokenIds, token_ids
 
 
@@ -27,6 +28,9 @@ class _Command(Format):
         names = (cls.dialect.start_text, START_ACTION)
         templates = f"{files.chat_template or ''}{files.tokenizer_config.get('chat_template') or ''}"
         return all(name in files.vocabulary.controls and (not templates or name in templates) for name in names)
+
+    def with_options_read(self, conversation: Conversation) -> Conversation:
+        return with_effort_from_options(conversation)
 
     def render(self, conversation: Conversation) -> TokenIds:
         return render_prompt(conversation, self._tokens)

@@ -5,9 +5,12 @@ from parsers.format import Format, FormatSettings, ModelFiles, Parser
 from parsers.grammar.blocks import Block
 from parsers.harmony.grammar import HarmonyGrammar
 from parsers.harmony.parse import HarmonyParser
-from parsers.harmony.render import render_prompt
+from parsers.harmony.render import render_prompt, system_text
 from parsers.harmony.syntax import Syntax, answers_at_once
+from parsers.template_options import refuse_options, text_option, with_effort_from_options
 from parsers.tokens.vocabulary import TokenIds, token_ids
+
+DEFAULT_IDENTITY = "You are ChatGPT, a large language model trained by OpenAI."
 
 
 class Harmony(Format):
@@ -23,9 +26,15 @@ class Harmony(Format):
     def recognises(cls, files: ModelFiles) -> bool:
         return {"<|channel|>", "<|constrain|>", "<|return|>"} <= files.vocabulary.controls.keys()
 
+    def with_options_read(self, conversation: Conversation) -> Conversation:
+        refuse_options(conversation, "builtin_tools")
+        return with_effort_from_options(conversation)
+
     def render(self, conversation: Conversation) -> TokenIds:
         effort_word = self.effort_words[conversation.effort or "medium"]
-        return render_prompt(conversation, self._syntax, self.settings, effort_word)
+        identity = text_option(conversation, "model_identity") or self.settings.identity or DEFAULT_IDENTITY
+        system = system_text(conversation, identity, self.settings.today().isoformat(), effort_word)
+        return render_prompt(conversation, self._syntax, system)
 
     def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
         syntax = self._syntax

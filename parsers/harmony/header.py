@@ -1,13 +1,21 @@
-"""What a message's header means, however badly it was written."""
+"""What a message's header means, however badly it was written.
+
+A header is all that stands between `<|start|>` and `<|message|>`. Its two control tokens split it into sections:
+
+    assistant  <|channel|> commentary to=functions.find  <|constrain|> json
+
+The channel is the first word after `<|channel|>`, and a recipient may be in any section. When the model never writes
+`<|message|>`, the header runs on into the message's text, and whatever follows a section's fields is that text.
+"""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from parsers.conversation import Tool
 from parsers.harmony.syntax import FUNCTIONS, Syntax, address
 
-_CHANNEL = re.compile(r"\s*(analysis|commentary|final)")
+_CHANNEL = re.compile(r"\s*(analysis|commentary|final)", re.IGNORECASE | re.ASCII)
 _RECIPIENT = re.compile(r"to=\s*([^\s{]+)")
 _LEADING_RECIPIENTS = re.compile(r"(?:\s*to=\s*[^\s{]*)*")
 _LEADING_ROLES = re.compile(r"(?:\s*assistant)*")
@@ -18,37 +26,52 @@ _WELL_FORMED = re.compile(
     r"|(?:<\|channel\|>commentary to=(?P<after>[^\s<]+)| to=(?P<before>[^\s<]+)<\|channel\|>commentary)"
     r"(?: json| ?<\|constrain\|> ?json)?"
 )
+_READERS = ("user", "all")
+_NOT_TOOLS = (*_READERS, "assistant", "self", "system", "developer")
+_BUILT_IN_NAMESPACES = ("python", "browser")
 
 
 @dataclass(slots=True)
 class Header:
-    channel: str | None
-    recipients: list[str]
+    channel: str | None = None
+    recipients: list[str] = field(default_factory=list)
     body: str = ""
     """In a header that never reached `<|message|>`, what was written after its fields."""
+
+    @property
+    def is_for_the_user(self) -> bool:
+        if self.channel == "commentary":
+            return all(recipient in _READERS for recipient in self.recipients)
+        return self.channel == "final"
 
 
 def read_header(tokens: Sequence[int], syntax: Syntax, reached_message: bool) -> Header:
     """The last known channel counts. Without `<|message|>`, a `to=` further on in the text is only text."""
-    header = Header(None, [])
+    header = Header()
     for opener, text in _sections(tokens, syntax):
         if opener is None:
-            text = text[_length(_LEADING_ROLES, text) :]
-            if reached_message and (channel := _CHANNEL.fullmatch(text)):  # Only `<|channel|>` is missing.
-                header.channel = channel[1]
+            text = text[_match_length(_LEADING_ROLES, text) :]
+            channel = _CHANNEL.fullmatch(text)
+            if channel and reached_message:  # The model left out only `<|channel|>`.
+                header.channel = channel[1].lower()
         elif opener == syntax.channel and (channel := _CHANNEL.match(text)):
-            header.channel, header.body, text = channel[1], "", text[channel.end() :]
-        fields = len(text) if reached_message else _length(_LEADING_RECIPIENTS, text)
-        header.recipients += _RECIPIENT.findall(text, 0, fields)
-        if fields or opener == syntax.constrain:
-            fields += _length(_CONTENT_TYPE, text[fields:])
-        header.body += text[fields:]
+            header.channel = channel[1].lower()
+            header.body = ""
+            text = text[channel.end() :]
+        fields_end = len(text) if reached_message else _match_length(_LEADING_RECIPIENTS, text)
+        header.recipients += _RECIPIENT.findall(text, 0, fields_end)
+        if fields_end or opener == syntax.constrain:
+            fields_end += _match_length(_CONTENT_TYPE, text[fields_end:])
+        header.body += text[fields_end:]
     return header
 
 
 def is_well_formed(tokens: Sequence[int], syntax: Syntax, tool: Tool | None) -> bool:
     found = _WELL_FORMED.fullmatch(syntax.vocabulary.decode(tokens))
-    return found is not None and (found["after"] or found["before"]) == (address(tool) if tool else None)
+    if found is None:
+        return False
+    recipient = found["after"] or found["before"]
+    return recipient == (address(tool) if tool else None)
 
 
 class Recipients:
@@ -56,28 +79,53 @@ class Recipients:
 
     def __init__(self, tools: Sequence[Tool]) -> None:
         self._tools = {address(tool): tool for tool in tools}
-        self._namespaces = {tool.namespace or FUNCTIONS for tool in tools} | ({FUNCTIONS} if tools else set())
+        self._namespaces = {FUNCTIONS} | {tool.namespace for tool in tools if tool.namespace}
 
-    def declared(self, recipients: list[str]) -> Tool | None:
-        for recipient in recipients:
-            trimmed = _trim(recipient)
-            for name in (recipient, trimmed, trimmed.removesuffix("json"), trimmed.removesuffix("commentary")):
-                spellings = (name, f"{FUNCTIONS}.{name}", name.removeprefix(f"{FUNCTIONS}."))
-                for spelling in spellings if name != "assistant" else ():
-                    if spelling in self._tools:
-                        return self._tools[spelling]
+    def declared(self, header: Header) -> Tool | None:
+        for recipient in header.recipients:
+            for spelling in _possible_addresses(recipient):
+                if spelling in self._tools:
+                    return self._tools[spelling]
         return None
 
-    def undeclared(self, recipients: list[str]) -> Tool | None:
-        """A made-up name in a real namespace is still a call, so that the agent can answer it with an error."""
+    def undeclared(self, header: Header) -> Tool | None:
+        """A call to a made-up tool is reported too. The agent can answer it with an error, and the model try again."""
+        if not self._tools:
+            return None
+        recipients = [_without_punctuation(recipient) for recipient in header.recipients]
         for recipient in recipients:
-            namespace, _, name = _trim(recipient).partition(".")
+            namespace, _, name = recipient.partition(".")
             if name and namespace in self._namespaces:
                 return Tool(name, namespace=None if namespace == FUNCTIONS else namespace)
+        for recipient in recipients:
+            if _is_meant_as_call(recipient, header.channel):
+                return Tool(recipient)
         return None
+
+
+def _possible_addresses(recipient: str) -> list[str]:
+    """The likeliest first. The model may leave out `functions.`, add it, or run the next word into the name."""
+    trimmed = _without_punctuation(recipient)
+    addresses = []
+    for name in recipient, trimmed, trimmed.removesuffix("json"), trimmed.removesuffix("commentary"):
+        if name != "assistant":
+            addresses += [name, f"{FUNCTIONS}.{name}", name.removeprefix(f"{FUNCTIONS}.")]
+    return addresses
+
+
+def _is_meant_as_call(recipient: str, channel: str | None) -> bool:
+    """For a recipient outside the request's namespaces."""
+    if not recipient or recipient in _NOT_TOOLS or channel == "final":
+        return False
+    if channel == "commentary":
+        return True
+    # The model uses its built-in tools as a part of its reasoning, which is not for the client to run.
+    namespace, _, name = recipient.partition(".")
+    return bool(name) and namespace not in _BUILT_IN_NAMESPACES
 
 
 def _sections(tokens: Sequence[int], syntax: Syntax) -> list[tuple[int | None, str]]:
+    """Each section's opening token, which the first one lacks, and its text."""
     sections: list[tuple[int | None, list[int]]] = [(None, [])]
     for token in tokens:
         if token in (syntax.channel, syntax.constrain):
@@ -87,10 +135,10 @@ def _sections(tokens: Sequence[int], syntax: Syntax) -> list[tuple[int | None, s
     return [(opener, syntax.vocabulary.decode(text)) for opener, text in sections]
 
 
-def _length(pattern: re.Pattern[str], text: str) -> int:
+def _match_length(pattern: re.Pattern[str], text: str) -> int:
     found = pattern.match(text)
     return found.end() if found else 0
 
 
-def _trim(recipient: str) -> str:
-    return recipient[: _length(_NAME, recipient)].rstrip(".:/")
+def _without_punctuation(recipient: str) -> str:
+    return recipient[: _match_length(_NAME, recipient)].rstrip(".:/")

@@ -1,13 +1,16 @@
 """Harmony output as events: a state machine over token ids.
 
-It is in a header, or in the body that `<|message|>` opens. The rules:
+It is in a header, or in the body that `<|message|>` opens. A header's tokens are held until it ends, and a body's go
+out as they come. The rules:
 
 - `<|end|>`, `<|start|>` and the stop tokens close either. `<|start|>` and the role are optional and may repeat.
-- A recipient that names a tool makes a call, on any channel. Otherwise `final`, and `commentary` with no
-  recipient, are text, and everything else is reasoning.
+- A recipient that names a tool makes a call, on any channel. Otherwise `final`, and `commentary` for the user, are
+  text, and everything else is reasoning.
 - A header that is closed before `<|message|>` has its body after its fields.
 - Output with no header is held to the end. It is the answer if there is no other, and otherwise reasoning.
 - In a body, `<|channel|>` starts the next message only if a whole header follows. Other control tokens are dropped.
+
+Along the way it builds the transcript: the same ids, with a well-formed header in place of each irregular one.
 """
 
 from collections.abc import Sequence
@@ -19,8 +22,8 @@ from parsers.harmony.header import Header, Recipients, is_well_formed, read_head
 from parsers.harmony.syntax import Syntax
 from parsers.tokens.vocabulary import Decoder, TokenIds, token_ids
 
-_Delta = type[Reasoning] | type[Text] | type[Arguments]
-_CHANNELS: dict[_Delta, Channel] = {Reasoning: "reasoning", Text: "text", Arguments: "call"}
+_BodyKind = type[Reasoning] | type[Text] | type[Arguments]
+_CHANNELS: dict[_BodyKind, Channel] = {Reasoning: "reasoning", Text: "text", Arguments: "call"}
 _LONGEST_HEADER = 48
 
 
@@ -30,27 +33,25 @@ class HarmonyParser(Parser):
         self._syntax = syntax
         self._recipients = Recipients(conversation.tools if conversation.callable_tools else ())
         self._decoder = Decoder(syntax.vocabulary)
-        self._delta: _Delta | None = None
-        """The kind of the open body's text; None in a header."""
-        self._known_events: dict[int, Sequence[Event]] = {}
-        """The short way through `feed`. It is empty unless a body is open with nothing held or half decoded."""
+        self._body_kind: _BodyKind | None = None
+        """The event that the open body's text goes out as. None in a header."""
         self._held: list[int] = []
         """A header's tokens, or in a body those that may turn out to be one."""
         self._tool: Tool | None = None
+        """The tool that the open body calls."""
         self._after_start = True
-        self._headerless = ""
-        self._answered = False
+        """Whether `<|start|>` began this message. The prompt wrote the first one."""
+        self._headerless_text = ""
+        self._has_answered = False
         self._transcript = token_ids()
         self._body_start = 0
+        """Where the open body starts in the transcript."""
         for token in syntax.opening(conversation):
             self.feed(token)
 
     def feed(self, token: int) -> Sequence[Event]:
-        if events := self._known_events.get(token):
-            self._transcript.append(token)
-            return events
-        delta, self._known_events = self._delta, {}
-        if delta is None:
+        kind = self._body_kind
+        if kind is None:
             return self._in_header(token)
         if self._held:
             return self._in_possible_header(token)
@@ -58,21 +59,14 @@ class HarmonyParser(Parser):
         if text is None:
             return self._control_in_body(token)
         self._transcript.append(token)
-        events = (delta(text),) if text else ()
-        if text == self._syntax.vocabulary.whole_texts.get(token):
-            self._known_events = self._syntax.plain_events[delta]
-            self._known_events[token] = events
-        return events
+        return (kind(text),) if text else ()
 
     def finish(self, cut_off: bool) -> Sequence[Event]:
-        if self._delta is None:
+        if self._body_kind is None:
             events = self._close_header(cut_off)
         else:
             events = self._release_held() + self._close_body(self._syntax.call, cut_off)
-        if self._headerless:
-            text, self._headerless = self._headerless, ""
-            events += self._whole_message(Header("analysis" if self._answered else "final", [], text))
-        return events
+        return events + self._release_headerless("analysis" if self._has_answered else "final")
 
     def transcript(self) -> TokenIds | None:
         return self._transcript or None
@@ -92,24 +86,41 @@ class HarmonyParser(Parser):
         return ()
 
     def _close_header(self, cut_off: bool) -> list[Event]:
-        tokens, self._held = self._held, []
+        """Ends a header that never reached `<|message|>`."""
+        tokens = self._take_held()
         header = read_header(tokens, self._syntax, reached_message=False)
-        if cut_off and header.body.strip() in ("to", "json"):
+        if cut_off and header.body.strip() in ("to", "json"):  # The start of a field, not of the text.
             header.body = ""
-        if header.channel or header.recipients or self._syntax.channel in tokens:
-            if cut_off and not (header.channel and header.body.strip()):
-                return []
-            self.repairs.append("no_message_token")
-            header.body = header.body.lstrip()
-            return self._whole_message(header, cut_off)
-        if header.body.strip():
-            self.repairs.append("no_header" if self._after_start else "noise")
+        has_text = bool(header.body.strip())
+        has_fields = header.channel or header.recipients or self._syntax.channel in tokens
+        if not has_fields:
+            if has_text:
+                self._hold_headerless(header.body, tokens)
+            return []
+        if cut_off and not (header.channel and has_text):
+            return []
+        self.repairs.append("no_message_token")
+        header.body = header.body.lstrip()
+        return self._whole_message(header, cut_off)
+
+    def _hold_headerless(self, text: str, tokens: list[int]) -> None:
+        if not self._after_start:
+            self.repairs.append("noise")
+            return
+        self.repairs.append("no_header")
+        if self._transcript:
+            self._headerless_text += text.lstrip()
+        else:
+            # The prompt wrote the first message's role, so a leading "assistant" is a word of the text.
             vocabulary = self._syntax.vocabulary
-            if self._after_start and self._transcript:
-                self._headerless += header.body.lstrip()
-            elif self._after_start:  # The prompt wrote this role, so a leading "assistant" is a word of the text.
-                self._headerless += vocabulary.decode(token for token in tokens if token in vocabulary.pieces)
-        return []
+            self._headerless_text += vocabulary.decode(token for token in tokens if token in vocabulary.pieces)
+
+    def _release_headerless(self, channel: str) -> list[Event]:
+        text = self._headerless_text
+        if not text:
+            return []
+        self._headerless_text = ""
+        return self._whole_message(Header(channel, body=text))
 
     def _whole_message(self, header: Header, cut_off: bool = False) -> list[Event]:
         events = self._open_body(header)
@@ -118,47 +129,55 @@ class HarmonyParser(Parser):
         return events + self._close_body(self._syntax.call, cut_off)
 
     def _open_body(self, header: Header) -> list[Event]:
-        written, self._held = self._held, []
-        events: list[Event] = []
-        if self._headerless:
-            text, self._headerless = self._headerless, ""
-            events += self._whole_message(Header("analysis", [], text))
-        tool = self._tool = self._recipients.declared(header.recipients) or self._undeclared(header)
-        if tool:
-            events.append(opened := CallOpened(tool.name, tool.namespace, tool.raw))
-            self._delta, repaired = Arguments, self._syntax.call_header(opened)
-        elif header.channel == "final" or (header.channel == "commentary" and not header.recipients):
-            self._delta, repaired = Text, self._syntax.channel_headers[header.channel]
+        written = self._take_held()
+        events = self._release_headerless("analysis")
+        self._tool = self._called_tool(header)
+        if self._tool:
+            opened = CallOpened(self._tool.name, self._tool.namespace, self._tool.raw)
+            events.append(opened)
+            self._body_kind = Arguments
+            regular = self._syntax.call_header(opened)
+        elif header.channel and header.is_for_the_user:
+            self._body_kind = Text
+            regular = self._syntax.channel_headers[header.channel]
         else:
-            self._delta, repaired = Reasoning, self._syntax.channel_headers["analysis"]
-        self._answered |= self._delta is not Reasoning
-        self.channel = _CHANNELS[self._delta]
+            self._body_kind = Reasoning
+            regular = self._syntax.channel_headers["analysis"]
+        if self._body_kind is not Reasoning:
+            self._has_answered = True
+        self.channel = _CHANNELS[self._body_kind]
         self.in_preamble = header.channel == "commentary"
-        self._transcribe_header(written, repaired)
+        self._transcribe_header(written, regular)
         return events
 
-    def _undeclared(self, header: Header) -> Tool | None:
-        tool = self._recipients.undeclared(header.recipients)
-        if tool:
+    def _called_tool(self, header: Header) -> Tool | None:
+        if tool := self._recipients.declared(header):
+            return tool
+        if tool := self._recipients.undeclared(header):
             self.repairs.append("undeclared_tool")
         return tool
 
-    def _transcribe_header(self, written: list[int], repaired: TokenIds) -> None:
-        syntax, role = self._syntax, self._syntax.assistant[1:].tolist()
+    def _transcribe_header(self, written: list[int], regular: TokenIds) -> None:
+        """Keeps the header as it was written if that is well formed, and otherwise puts `regular` in its place."""
+        syntax = self._syntax
+        role = syntax.assistant[1:].tolist()
         has_role = written[: len(role)] == role
+        needs_role = bool(self._transcript)  # The prompt wrote the first message's role.
         fields = written[len(role) :] if has_role else written
         well_formed = is_well_formed(fields, syntax, self._tool)
-        if written and not (well_formed and self._after_start and has_role == bool(self._transcript)):
+        is_regular = well_formed and self._after_start and has_role == needs_role
+        if written and not is_regular:
             self.repairs.append("header")
-        if self._transcript:
+        if needs_role:
             self._transcript += syntax.assistant
-        self._transcript += token_ids([*fields, syntax.message]) if well_formed else repaired
+        self._transcript += token_ids([*fields, syntax.message]) if well_formed else regular
         self._body_start = len(self._transcript)
 
     def _control_in_body(self, token: int) -> Sequence[Event]:
         syntax = self._syntax
         if token in syntax.closers:
-            events = self._close_body(syntax.call if token in syntax.stops else syntax.end, cut_off=False)
+            call_terminator = syntax.call if token in syntax.stops else syntax.end
+            events = self._close_body(call_terminator, cut_off=False)
             self._after_start = token == syntax.start
             return events
         self.repairs.append("stray_token")
@@ -167,6 +186,7 @@ class HarmonyParser(Parser):
         return ()
 
     def _in_possible_header(self, token: int) -> Sequence[Event]:
+        """After a `<|channel|>` in a body, until it is clear whether the next message has begun."""
         syntax = self._syntax
         if token == syntax.message:
             header = read_header(self._held, syntax, reached_message=True)
@@ -177,20 +197,36 @@ class HarmonyParser(Parser):
             return ()
         return [*self._release_held(), *self.feed(token)]
 
+    def _take_held(self) -> list[int]:
+        held = self._held
+        self._held = []
+        return held
+
     def _release_held(self) -> list[Event]:
-        held, self._held = self._held, []
-        return [event for token in held if token in self._syntax.vocabulary.pieces for event in self.feed(token)]
+        """What looked like a header was part of the body."""
+        events: list[Event] = []
+        for token in self._take_held():
+            if token in self._syntax.vocabulary.pieces:
+                events += self.feed(token)
+        return events
 
     def _close_body(self, call_terminator: int, cut_off: bool) -> list[Event]:
-        assert self._delta
-        self._known_events = {}
-        unfinished_character = self._decoder.flush()
-        events: list[Event] = [self._delta(unfinished_character)] if unfinished_character else []
+        """In the transcript, `call_terminator` ends a call, and `<|end|>` any other message."""
+        assert self._body_kind
+        events: list[Event] = []
+        if unfinished_character := self._decoder.flush():
+            events.append(self._body_kind(unfinished_character))
         if self._tool and not cut_off:
-            spellings = map(self._syntax.vocabulary.spelling, self._transcript[self._body_start :])
-            if not self._tool.raw and not any(map(bytes.strip, spellings)):
+            if not self._tool.raw and self._body_is_blank():
                 events.append(Arguments("{}"))
             events.append(CallClosed())
         self._transcript.append(call_terminator if self._tool else self._syntax.end)
-        self._delta, self._tool, self._after_start, self.channel = None, None, False, "framing"
+        self._body_kind = None
+        self._tool = None
+        self._after_start = False
+        self.channel = "framing"
         return events
+
+    def _body_is_blank(self) -> bool:
+        spelling = self._syntax.vocabulary.spelling
+        return not any(spelling(token).strip() for token in self._transcript[self._body_start :])

@@ -1,10 +1,7 @@
 """Harmony's control tokens, and the one way in which Descant writes each header."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-
 from parsers.conversation import Call, Conversation, Tool
-from parsers.events import CallOpened, Event
+from parsers.events import CallOpened
 from parsers.tokens.vocabulary import TokenIds, Vocabulary, token_ids
 
 FUNCTIONS = "functions"
@@ -15,6 +12,7 @@ def address(target: Tool | Call | CallOpened) -> str:
 
 
 def answers_at_once(conversation: Conversation) -> bool:
+    """Whether the prompt itself opens the final message, since the model may neither reason nor call."""
     return conversation.effort == "none" and not conversation.callable_tools
 
 
@@ -29,8 +27,6 @@ class Syntax:
         self.call = vocabulary.control("<|call|>")
         self.stops = eos_tokens | {self.call, vocabulary.control("<|return|>")}
         self.closers = self.stops | {self.start, self.end}
-        self.plain_events: defaultdict[type, dict[int, Sequence[Event]]] = defaultdict(dict)
-        """By kind of body, what each token of whole characters gives there. All parsers share and fill it."""
         self.assistant = self.write(self.start, "assistant")
         self.channel_headers = {
             name: self.write(self.channel, name, self.message) for name in ("analysis", "commentary", "final")

@@ -8,6 +8,7 @@ from parsers.llama.grammar import LlamaGrammar
 from parsers.llama.options import LlamaOptions, ToolPromptFormat, read_options
 from parsers.llama.parse import LlamaParser
 from parsers.llama.render import BEGIN, END_HEADER, END_OF_MESSAGE, END_OF_TURN, IMAGE, START_HEADER, render
+from parsers.template_options import refuse_options
 from parsers.tokens.vocabulary import TokenIds, token_ids
 
 _CONTROLS = (BEGIN, START_HEADER, END_HEADER, END_OF_TURN, END_OF_MESSAGE, PYTHON_TAG)
@@ -33,6 +34,10 @@ class Llama3(Format):
         if files.chat_template:
             return START_HEADER in files.chat_template
         return controls[END_OF_TURN] in files.eos_tokens
+
+    def with_options_read(self, conversation: Conversation) -> Conversation:
+        refuse_options(conversation, "builtin_tools", "custom_tools", "tools_in_user_message")
+        return conversation
 
     def render(self, conversation: Conversation) -> TokenIds:
         return render(conversation, self.vocabulary, self._syntax(conversation), self.settings.today())

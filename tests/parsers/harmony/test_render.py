@@ -167,6 +167,30 @@ def test_a_pydantic_schema_keeps_its_meaning(harmony):
         assert line in prompt
 
 
+HINT = {"type": "string", "description": "Hint."}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"anyOf": [HINT, {"type": "null"}]},
+        {"allOf": [{"$ref": "#/$defs/hint"}]},
+        {"$ref": "#/$defs/hint"},
+        {"$ref": "#/$defs/hint", "description": "Hint."},
+        {"oneOf": [{"$ref": "#/$defs/hint"}, {"type": "number"}]},
+        {"anyOf": [{"type": "object", "description": "Hint."}, {"type": "null"}]},
+        {"type": "array", "items": {"anyOf": [{"$ref": "#/$defs/hint"}]}},
+        {"type": "array", "prefixItems": [HINT]},
+        {"type": "object", "additionalProperties": HINT},
+    ],
+)
+def test_a_description_is_shown_once_wherever_it_stands(harmony, schema):
+    parameters = {"properties": {"before": {}, "hue": schema, "after": {}}, "$defs": {"hint": HINT}}
+    prompt = text(harmony, HI, tools=[Tool("paint", parameters=parameters)])
+    assert prompt.count("// Hint.") == 1
+    assert prompt.index("before?") < prompt.index("Hint.") < prompt.index("after?")
+
+
 def test_a_schema_whose_references_explode_is_refused(harmony):
     levels = {str(n): {"prefixItems": [{"$ref": f"#/$defs/{n + 1}"}] * 9, "type": "array"} for n in range(20)}
     with pytest.raises(InvalidRequestError, match="expand to more than"):
