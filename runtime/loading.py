@@ -5,7 +5,6 @@ import functools
 
 from parsers.format import Format, FormatSettings
 from parsers.registry import load_format
-from runtime.api.responses.backend import Backend
 from runtime.api.state import ServerState
 from runtime.engine.base import Engine
 from runtime.engine.children import in_parent_thread
@@ -15,6 +14,7 @@ from runtime.engine.startup import prepare_embedded
 from runtime.generation.service import Service
 from runtime.logs import log
 from runtime.model_files import read_model_files
+from runtime.responses.backend import Backend
 from runtime.settings import Settings
 
 _USUAL_CONTEXT = 131072

@@ -14,9 +14,8 @@ from time import monotonic
 import uvicorn
 
 from parsers.errors import UnsupportedModelError
-from runtime.api.app import create_app
-from runtime.api.connection import Connection
 from runtime.api.state import ServerState
+from runtime.app.assembly import create_app
 from runtime.engine.embedded import EngineLostError
 from runtime.errors import ApiError, StartupError
 from runtime.generation.admission import Admission
@@ -24,6 +23,7 @@ from runtime.loading import load
 from runtime.logs import log
 from runtime.metrics import Metrics
 from runtime.settings import Settings
+from runtime.transport.connection import Connection
 
 _BACKLOG = 4096
 # Longer than the idle time of the usual clients and load balancers, so that they close first and no request races.

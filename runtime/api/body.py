@@ -13,9 +13,9 @@ from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from runtime import limits
 from runtime.allowance import Allowance
-from runtime.api.exchange import Exchange
 from runtime.errors import ApiError
 from runtime.generation.workers import in_worker_unless_small
+from runtime.transport.exchange import Exchange
 
 M = TypeVar("M", bound="Shape")
 _CONTAINERS = (dict, list)

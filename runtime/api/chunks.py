@@ -5,15 +5,17 @@ import time
 from abc import ABC, abstractmethod
 
 from fastapi import Response
+from orjson import dumps
 
 from parsers.conversation import Json
 from runtime.api.body import Shape
-from runtime.api.errors import error_body
-from runtime.api.exchange import EventStream, Exchange, data_frame, raise_unless_finished
-from runtime.api.long_json import LazyArray, long_json_response
+from runtime.api.conventions import openai_error
 from runtime.generation.output import Listener, Output, Usage
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
+from runtime.transport.exchange import Exchange
+from runtime.transport.long_json import LazyArray, long_json_response
+from runtime.transport.sse import EventStream
 
 
 class StreamOptions(Shape):
@@ -42,12 +44,12 @@ class ChunkWriter(Listener, ABC):
     def begin_choice(self, index: int) -> None: ...
 
     def chunk(self, choice: Json) -> bytes:
-        return data_frame(self._envelope | {"choices": [choice]})
+        return dumps(self._envelope | {"choices": [choice]})
 
     async def send_whole(self) -> Response:
         generation = self._service.start(self.plan, Listener())
-        await self._exchange.see_through(generation)
-        raise_unless_finished(generation)
+        await self._exchange.wait_for_end(generation)
+        generation.raise_if_broken_off()
         choices = LazyArray(map(self.whole_choice, generation.outputs))
         reply = {"object": self.whole_object, "choices": choices, "usage": _usage(generation.usage)}
         return long_json_response(self._envelope | reply)
@@ -58,12 +60,12 @@ class ChunkWriter(Listener, ABC):
             self.begin_choice(output.index)
         await self.stream.follow(generation)
         if not self.stream.is_open:
-            raise_unless_finished(generation)
+            generation.raise_if_broken_off()
         if generation.error:
-            self.stream.write(data_frame(error_body(generation.error)))
+            self.stream.send_data(dumps(openai_error(generation.error)))
         elif self._includes_usage:
-            self.stream.write(data_frame(self._envelope | {"choices": [], "usage": _usage(generation.usage)}))
-        self.stream.write(b"data: [DONE]\n\n")
+            self.stream.send_data(dumps(self._envelope | {"choices": [], "usage": _usage(generation.usage)}))
+        self.stream.send_data(b"[DONE]")
         return await self.stream.close()
 
 

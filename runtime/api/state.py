@@ -5,14 +5,14 @@ from typing import NoReturn, cast
 
 from fastapi import Request
 
-from runtime.api.exchange import Exchange
-from runtime.api.responses.backend import Backend
 from runtime.engine.base import Engine
 from runtime.errors import ApiError
 from runtime.generation.admission import Admission
 from runtime.generation.service import Service
 from runtime.metrics import Metrics
+from runtime.responses.backend import Backend
 from runtime.settings import Settings
+from runtime.transport.exchange import Exchange
 
 
 @dataclass

@@ -63,7 +63,7 @@ class Logprob(NamedTuple):
 
 
 class Receiver(Protocol):
-    """Called on the event loop as the engine's output arrives, and never after the end or an abort."""
+    """Called on the event loop as output arrives, until the end or an abort. A failure is answered with an abort."""
 
     def on_prefill(self, prefill: Prefill) -> None:
         """Called once, just before the first tokens."""

@@ -3,6 +3,7 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from parsers.conversation import Json
+from runtime.generation.output import Usage
 
 
 @dataclass(slots=True)
@@ -18,3 +19,9 @@ class Caller:
     """The body, and all that has been read from the store for it."""
     arrived: float = field(default_factory=monotonic)
     log_fields: Json = field(default_factory=dict)
+
+    def log_outcome(self, outcome: str, usage: Usage) -> None:
+        """The log line has the last generation's outcome, and the tokens of them all."""
+        self.log_fields["outcome"] = outcome
+        for name in "prompt_tokens", "cached_tokens", "output_tokens":
+            self.log_fields[name] = self.log_fields.get(name, 0) + getattr(usage, name)

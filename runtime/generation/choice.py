@@ -1,85 +1,120 @@
-"""One sample: the engine's tokens go through its parser and stop strings into its `Output`."""
+"""One sample: the engine's tokens go through its parser and stop strings into its `Output`.
 
-from collections.abc import Sequence
+The parser turns tokens into events. A choice folds those into items: a run of reasoning, a run of text, or one call.
+At most one item is open, and the listener is told as each opens, grows and closes.
+
+Nearly every token just adds text to the open item. `_extending_event` names the kind of event that does so, and
+`on_tokens` handles that case in place. Every other event takes the longer way, through `_handle`.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from time import monotonic
-from typing import TYPE_CHECKING
 
 from parsers.events import Arguments, CallClosed, CallOpened, Citation, Event, Reasoning, Text
 from parsers.format import Parser
-from runtime.engine.base import Abort, Logprob, Prefill
+from parsers.tokens.vocabulary import Vocabulary
+from runtime.engine.base import Logprob, Prefill
 from runtime.errors import ApiError
-from runtime.generation.output import Item, Output, WriteDelta
+from runtime.generation.output import FinishReason, Item, Listener, Output, WriteDelta, ignore_delta
 from runtime.generation.stop_strings import StopStrings
 
-if TYPE_CHECKING:
-    from runtime.generation.generation import Generation
+
+@dataclass(frozen=True, slots=True)
+class ChoiceOptions:
+    vocabulary: Vocabulary
+    stops: Sequence[str] = ()
+    wants_logprobs: bool = False
+    one_call_only: bool = False
 
 
 class Choice:
-    def __init__(self, index: int, parser: Parser, generation: "Generation") -> None:
+    def __init__(
+        self,
+        index: int,
+        parser: Parser,
+        listener: Listener,
+        options: ChoiceOptions,
+        observe_gap: Callable[[float], None],
+    ) -> None:
+        """`observe_gap` is given the seconds between two of the engine's steps."""
+        event_loop = asyncio.get_running_loop()
+        self.prefilled: asyncio.Future[Prefill] = event_loop.create_future()
+        """Cancelled if the choice ends first."""
+        self.ended: asyncio.Future[ApiError | None] = event_loop.create_future()
+        """Its result is the engine's error, if there was one."""
         self.output = Output(index)
         self.parser = parser
         self.token_counts = {"reasoning": 0, "text": 0, "call": 0, "framing": 0}
-        self.abort: Abort = lambda: None
-        self.ended = False
-        self._generation, self._listener = generation, generation.listener
-        self.flush = generation.listener.flush
-        self._observe_gap = generation.metrics.token_gap.observe
-        self._stops = StopStrings(generation.plan.stops) if generation.plan.stops else None
-        self._last_step = 0.0
+        self.flush = listener.flush
+
+        self._listener = listener
+        self._options = options
+        self._observe_gap = observe_gap
+        self._stops = StopStrings(options.stops) if options.stops else None
+        self._is_over = False
+        self._last_step_time = 0.0
+        self._text_length = 0
+        self._unwritten_logprobs: list[Logprob] = []
+        """Those of text that the parser or the stop strings still hold back."""
+
         self._item: Item | None = None
         self._chunks: list[str] = []
-        self._write_delta: WriteDelta = len
-        self._plain_delta: type | None = None
-        """The kind of event that just extends the open item."""
-        self._unwritten_logprobs: list[Logprob] = []
-        self._text_length = 0
+        self._write_delta: WriteDelta = ignore_delta
+        self._extending_event: type | None = None
 
     def on_prefill(self, prefill: Prefill) -> None:
-        self._generation.on_prefill(self, prefill)
+        if not self._is_over:
+            self.prefilled.set_result(prefill)
 
     def on_tokens(self, tokens: Sequence[int], logprobs: Sequence[Logprob] | None = None) -> None:
-        """Runs for every token of every stream, so the common case is written out in place."""
+        """Runs for every token of every stream."""
         now = monotonic()
-        if self._last_step:
-            self._observe_gap(now - self._last_step)
-        self._last_step = now
-        parser, chances = self.parser, iter(logprobs) if logprobs else None
+        if self._last_step_time:
+            self._observe_gap(now - self._last_step_time)
+        self._last_step_time = now
+        parser = self.parser
+        unread_logprobs = iter(logprobs) if logprobs else None
         for token in tokens:
+            if self._is_over:
+                return
             events = parser.feed(token)
             self.token_counts[parser.channel] += 1
-            if chances:
-                self._note_logprob(next(chances))
+            if unread_logprobs:
+                self._hold_logprob(next(unread_logprobs))
             for event in events:
-                if type(event) is self._plain_delta:
-                    self._chunks.append(text := event.text)  # type: ignore[union-attr]
+                if type(event) is self._extending_event:
+                    text = event.text  # type: ignore[union-attr]
+                    self._chunks.append(text)
                     self._write_delta(text)
                 else:
                     self._handle(event)
-                    if self.ended:
-                        return
 
     def on_finish(self, cut_off: bool) -> None:
+        if self._is_over:
+            return
         for event in self.parser.finish(cut_off):
             self._handle(event)
-            if self.ended:
-                return
-        self._end(cut_off, self.parser.transcript())
+        if not self._is_over:
+            self._finish(cut_off, self.parser.transcript())
 
     def on_failure(self, error: ApiError) -> None:
-        self._generation.fail(error)
+        self._mark_ended(error)
 
     def break_off(self) -> None:
-        """Ends a choice that was still running, leaving what it had written."""
-        self._leave_engine()
-        self._close_item(complete=False)
+        """Ends the choice if it is still running, leaving what it had written."""
+        self._mark_ended()
+        self._close_item(complete=False, is_last=True)
 
     def _handle(self, event: Event) -> None:
+        if self._is_over:
+            return
         match event:
             case Text(text):
                 self._on_text(text)
             case Reasoning(text):
-                if not (self._item and self._item.kind == "reasoning"):
+                if not self._is_open("reasoning"):
                     self._open_item(Item("reasoning"), Reasoning)
                 self._append(text)
             case CallOpened():
@@ -91,6 +126,9 @@ class Choice:
             case Citation():
                 self._on_citation(event)
 
+    def _is_open(self, kind: str) -> bool:
+        return self._item is not None and self._item.kind == kind
+
     def _on_text(self, text: str) -> None:
         if not self._stops:
             self._write_text(text)
@@ -101,14 +139,14 @@ class Choice:
         if text:
             self._write_text(text)
         if self._stops.cut:
-            self._end(cut_off=False)
+            self._finish(cut_off=False)
 
     def _write_text(self, text: str) -> None:
         item = self._item
-        if not (item and item.kind == "text"):
-            is_plain = not self._stops and not self._generation.plan.wants_logprobs
+        if item is None or item.kind != "text":
             item = Item("text", is_preamble=self.parser.in_preamble, offset=self._text_length)
-            self._open_item(item, Text if is_plain else None)
+            needs_checks = self._stops or self._options.wants_logprobs
+            self._open_item(item, None if needs_checks else Text)
         item.logprobs.extend(self._unwritten_logprobs)
         self._unwritten_logprobs.clear()
         self._append(text)
@@ -118,54 +156,74 @@ class Choice:
             self._item.citations.append(citation)
             self._listener.cite(self.output, self._item, citation)
 
-    def _note_logprob(self, logprob: Logprob) -> None:
-        if self.parser.channel == "text" and logprob.token in self._generation.vocabulary.pieces:
+    def _hold_logprob(self, logprob: Logprob) -> None:
+        """Only the answer's text has logprobs, and a control token is never part of it."""
+        if self.parser.channel == "text" and logprob.token in self._options.vocabulary.pieces:
             self._unwritten_logprobs.append(logprob)
 
     def _drop_last_logprobs(self, byte_count: int) -> None:
-        logprobs, spelling = self._unwritten_logprobs, self._generation.vocabulary.spelling
-        while logprobs and (byte_count := byte_count - len(spelling(logprobs[-1].token))) >= 0:
+        """Drops those of the tokens that lie wholly within the last `byte_count` bytes."""
+        logprobs = self._unwritten_logprobs
+        while logprobs:
+            byte_count -= len(self._options.vocabulary.spelling(logprobs[-1].token))
+            if byte_count < 0:
+                return
             logprobs.pop()
 
     def _append(self, text: str) -> None:
         self._chunks.append(text)
         self._write_delta(text)
 
-    def _open_item(self, item: Item, plain_delta: type | None) -> None:
+    def _open_item(self, item: Item, extending_event: type | None) -> None:
         if item.kind != "text":
             self._release_held_text()
             self._unwritten_logprobs.clear()  # They are of the tag that opens this item, which looked like text.
         self._close_item(complete=True)
-        if item.call and self._generation.plan.one_call_only and self.output.calls:
-            self._end(cut_off=False)
+        if item.call and self._options.one_call_only and self.output.calls:
+            self._finish(cut_off=False)
             return
         self.output.items.append(item)
-        self._item, self._chunks, self._plain_delta = item, item.chunks, plain_delta
+        self._item = item
+        self._chunks = item.chunks
+        self._extending_event = extending_event
         self._write_delta = self._listener.open_item(self.output, item)
 
     def _release_held_text(self) -> None:
+        """What was held back as the possible start of a stop string."""
         if self._stops and (held := self._stops.release()):
             self._write_text(held)
 
-    def _close_item(self, complete: bool) -> None:
-        item, self._item, self._plain_delta = self._item, None, None
-        if item:
-            item.complete, item.chunks = complete, [item.text]
-            self._text_length += len(item.text) if item.kind == "text" else 0
-            self._listener.close_item(self.output, item)
+    def _close_item(self, complete: bool, is_last: bool = False) -> None:
+        item = self._item
+        if item is None:
+            return
+        self._item = None
+        self._extending_event = None
+        item.complete = complete
+        item.is_last = is_last
+        item.chunks = [item.text]  # One string takes far less memory than one for each token.
+        if item.kind == "text":
+            self._text_length += len(item.text)
+        self._listener.close_item(self.output, item)
 
-    def _leave_engine(self) -> None:
-        self.ended = True
-        self.abort()
-        self.abort = lambda: None  # It holds the engine's task, whose cancellation's traceback leads back here.
-
-    def _end(self, cut_off: bool, transcript: Sequence[int] | None = None) -> None:
-        self._leave_engine()
+    def _finish(self, cut_off: bool, transcript: Sequence[int] | None = None) -> None:
         self._release_held_text()
-        self._close_item(complete=not cut_off)
-        output = self.output
-        output.finish_reason = "length" if cut_off else "tool_calls" if output.calls else "stop"
-        output.transcript = transcript if output.finish_reason == "tool_calls" else None
-        self._listener.finish_choice(output)
+        self._close_item(complete=not cut_off, is_last=True)
+        self.output.finish_reason = self._finish_reason(cut_off)
+        if self.output.finish_reason == "tool_calls":
+            self.output.transcript = transcript
+        self._listener.finish_choice(self.output)
         self.flush()
-        self._generation.on_choice_ended(self)
+        self._mark_ended()
+
+    def _finish_reason(self, cut_off: bool) -> FinishReason:
+        if cut_off:
+            return "length"
+        return "tool_calls" if self.output.calls else "stop"
+
+    def _mark_ended(self, error: ApiError | None = None) -> None:
+        if not self._is_over:
+            self._is_over = True
+            self._extending_event = None
+            self.prefilled.cancel()
+            self.ended.set_result(error)

@@ -1,100 +1,119 @@
-"""All the choices of one request, from their submission to the engine to their end."""
+"""All the choices of one plan, from their submission to the engine to their end.
+
+Only the first choice of each prompt is submitted at once. The others follow when the engine has prefilled that
+prompt, on the same rank, so that they find it in the radix cache.
+
+The engine feeds each `Choice` directly. The generation hears of a choice only twice, through the choice's futures:
+when it is prefilled and when it ends.
+"""
 
 import asyncio
+import functools
 from time import monotonic
 
 from parsers.tokens.vocabulary import Vocabulary
-from runtime.engine.base import Engine, Prefill
+from runtime.engine.base import Abort, Engine, Prefill
 from runtime.errors import ApiError
-from runtime.generation.choice import Choice
-from runtime.generation.output import Listener, Usage
+from runtime.generation.choice import Choice, ChoiceOptions
+from runtime.generation.job import Job
+from runtime.generation.output import Listener
 from runtime.generation.plan import Plan
 from runtime.generation.recall import Recall
 from runtime.metrics import Metrics
 
 
-class Generation:
+class Generation(Job):
     def __init__(
         self, plan: Plan, listener: Listener, engine: Engine, vocabulary: Vocabulary, recall: Recall, metrics: Metrics
     ) -> None:
-        self.plan, self.listener, self.vocabulary, self.metrics = plan, listener, vocabulary, metrics
-        self._engine, self._recall = engine, recall
-        loop = asyncio.get_running_loop()
-        self.accepted: asyncio.Future[None] = loop.create_future()
-        """Done when the engine has taken every prompt, after which it refuses nothing."""
-        self.ended: asyncio.Future[None] = loop.create_future()
-        self.error: ApiError | None = None
-        self.cancelled = False
-        self.usage = Usage()
-        self._choices = [Choice(index, parser, self) for index, parser in enumerate(plan.parsers)]
-        self.outputs = [choice.output for choice in self._choices]
+        super().__init__()
+        self._plan = plan
+        self._listener = listener
+        self._engine = engine
+        self._recall = recall
+        self._metrics = metrics
+        self._aborts: dict[int, Abort] = {}
         self._prompts_waiting = len(plan.prompts)
-        for choice in self._choices[:: plan.sampling.choices]:
-            self._submit(choice)
+        self._choices_running = len(plan.parsers)
 
-    def on_prefill(self, choice: Choice, prefill: Prefill) -> None:
-        """A prompt's other choices start only now, on the same rank, so that they find it in the radix cache."""
-        index, per_prompt = choice.output.index, self.plan.sampling.choices
-        if index % per_prompt:
+        options = ChoiceOptions(vocabulary, plan.stops, plan.wants_logprobs, plan.one_call_only)
+        self._choices = [
+            Choice(index, parser, listener, options, metrics.token_gap.observe)
+            for index, parser in enumerate(plan.parsers)
+        ]
+        self.outputs = [choice.output for choice in self._choices]
+        for index, choice in enumerate(self._choices):
+            choice.ended.add_done_callback(functools.partial(self._on_choice_ended, index))
+        for index in range(0, len(self._choices), plan.sampling.choices):
+            self._choices[index].prefilled.add_done_callback(functools.partial(self._on_prefilled, index))
+            self._submit(index)
+
+    def _submit(self, index: int, dp_rank: int | None = None) -> None:
+        self._aborts[index] = self._engine.submit(self._plan.request(index, dp_rank), self._choices[index])
+
+    def _leave_engine(self, index: int) -> None:
+        if abort := self._aborts.pop(index, None):
+            abort()
+
+    def _on_prefilled(self, first_index: int, prefilled: asyncio.Future[Prefill]) -> None:
+        if prefilled.cancelled() or self.ended.done():
             return
-        for sibling in self._choices[index + 1 : index + per_prompt]:
-            self._submit(sibling, prefill.dp_rank)
+        prefill = prefilled.result()
+        for index in range(first_index + 1, first_index + self._plan.sampling.choices):
+            self._submit(index, prefill.dp_rank)
         self.usage.prompt_tokens += prefill.prompt_tokens
         self.usage.cached_tokens += prefill.cached_tokens
         self._prompts_waiting -= 1
         if not self._prompts_waiting:
-            waited = monotonic() - self.plan.caller.arrived
-            self.metrics.first_token.observe(waited)
-            self.plan.caller.log_fields["first_token_ms"] = round(waited * 1000, 1)
+            self._count_first_token()
             self.accepted.set_result(None)
 
-    def on_choice_ended(self, choice: Choice) -> None:
-        output = choice.output
+    def _on_choice_ended(self, index: int, ended: asyncio.Future[ApiError | None]) -> None:
+        self._leave_engine(index)
+        output = self.outputs[index]
         if output.finish_reason == "tool_calls":
-            self._recall.remember(self.plan.caller.owner, output.to_step())
-        if all(choice.ended for choice in self._choices):
+            self._recall.remember(self._plan.caller.owner, output.to_message())
+        self._choices_running -= 1
+        if error := ended.result():
+            self.fail(error)
+        elif not self._choices_running and not self.ended.done():
             self._end(output.finish_reason or "stop")
 
-    def fail(self, error: ApiError) -> None:
-        if not self.ended.done():
-            self.error = error.with_traceback(None)  # Its frames lead back here.
-            self._break_off(error.code)
-
-    def cancel(self, reason: str) -> None:
-        """Does nothing once the generation has ended."""
-        if not self.ended.done():
-            self.cancelled = True
-            self._break_off(reason)
-
-    def _submit(self, choice: Choice, dp_rank: int | None = None) -> None:
-        choice.abort = self._engine.submit(self.plan.request(choice.output.index, dp_rank), choice)
-
     def _break_off(self, reason: str) -> None:
-        self.metrics.aborts[reason] += 1
+        self._metrics.aborts[reason] += 1
+        for index in list(self._aborts):
+            self._leave_engine(index)
         try:
             for choice in self._choices:
-                if not choice.ended:
-                    choice.break_off()
+                choice.break_off()
         finally:
             self._end(reason)
 
     def _end(self, outcome: str) -> None:
-        usage, metrics = self.usage, self.metrics
+        self._count_tokens()
+        self._plan.caller.log_outcome(outcome, self.usage)
+        try:
+            self._listener.end_generation()
+            self._listener.flush()
+        finally:
+            self.ended.set_result(None)
+
+    def _count_first_token(self) -> None:
+        caller = self._plan.caller
+        if "first_token_ms" not in caller.log_fields:  # Or it is a later generation of a loop.
+            waited = monotonic() - caller.arrived
+            self._metrics.first_token.observe(waited)
+            caller.log_fields["first_token_ms"] = round(waited * 1000, 1)
+
+    def _count_tokens(self) -> None:
+        usage, metrics = self.usage, self._metrics
         for choice in self._choices:
             usage.output_tokens += sum(choice.token_counts.values())
             usage.reasoning_tokens += choice.token_counts["reasoning"]
             metrics.output_tokens.update(choice.token_counts)
             metrics.repairs.update(choice.parser.repairs)
             metrics.tool_calls += len(choice.output.calls)
-        metrics.first_token.fold()
-        metrics.token_gap.fold()
         metrics.prompt_tokens += usage.prompt_tokens
         metrics.cached_tokens += usage.cached_tokens
-        self.plan.caller.log_fields.update(
-            outcome=outcome,
-            prompt_tokens=usage.prompt_tokens,
-            cached_tokens=usage.cached_tokens,
-            output_tokens=usage.output_tokens,
-        )
-        self._choices = []  # They refer back to this, and a cycle would keep the prompt until a full collection.
-        self.ended.set_result(None)
+        metrics.first_token.fold()
+        metrics.token_gap.fold()

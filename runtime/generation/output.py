@@ -13,6 +13,10 @@ FinishReason = Literal["stop", "length", "tool_calls"]
 WriteDelta = Callable[[str], object]
 
 
+def ignore_delta(text: str) -> None:
+    """For an item that nobody streams."""
+
+
 @dataclass(slots=True)
 class Item:
     """A run of reasoning, a run of text, or one call."""
@@ -28,10 +32,12 @@ class Item:
     logprobs: LogprobTable = field(default_factory=LogprobTable)
     """Those of a delta are added before the delta is written. A writer that streams them takes them out."""
     complete: bool = False
+    is_last: bool = False
+    """Set as it closes, if that is because the choice ends."""
 
     @classmethod
     def for_call(cls, call: CallOpened) -> "Item":
-        """The id is unguessable, because it is the key to the call record."""
+        """The id is unguessable, because it is the key under which `Recall` keeps the reply."""
         return cls("call", call, f"call_{secrets.token_hex(12)}")
 
     @property
@@ -52,7 +58,7 @@ class Output:
     transcript: Sequence[int] | None = None
     """Set only when the choice ended in calls, since only then does a later prompt repeat it."""
 
-    def to_step(self) -> Assistant:
+    def to_message(self) -> Assistant:
         return Assistant([item.to_part() for item in self.items], self.transcript)
 
     def text_of(self, kind: str) -> str:
@@ -70,13 +76,19 @@ class Usage:
     output_tokens: int = 0
     reasoning_tokens: int = 0
 
+    def add(self, other: "Usage") -> None:
+        self.prompt_tokens += other.prompt_tokens
+        self.cached_tokens += other.cached_tokens
+        self.output_tokens += other.output_tokens
+        self.reasoning_tokens += other.reasoning_tokens
+
 
 class Listener:
     """Told of each change to an output as it happens. This one, for replies sent whole, does nothing."""
 
     def open_item(self, output: Output, item: Item) -> WriteDelta:
         """Returns what to call with each delta of the item, so that the work per token can be made ready once."""
-        return len
+        return ignore_delta
 
     def cite(self, output: Output, item: Item, citation: Citation) -> None:
         pass
@@ -86,6 +98,9 @@ class Listener:
 
     def finish_choice(self, output: Output) -> None:
         pass
+
+    def end_generation(self) -> None:
+        """Called once, after the last choice, also when the generation is broken off."""
 
     def flush(self) -> None:
         """Called once after each of the engine's steps."""

@@ -18,6 +18,7 @@ from runtime.generation import prompts
 from runtime.generation.caller import Caller
 from runtime.generation.generation import Generation
 from runtime.generation.images import ImageSources
+from runtime.generation.job import Job
 from runtime.generation.output import Listener
 from runtime.generation.plan import Plan, Sampling, Truncation
 from runtime.generation.recall import Recall
@@ -38,7 +39,7 @@ class Service:
         self._settings, self._metrics = settings, metrics
         self._recall = Recall(settings.call_record_mb << 20)
         self._images = ImageSources(settings.image_hosts, settings.image_folder)
-        self._running: set[Generation] = set()
+        self._running: set[Job] = set()
 
     def check_model(self, model: str | None) -> None:
         """SGLang's own clients say `default`."""
@@ -112,13 +113,17 @@ class Service:
         if plan.sampling.parameters.seed is not None and not self.engine.honours_seed:
             notice_once("A request has a seed, which SGLang reads only under --enable-deterministic-inference")
         generation = Generation(plan, listener, self.engine, self.vocabulary, self._recall, self._metrics)
-        self._running.add(generation)
-        generation.ended.add_done_callback(lambda _: self._running.discard(generation))
+        self.track(generation)
         return generation
 
+    def track(self, job: Job) -> None:
+        """So that a shutdown can end it."""
+        self._running.add(job)
+        job.ended.add_done_callback(lambda _: self._running.discard(job))
+
     def fail_all(self, error: ApiError) -> None:
-        for generation in list(self._running):
-            generation.fail(error)
+        for job in list(self._running):
+            job.fail(error)
 
     def _complete(
         self, caller: Caller, conversation: Conversation, truncation: Truncation | None

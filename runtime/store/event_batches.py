@@ -1,4 +1,7 @@
-"""A background response's events, compressed in batches. Packing and unpacking them is work for a thread."""
+"""A background response's events, compressed in batches. Packing and unpacking them is work for a thread.
+
+A stored event is `event: NAME\\ndata: JSON\\n\\n`, whichever transport sends it later. NULs stand between events.
+"""
 
 import zlib
 from collections.abc import Sequence
@@ -8,26 +11,36 @@ import sqlalchemy as sa
 
 from runtime.store.schema import event_batches
 
+Event = tuple[str, bytes]
+"""Its name and its JSON."""
+
 
 class Batch(NamedTuple):
-    """Consecutive events, as they go on the wire."""
+    """Consecutive events."""
 
     first_sequence: int
     end_sequence: int
     frames: bytes
 
 
-def pack(first_sequence: int, frames: Sequence[bytes]) -> Batch:
-    return Batch(first_sequence, first_sequence + len(frames), zlib.compress(b"\0".join(frames), 1))
+def pack(first_sequence: int, events: Sequence[Event]) -> Batch:
+    frames = [b"event: %b\ndata: %b\n\n" % (name.encode(), data) for name, data in events]
+    return Batch(first_sequence, first_sequence + len(events), zlib.compress(b"\0".join(frames), 1))
 
 
-def unpack(batches: Sequence[Batch], start: int) -> list[bytes]:
+def unpack(batches: Sequence[Batch], start: int) -> list[Event]:
     """The events from sequence number `start` on. Batches may overlap."""
-    frames: list[bytes] = []
+    events: list[Event] = []
     for batch in batches:
-        already_seen = start + len(frames) - batch.first_sequence
-        frames += zlib.decompress(batch.frames).split(b"\0")[already_seen:]
-    return frames
+        already_seen = start + len(events) - batch.first_sequence
+        frames = zlib.decompress(batch.frames).split(b"\0")
+        events += map(_read_frame, frames[already_seen:])
+    return events
+
+
+def _read_frame(frame: bytes) -> Event:
+    name, _, data = frame.removeprefix(b"event: ").partition(b"\ndata: ")
+    return name.decode(), data.removesuffix(b"\n\n")
 
 
 def save(connection: sa.Connection, response_id: str, batch: Batch) -> None:

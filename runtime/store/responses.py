@@ -56,7 +56,7 @@ class Outline(msgspec.Struct):
         return msgspec.json.decode(body, type=cls)
 
 
-class Wishes(NamedTuple):
+class ReplicaRequest(NamedTuple):
     """What other replicas want of a running response."""
 
     cancel: bool
@@ -188,19 +188,19 @@ class ResponseStore(Store):
         await self._update(responses.c.id == response_id, watched=True)
 
     @transaction("read")
-    def wishes(self, connection: Connection, response_ids: Collection[str]) -> dict[str, Wishes]:
+    def replica_requests(self, connection: Connection, response_ids: Collection[str]) -> dict[str, ReplicaRequest]:
         """A response that has been deleted, or given up for dead, is to be cancelled."""
         query = sa.select(responses.c.id, responses.c.cancel_requested, responses.c.watched)
         rows = connection.execute(query.where(responses.c.id.in_(response_ids), responses.c.runner.is_not(None)))
-        unwanted = dict.fromkeys(response_ids, Wishes(cancel=True, events=False))
-        return unwanted | {row.id: Wishes(row.cancel_requested, row.watched) for row in rows}
+        unwanted = dict.fromkeys(response_ids, ReplicaRequest(cancel=True, events=False))
+        return unwanted | {row.id: ReplicaRequest(row.cancel_requested, row.watched) for row in rows}
 
     @transaction("write")
     def add_events(self, connection: Connection, response_id: str, events: Batch) -> None:
         if connection.scalar(_LOCK, {"this": response_id}):
             event_batches.save(connection, response_id, events)
 
-    async def events(self, response_id: str, start: int) -> list[bytes]:
+    async def events(self, response_id: str, start: int) -> list[event_batches.Event]:
         """Those from sequence number `start` on."""
         batches = await self.database.run(lambda own: event_batches.load(own, response_id, start), "read")
         return await asyncio.to_thread(event_batches.unpack, batches, start)

@@ -13,7 +13,8 @@ from runtime.engine.base import EngineRequest
 from runtime.engine.embedded import EmbeddedEngine
 from runtime.engine.parameters import SamplingParameters
 from runtime.engine.remote import RemoteEngine
-from runtime.generation.choice import Choice
+from runtime.generation.choice import Choice, ChoiceOptions
+from runtime.generation.output import Listener
 from tests.support import garbage, servers, sockets, wire
 from tests.support.harmony import call, final, think
 from tests.support.servers import eventually
@@ -97,9 +98,10 @@ async def router_that_takes_no_aborts():
 @pytest.mark.parametrize("new_engine", [embedded_engine, router_that_takes_no_aborts])
 def test_a_choice_whose_task_is_cancelled_is_freed(new_engine):
     async def submit_and_abort():
-        engine, choice = await new_engine(), Choice(0, Mock(), Mock(plan=Mock(stops=())))
-        choice.abort = engine.submit(EngineRequest(token_ids([1]), SamplingParameters()), choice)
+        engine, choice = await new_engine(), Choice(0, Mock(), Listener(), ChoiceOptions(Mock()), Mock())
+        abort = engine.submit(EngineRequest(token_ids([1]), SamplingParameters()), choice)
         await asyncio.sleep(0.01)
+        abort()
         choice.break_off()
         await asyncio.sleep(0.01)
         return weakref.ref(choice)

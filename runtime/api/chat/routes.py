@@ -3,10 +3,10 @@ from fastapi import APIRouter, Request, Response
 from runtime.api.body import read_body
 from runtime.api.chat.request import ChatRequest
 from runtime.api.chat.writer import ChatWriter
-from runtime.api.exchange import Exchange
 from runtime.api.openapi import takes
 from runtime.api.state import ServerState
 from runtime.generation.workers import in_worker_unless_small
+from runtime.transport.exchange import Exchange
 
 router = APIRouter()
 

@@ -9,12 +9,12 @@ from parsers.events import Citation
 from runtime.api.chat.request import ChatRequest
 from runtime.api.chunks import ChunkWriter
 from runtime.api.details import Citations, logprob_entry
-from runtime.api.exchange import Exchange
-from runtime.api.frames import TEXT, frame_template
-from runtime.api.long_json import LazyArray
-from runtime.generation.output import Item, Output, WriteDelta
+from runtime.generation.output import Item, Output, WriteDelta, ignore_delta
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
+from runtime.json_template import TEXT, json_template
+from runtime.transport.exchange import Exchange
+from runtime.transport.long_json import LazyArray
 
 
 class ChatWriter(ChunkWriter):
@@ -44,10 +44,10 @@ class ChatWriter(ChunkWriter):
         return {"index": output.index, "message": message, "logprobs": logprobs, "finish_reason": output.finish_reason}
 
     def begin_choice(self, index: int) -> None:
-        self.stream.write(self._delta(index, {"role": "assistant", "content": ""}))
+        self.stream.send_data(self._delta(index, {"role": "assistant", "content": ""}))
 
     def open_item(self, output: Output, item: Item) -> WriteDelta:
-        write = self.stream.write
+        write = self.stream.send_data
         if item.call:
             position = {"index": len(output.calls) - 1}
             write(self._delta(output.index, {"tool_calls": [position | _call(item, "")]}))
@@ -55,13 +55,13 @@ class ChatWriter(ChunkWriter):
             delta: Json = {"tool_calls": [position | more]}
         elif item.kind == "reasoning":
             if self._hides_reasoning:
-                return len
+                return ignore_delta
             delta = {"reasoning": TEXT}
         elif self.plan.wants_logprobs:
             return self._writer_with_logprobs(output.index, item)
         else:
             delta = {"content": TEXT}
-        template = frame_template(self._delta(output.index, delta))
+        template = json_template(self._delta(output.index, delta))
         return lambda text: write(template % dumps(text))
 
     def cite(self, output: Output, item: Item, citation: Citation) -> None:
@@ -69,10 +69,10 @@ class ChatWriter(ChunkWriter):
         numbered = enumerate(self._annotations(citation), self._annotation_counts[output.index])
         annotations = [{"index": index} | annotation for index, annotation in numbered]
         self._annotation_counts[output.index] += len(annotations)
-        self.stream.write(self._delta(output.index, {"annotations": annotations}))
+        self.stream.send_data(self._delta(output.index, {"annotations": annotations}))
 
     def finish_choice(self, output: Output) -> None:
-        self.stream.write(self.chunk({"index": output.index, "delta": {}, "finish_reason": output.finish_reason}))
+        self.stream.send_data(self.chunk({"index": output.index, "delta": {}, "finish_reason": output.finish_reason}))
 
     def _delta(self, index: int, delta: Json) -> bytes:
         return self.chunk({"index": index, "delta": delta, "finish_reason": None})
@@ -82,7 +82,7 @@ class ChatWriter(ChunkWriter):
             entries = [logprob_entry(row, self.vocabulary) for row in item.logprobs.take()]
             logprobs = {"content": entries, "refusal": None}
             choice = {"index": index, "delta": {"content": text}, "logprobs": logprobs, "finish_reason": None}
-            self.stream.write(self.chunk(choice))
+            self.stream.send_data(self.chunk(choice))
 
         return write
 

@@ -3,10 +3,10 @@ from fastapi import APIRouter, Request, Response
 from runtime.api.body import read_body
 from runtime.api.completions.request import CompletionRequest
 from runtime.api.completions.writer import CompletionWriter
-from runtime.api.exchange import Exchange
 from runtime.api.openapi import takes
 from runtime.api.state import ServerState
 from runtime.generation.workers import in_worker
+from runtime.transport.exchange import Exchange
 
 router = APIRouter()
 

@@ -8,13 +8,13 @@ from parsers.conversation import Json
 from runtime.api.chunks import ChunkWriter
 from runtime.api.completions.request import CompletionRequest
 from runtime.api.details import finite
-from runtime.api.exchange import Exchange
-from runtime.api.frames import TEXT, frame_template
-from runtime.api.long_json import LazyArray
 from runtime.engine.base import Logprob
 from runtime.generation.output import Item, Output, WriteDelta
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
+from runtime.json_template import TEXT, json_template
+from runtime.transport.exchange import Exchange
+from runtime.transport.long_json import LazyArray
 
 
 class CompletionWriter(ChunkWriter):
@@ -38,11 +38,10 @@ class CompletionWriter(ChunkWriter):
     def begin_choice(self, index: int) -> None:
         if echo := self._echo(index):
             before, after = self.chunk(_choice(index, TEXT)).split(dumps(TEXT))
-            for piece in before, self._encode_echo(echo), after:
-                self.stream.write(piece)
+            self.stream.send_data_in_parts(before, self._encode_echo(echo), after)
 
     def open_item(self, output: Output, item: Item) -> WriteDelta:
-        write, template, offset = self.stream.write, frame_template(self.chunk(_choice(output.index, TEXT))), 0
+        write, template, offset = self.stream.send_data, json_template(self.chunk(_choice(output.index, TEXT))), 0
 
         def write_with_logprobs(text: str) -> None:
             nonlocal offset
@@ -54,7 +53,7 @@ class CompletionWriter(ChunkWriter):
         return write_with_logprobs if self.plan.wants_logprobs else lambda text: write(template % dumps(text))
 
     def finish_choice(self, output: Output) -> None:
-        self.stream.write(self.chunk(_choice(output.index, "", None, output.finish_reason)))
+        self.stream.send_data(self.chunk(_choice(output.index, "", None, output.finish_reason)))
 
     def _echo(self, index: int) -> str:
         return self._echoes[index // self.plan.sampling.choices] if self._echoes else ""

@@ -8,7 +8,6 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import Field
 
 from runtime.api.body import Shape, read_body
-from runtime.api.exchange import Exchange, json_response
 from runtime.api.openapi import takes
 from runtime.api.responses.items import InputItem, Metadata
 from runtime.api.responses.paging import PagingQuery, item_list
@@ -16,6 +15,7 @@ from runtime.api.responses.turn import to_entries
 from runtime.api.state import ServerState, backend_and_owner
 from runtime.limits import MAX_MESSAGES
 from runtime.store.entries import Entry, Listed, Page
+from runtime.transport.exchange import Exchange, json_response
 
 
 async def _hold_a_place(request: Request) -> AsyncIterator[None]:
@@ -102,5 +102,6 @@ async def delete_item(request: Request, conversation_id: str, item_id: str) -> R
 
 
 async def _new_entries(request: Request, items: list[InputItem]) -> list[Entry]:
-    entries = await to_entries(items, Exchange.of(request), ServerState.of(request).backend, "items")
+    exchange = Exchange.of(request)
+    entries = await to_entries(items, exchange.caller, exchange.allowance, ServerState.of(request).backend, "items")
     return [entry.with_id(secrets.token_hex(16)) for entry in entries]

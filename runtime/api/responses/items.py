@@ -38,10 +38,14 @@ class MessageItem(Shape):
     id: str | None = None
     role: Literal["system", "developer", "user", "assistant"]
     content: str | list[ContentPart]
+    phase: Any = None
 
     def normalised(self, param: str) -> Json:
         content = _parts(self.content, "output_text" if self.role == "assistant" else "input_text", f"{param}.content")
-        return {"type": "message", "id": self.id, "role": self.role, "content": content, "status": "completed"}
+        item: Json = {"type": "message", "id": self.id, "role": self.role, "content": content, "status": "completed"}
+        if self.role == "assistant" and self.phase in ("commentary", "final_answer"):
+            item["phase"] = self.phase
+        return item
 
 
 class ReasoningItem(Shape):

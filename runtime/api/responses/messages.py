@@ -1,6 +1,6 @@
 """A history of items as a conversation's messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from parsers.conversation import (
@@ -20,8 +20,8 @@ from parsers.conversation import (
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
 from runtime.api.fields import joined, text_only
-from runtime.api.responses.records import from_record
 from runtime.generation.recall import is_unchanged
+from runtime.generation.records import from_record
 from runtime.store.entries import Entry
 
 _GENERATED = {"reasoning", "function_call", "custom_tool_call"}
@@ -33,10 +33,24 @@ def to_messages(entries: Iterable[Entry], model_format: Format) -> list[Message]
     for is_generated, run in groupby(entries, _is_generated):
         if not is_generated:
             messages += (_given(entry.item, calls) for entry in run)
-        elif (step := _step(list(run), model_format)).parts:
-            messages.append(step)
-            calls.update((call.id, call) for call in step.calls)
+            continue
+        for generation in _generations(run):
+            step = _step(generation, model_format)
+            if step.parts:
+                messages.append(step)
+                calls.update((call.id, call) for call in step.calls)
     return messages
+
+
+def _generations(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """Neighbouring items are one generation, unless a final answer or an item that was cut off ends it."""
+    generation: list[Entry] = []
+    for entry in entries:
+        generation.append(entry)
+        if entry.item.get("phase") == "final_answer" or entry.item.get("status") == "incomplete":
+            yield generation
+            generation = []
+    yield generation
 
 
 def _is_generated(entry: Entry) -> bool:

@@ -3,15 +3,15 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from runtime.api.body import read_body
-from runtime.api.exchange import Exchange, json_response
 from runtime.api.openapi import takes
-from runtime.api.render import render_responses
-from runtime.api.responses import background
 from runtime.api.responses.create import create_response
-from runtime.api.responses.events import ResponseStream
 from runtime.api.responses.paging import PagingQuery, item_list
 from runtime.api.responses.request import ResponsesRequest
+from runtime.api.responses.stream import ResponseStream
+from runtime.api.responses.turn import render_request
 from runtime.api.state import ServerState, backend_and_owner
+from runtime.responses import background
+from runtime.transport.exchange import Exchange, json_response
 
 router = APIRouter(prefix="/v1/responses")
 router.post("", openapi_extra=takes(ResponsesRequest))(create_response)
@@ -19,8 +19,10 @@ router.post("", openapi_extra=takes(ResponsesRequest))(create_response)
 
 @router.post("/input_tokens", openapi_extra=takes(ResponsesRequest))
 async def count_input_tokens(request: Request) -> Response:
-    with ServerState.of(request).admitted():
-        prompt = await render_responses(request, await read_body(request, ResponsesRequest))
+    state, exchange = ServerState.of(request), Exchange.of(request)
+    with state.admitted() as service:
+        body = await read_body(request, ResponsesRequest)
+        prompt = await render_request(body, exchange.caller, exchange.allowance, service, state.backend)
     return json_response({"object": "response.input_tokens", "input_tokens": len(prompt)})
 
 
@@ -33,8 +35,8 @@ async def retrieve_response(
 ) -> Response:
     backend, owner = backend_and_owner(request)
     if stream:
-        events = ResponseStream(Exchange.of(request))
-        return await background.resume(backend, owner, response_id, events, starting_after + 1)
+        relay = await background.find_relay(backend, owner, response_id)
+        return await ResponseStream(Exchange.of(request)).send_relayed(relay, starting_after + 1)
     stored = await backend.responses.find(owner, response_id)
     return Response(await backend.responses.body(stored), media_type="application/json")
 

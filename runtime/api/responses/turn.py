@@ -5,39 +5,38 @@ from dataclasses import dataclass
 
 import orjson
 
-from parsers.conversation import Conversation
 from parsers.errors import InvalidRequestError
+from parsers.tokens.vocabulary import TokenIds
 from runtime.allowance import Allowance
-from runtime.api.exchange import Exchange
-from runtime.api.responses.backend import Backend
 from runtime.api.responses.items import InputItem, ItemReference, ReasoningItem
 from runtime.api.responses.messages import to_messages
 from runtime.api.responses.request import ResponsesRequest
-from runtime.api.responses.sealing import Sealer
 from runtime.errors import not_found
 from runtime.generation.caller import Caller
+from runtime.generation.sealing import Sealer
 from runtime.generation.service import Service
 from runtime.generation.workers import in_worker_unless_small
+from runtime.responses.backend import Backend
+from runtime.responses.run import Turn
 from runtime.store.entries import Entry
-from runtime.store.history import History, PackedHistory
+from runtime.store.history import PackedHistory
 
 
-@dataclass(slots=True)
-class Turn:
-    history: History | None
-    """All that the response reads. None if it is not to be stored."""
-    given_count: int
-    """How many of the history's last items came in this request."""
-    conversation: Conversation
+async def render_request(
+    body: ResponsesRequest, caller: Caller, allowance: Allowance, service: Service, backend: Backend
+) -> TokenIds:
+    turn = await read_turn(body, caller, allowance, service, backend)
+    return await service.render(caller, turn.conversation, "input", body.to_truncation())
 
 
-async def read_turn(body: ResponsesRequest, exchange: Exchange, service: Service, backend: Backend) -> Turn:
+async def read_turn(
+    body: ResponsesRequest, caller: Caller, allowance: Allowance, service: Service, backend: Backend
+) -> Turn:
     body.check()
     service.check_model(body.model)
-    caller = exchange.caller
     packed = await _earlier(body, caller.owner, backend)
     caller.request_bytes += packed.size
-    given = await to_entries(body.items, exchange, backend, "input")
+    given = await to_entries(body.items, caller, allowance, backend, "input")
 
     def build() -> Turn:
         earlier = packed.unpack()
@@ -47,9 +46,10 @@ async def read_turn(body: ResponsesRequest, exchange: Exchange, service: Service
     return await in_worker_unless_small(caller, build)
 
 
-async def to_entries(items: Sequence[InputItem], exchange: Exchange, backend: Backend, param: str) -> list[Entry]:
+async def to_entries(
+    items: Sequence[InputItem], caller: Caller, allowance: Allowance, backend: Backend, param: str
+) -> list[Entry]:
     """What references and sealed reasoning expand to counts against the request's allowance."""
-    caller, allowance = exchange.caller, exchange.allowance
     references = [item.id for item in items if isinstance(item, ItemReference)]
     referenced = await backend.responses.items(caller.owner, set(references), allowance) if references else {}
     referenced_bytes = sum(len(referenced.get(item_id, b"")) for item_id in references)

@@ -1,4 +1,9 @@
-"""A choice's items as Responses items and their events. The final response is made of these same items."""
+"""A response's items and their events, through all its generations. The final response is made of these same items.
+
+Each item is announced when it opens, gets a delta for each token, and is done when it closes. There is one exception.
+Sealed reasoning carries the exact ids of the calls that follow it, so its `output_item.done` waits until those are
+known, and so do those of the items after it.
+"""
 
 import secrets
 from collections.abc import Callable
@@ -8,12 +13,12 @@ import orjson
 from parsers.conversation import Conversation, Json
 from parsers.events import Citation
 from runtime.api.details import Citations, logprob_entry
-from runtime.api.responses.events import Events
-from runtime.api.responses.records import to_record
 from runtime.api.responses.shapes import MESSAGE, opening_fields, part, shape_of
 from runtime.generation.output import Item, Listener, Output, WriteDelta
 from runtime.generation.plan import Plan
+from runtime.generation.records import to_record
 from runtime.generation.service import Service
+from runtime.responses.events import Events
 from runtime.settings import ReasoningEvents
 from runtime.store.entries import Entry
 
@@ -29,91 +34,124 @@ class ResponseWriter(Listener):
         seal: Callable[[Json], str] | None,
     ) -> None:
         self.items: list[Json] = []
-        self.flush = events.flush  # type: ignore[method-assign]
-        self._events, self._format, self._seal = events, service.format, seal
-        self._reasoning_events, self._wants_logprobs = reasoning_events, plan.wants_logprobs
-        self._citations = Citations(conversation)
-        self._annotations: list[Json] = []
-        self._open_logprobs: list[bytes] = []
-        """The open message's, as the inside of a JSON array for each delta. All at once would take seconds."""
-        self._logprobs: dict[str, bytes] = {}
-        """Each closed message's, by its id."""
+        if events.sink:
+            self.flush = events.sink.flush  # type: ignore[method-assign]
+        self._events = events
+        self._format = service.format
+        self._seal = seal
+        self._reasoning_events = reasoning_events
+        self._wants_logprobs = plan.wants_logprobs
         self._may_call = bool(conversation.callable_tools)
+        self._citations = Citations(conversation)
         self._done_count = 0
+        """How many items have had their `output_item.done`."""
+        self._logprobs: dict[int, bytes] = {}
+        """Each closed message's, as JSON, by the message's index."""
+        self._records: dict[int, Json] = {}
+        """Each generation's exact ids, by the index of its first item."""
+
+        # Of the generation that is running:
         self._output = Output(0)
+        self._first_index = 0
+        # Of the message that is open:
+        self._annotations: list[Json] = []
+        self._logprob_pieces: list[bytes] = []
+        """They are encoded with each delta, since all at once would take seconds."""
 
     def open_item(self, output: Output, item: Item) -> WriteDelta:
         self._output = output
+        self._annotations = []
         if item.kind == "text" and not item.is_preamble and self._events.sink:
-            self._announce_done()
+            self._announce_done()  # An answer is taken to lead to no call, so the reasoning need not wait.
         shape = shape_of(item, self._reasoning_events)
         opened = {"type": shape.type, "id": f"{shape.id_prefix}_{secrets.token_hex(16)}", "status": "in_progress"}
         self.items.append(opened | opening_fields(item, shape))
-        self._annotations = []
         self._events.emit("response.output_item.added", output_index=len(self.items) - 1, item=self.items[-1])
-        place, delta = self._place(item), f"{shape.events}.delta"
+
+        place = self._place(item)
+        delta_event = f"{shape.events}.delta"
         if shape.part_type:
             self._events.emit(f"{shape.part_events}.added", **place, part=part(shape))
         if shape is not MESSAGE:
-            return self._events.delta_writer(delta, **place)
+            return self._events.delta_writer(delta_event, **place)
         if not self._wants_logprobs:
-            return self._events.delta_writer(delta, **place, logprobs=[])
-
-        def write_with_logprobs(text: str) -> None:
-            entries = orjson.dumps([logprob_entry(row, self._format.vocabulary) for row in item.logprobs.take()])
-            if entries != b"[]":
-                self._open_logprobs.append(entries[1:-1])
-            self._events.emit(delta, **place, delta=text, logprobs=orjson.Fragment(entries))
-
-        return write_with_logprobs
+            return self._events.delta_writer(delta_event, **place, logprobs=[])
+        return lambda text: self._events.emit(delta_event, **place, delta=text, logprobs=self._take_logprobs(item))
 
     def cite(self, output: Output, item: Item, citation: Citation) -> None:
         for fields in self._citations.fields(citation, item.offset):
-            added = {"annotation_index": len(self._annotations), "annotation": {"type": "url_citation"} | fields}
+            annotation = {"type": "url_citation"} | fields
+            added = {"annotation_index": len(self._annotations), "annotation": annotation}
             self._events.emit("response.output_text.annotation.added", **self._place(item), **added)
-            self._annotations.append({"type": "url_citation"} | fields)
+            self._annotations.append(annotation)
 
     def close_item(self, output: Output, item: Item) -> None:
-        shape, place = shape_of(item, self._reasoning_events), self._place(item)
-        written, text = self.items[-1], item.text
+        shape = shape_of(item, self._reasoning_events)
+        place = self._place(item)
+        written = self.items[-1]
         written["status"] = "completed" if item.complete else "incomplete"
-        logprobs: object = []
-        if parts := self._open_logprobs:
-            self._logprobs[written["id"]] = b"[%b]" % b",".join(parts)
-            logprobs, self._open_logprobs = orjson.Fragment(self._logprobs[written["id"]]), []
-        details = {"name": item.call.name} if item.call else {"logprobs": logprobs} if shape is MESSAGE else {}
-        self._events.emit(f"{shape.events}.done", **place, **{shape.text_field: text}, **details)
-        if shape.part_type:
-            written[shape.parts_field] = [part(shape, text, annotations=self._annotations, logprobs=logprobs)]
-            self._events.emit(f"{shape.part_events}.done", **place, part=written[shape.parts_field][0])
+        if item.call:
+            written[shape.text_field] = item.text
+            self._events.emit(f"{shape.events}.done", **place, **{shape.text_field: item.text}, name=item.call.name)
         else:
-            written[shape.text_field] = text
-        # Sealed reasoning carries the ids of the call that follows it, so it can't be done before that call is.
-        if not (self._seal and self._may_call and self.items[self._done_count]["type"] == "reasoning"):
+            details: Json = {}
+            if shape is MESSAGE:
+                # This is how a history, stored or sent back, tells where a generation ended.
+                written["phase"] = "final_answer" if item.is_last and not output.calls else "commentary"
+                details["logprobs"] = self._join_logprobs()
+            whole_part = part(shape, item.text, annotations=self._annotations, **details)
+            written[shape.parts_field] = [whole_part]
+            self._events.emit(f"{shape.events}.done", **place, text=item.text, **details)
+            self._events.emit(f"{shape.part_events}.done", **place, part=whole_part)
+        reasoning_waits = self._seal and self._may_call and self.items[self._done_count]["type"] == "reasoning"
+        if not reasoning_waits:
             self._announce_done()
 
-    def finish(self) -> None:
+    def end_generation(self) -> None:
         """Reasoning that was done before text that then led to a call has the ids only in the final response."""
-        reasoning = [index for index, item in enumerate(self.items) if item["type"] == "reasoning"]
-        if self._seal and reasoning and (record := self._record()):
-            self._seal_item(reasoning[-1], record)
+        if self._output.finish_reason == "tool_calls":
+            record = to_record(self._output.to_message(), self._format)
+            # On the first item, because Vercel's SDK refers to reasoning and text by id but sends calls anew.
+            self._records[self._first_index] = record
+            indexes = range(self._first_index, len(self.items))
+            reasoning = [index for index in indexes if self.items[index]["type"] == "reasoning"]
+            if reasoning:
+                self._seal_item(reasoning[-1], record)
         self._announce_done()
+        self._output = Output(0)
+        self._first_index = len(self.items)
 
     def entries(self) -> list[Entry]:
-        """The items as they are stored."""
+        """The items as they are stored: without what is sealed, and with their logprobs apart."""
         entries = []
-        for item in self.items:
+        for index, item in enumerate(self.items):
             stored = {key: value for key, value in item.items() if key != "encrypted_content"}
-            if logprobs := self._logprobs.get(item["id"]):
+            if index in self._logprobs:
                 stored["content"] = [item["content"][0] | {"logprobs": []}]
-            entries.append(Entry(stored, logprobs=logprobs))
-        if entries:  # On the first, because Vercel's SDK refers to reasoning and text by id but sends calls anew.
-            entries[0].record = self._record()
+            entries.append(Entry(stored, self._records.get(index), self._logprobs.get(index)))
         return entries
+
+    def _take_logprobs(self, item: Item) -> orjson.Fragment:
+        """Those of the delta that is being written."""
+        entries = [logprob_entry(row, self._format.vocabulary) for row in item.logprobs.take()]
+        encoded = orjson.dumps(entries)
+        if entries:
+            separator = b"," if self._logprob_pieces else b"["
+            self._logprob_pieces.append(separator + encoded[1:-1])
+        return orjson.Fragment(encoded)
+
+    def _join_logprobs(self) -> object:
+        """Those of the whole message that is closing."""
+        if not self._logprob_pieces:
+            return []
+        encoded = self._logprobs[len(self.items) - 1] = b"".join([*self._logprob_pieces, b"]"])
+        self._logprob_pieces = []
+        return orjson.Fragment(encoded)
 
     def _announce_done(self) -> None:
         """Sends `output_item.done`, in order, for the closed items that have not had it."""
-        for index, written in enumerate(self.items[self._done_count :], self._done_count):
+        for index in range(self._done_count, len(self.items)):
+            written = self.items[index]
             if written["type"] == "reasoning" and "encrypted_content" not in written:
                 self._seal_item(index, None)
             self._events.emit("response.output_item.done", output_index=index, item=written)
@@ -121,13 +159,13 @@ class ResponseWriter(Listener):
 
     def _seal_item(self, index: int, record: Json | None) -> None:
         if self._seal:
-            content = {"text": self._output.items[index].text, "record": record}
-            self.items[index]["encrypted_content"] = self._seal(content)
-
-    def _record(self) -> Json | None:
-        return to_record(self._output.to_step(), self._format) if self._output.finish_reason == "tool_calls" else None
+            text = self._output.items[index - self._first_index].text
+            self.items[index]["encrypted_content"] = self._seal({"text": text, "record": record})
 
     def _place(self, item: Item) -> Json:
+        """The fields by which an event names the open item."""
         shape = shape_of(item, self._reasoning_events)
         place = {"item_id": self.items[-1]["id"], "output_index": len(self.items) - 1}
-        return place | {f"{shape.parts_field}_index": 0} if shape.part_type else place
+        if shape.part_type:
+            place[f"{shape.parts_field}_index"] = 0
+        return place

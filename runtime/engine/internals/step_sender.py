@@ -45,13 +45,13 @@ class StepSender:
     def _send_batch(self, batch: Any) -> None:
         if not batch.rids:
             return
-        step, first_and_last_rows = _to_step(batch)
+        step, first_and_last_rows = _to_message(batch)
         self._writer.write(step)
         if first_and_last_rows:
             self._to_manager.send_output(_only_rows(batch, first_and_last_rows))
 
 
-def _to_step(batch: Any) -> tuple[Step, list[int]]:
+def _to_message(batch: Any) -> tuple[Step, list[int]]:
     step, first_and_last_rows = Step([], [], []), []
     columns = zip(batch.rids, batch.output_ids, batch.completion_tokens, batch.finished_reasons, strict=True)
     for row, (rid, tokens, total, finish_reason) in enumerate(columns):

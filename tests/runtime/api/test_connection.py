@@ -6,8 +6,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from runtime.api.connection import Connection
 from runtime.limits import MAX_HEAD_BYTES, MAX_STALLED_SECONDS, MAX_UNREAD_BYTES
+from runtime.transport.connection import Connection
 from tests.support import sockets, wire
 from tests.support.harmony import final
 from tests.support.servers import eventually

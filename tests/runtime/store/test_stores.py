@@ -176,7 +176,7 @@ async def test_a_lapsed_lease_fails_the_response_for_good(store, database, monke
     await update(database, schema.responses, body["id"], runner="elsewhere/1", lease_until=time.time() - 1)
     failed = await body_of(store, body["id"])
     assert (failed["status"], failed["error"]["code"]) == ("failed", "server_error")
-    assert (await store.wishes([body["id"]]))[body["id"]].cancel
+    assert (await store.replica_requests([body["id"]]))[body["id"]].cancel
     assert await store.end(body | {"status": "completed"}, history, None, []) == failed
     assert (await body_of(store, body["id"])) == failed
 

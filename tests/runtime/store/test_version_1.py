@@ -12,8 +12,8 @@ import sqlalchemy as sa
 
 from parsers.conversation import Call, Speech, Thought
 from parsers.errors import InvalidRequestError
-from runtime.api.responses.records import from_record
-from runtime.api.responses.sealing import Sealer
+from runtime.generation.records import from_record
+from runtime.generation.sealing import Sealer
 from runtime.store.database import upgrade
 from runtime.store.postgresql import Postgresql
 from runtime.store.responses import ResponseStore

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from parsers.errors import InvalidRequestError
-from runtime.api.responses.sealing import Sealer
 from runtime.errors import StartupError
+from runtime.generation.sealing import Sealer
 from runtime.store.keys import own_key
 from tests.support.harmony import final, think
 from tests.support.responses import SEALED, create, refusal, user

@@ -6,9 +6,9 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from parsers.conversation import Json
-from runtime.api.exchange import json_response
 from runtime.api.state import ServerState
 from runtime.generation.service import Service
+from runtime.transport.exchange import json_response
 
 router = APIRouter()
 _STARTED = int(time.time())

@@ -5,9 +5,9 @@ import contextlib
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
-from runtime.api.responses.run import Run
-from runtime.api.responses.sealing import Sealer, key_id
+from runtime.generation.sealing import Sealer, key_id
 from runtime.logs import log
+from runtime.responses.run import Run
 from runtime.settings import Settings
 from runtime.store.conversations import ConversationStore
 from runtime.store.database import Database, StoreUnavailableError
@@ -39,9 +39,14 @@ class Backend:
             await backend._publish_key()
         backend._repeat(backend._publish_key, _RETRY_SECONDS)
         backend._repeat(backend._renew_leases, LEASE_SECONDS / 4)
-        backend._repeat(backend._grant_wishes, POLL_SECONDS)
+        backend._repeat(backend._serve_other_replicas, POLL_SECONDS)
         backend._repeat(backend._purge, min(_PURGE_SECONDS, backend._retention))
         return backend
+
+    def track(self, run: Run) -> None:
+        """Until it has concluded, its lease is renewed, and it can be followed and cancelled."""
+        self.running[run.id] = run
+        run.concluded.add_done_callback(lambda _: self.running.pop(run.id))
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -76,14 +81,17 @@ class Backend:
         if self.running:
             await self.responses.renew_leases(list(self.running))
 
-    async def _grant_wishes(self) -> None:
+    async def _serve_other_replicas(self) -> None:
+        """A replica that is asked to cancel or stream a response that runs here leaves a note in the store."""
         background = {run.id: run for run in self.running.values() if run.log}
-        if background:
-            for response_id, wishes in (await self.responses.wishes(list(background))).items():
-                if wishes.cancel:
-                    background[response_id].generation.cancel("cancelled")
-                elif wishes.events:
-                    await background[response_id].share_events()
+        if not background:
+            return
+        requests = await self.responses.replica_requests(list(background))
+        for response_id, request in requests.items():
+            if request.cancel:
+                background[response_id].loop.cancel("cancelled")
+            elif request.events:
+                await background[response_id].store_events()
 
     async def _purge(self) -> None:
         await self.responses.purge()

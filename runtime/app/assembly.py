@@ -5,14 +5,14 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from runtime.api import render, status
 from runtime.api.chat import routes as chat
 from runtime.api.completions import routes as completions
-from runtime.api.gate import Gate
 from runtime.api.openapi import ErrorReply, install_spec
 from runtime.api.responses import conversation_routes
 from runtime.api.responses import routes as responses
 from runtime.api.state import ServerState
+from runtime.app import render, status
+from runtime.app.gate import Gate
 
 
 def create_app(state: ServerState) -> FastAPI:
@@ -29,10 +29,15 @@ def create_app(state: ServerState) -> FastAPI:
     for module in chat, responses, completions, conversation_routes, render, status:
         app.include_router(module.router)
     install_spec(app)
-    app.add_middleware(Gate, state=state)
+    app.add_middleware(Gate, state=state, conventions_by_path={})
     if origins := state.settings.cors_origins:
-        everything = {"allow_methods": ["*"], "allow_headers": ["*"], "expose_headers": ["x-request-id", "retry-after"]}
-        app.add_middleware(CORSMiddleware, allow_origins=origins, **everything)  # type: ignore[arg-type]
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["x-request-id", "retry-after"],
+        )
     return app
 
 

@@ -14,7 +14,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from runtime import limits
 
 _SCOPE_KEY = "descant.connection"
-_TOO_LARGE_TO_COPY = 1 << 20
+TOO_LARGE_TO_COPY = 1 << 20
 _CHECK_SECONDS = 1.0
 _CHECKS_FALLING_BEHIND = 3
 
@@ -37,7 +37,7 @@ class Connection(HttpToolsProtocol):
             return
         size = len(pieces[0]) if len(pieces) == 1 else sum(map(len, pieces))
         self.streamed_bytes += size
-        if size < _TOO_LARGE_TO_COPY:
+        if size < TOO_LARGE_TO_COPY:
             self.transport.write(b"%x\r\n%b\r\n" % (size, b"".join(pieces)))
         else:
             self.transport.writelines([b"%x\r\n" % size, *pieces, b"\r\n"])
@@ -54,7 +54,8 @@ class Connection(HttpToolsProtocol):
         self._stop_waiting_for_head()
         self._unset_keepalive_if_required()
         self.lost.set_result(None)
-        self.cycle = self.scope = None  # type: ignore[assignment]  # Both lead back here.
+        # What uvicorn keeps of the last request refers to this connection. That cycle would wait for a full collection.
+        self.cycle = self.scope = None  # type: ignore[assignment]
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()

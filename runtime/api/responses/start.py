@@ -1,0 +1,42 @@
+"""From a request's body to a running response, whatever transport brought it."""
+
+import functools
+
+from parsers.conversation import Json
+from runtime.allowance import Allowance
+from runtime.api.responses.request import ResponsesRequest
+from runtime.api.responses.turn import read_turn
+from runtime.api.responses.writer import ResponseWriter
+from runtime.api.state import ServerState
+from runtime.event_sink import EventSink
+from runtime.generation.caller import Caller
+from runtime.generation.workers import in_worker_unless_small
+from runtime.responses.events import Events
+from runtime.responses.loop import Loop
+from runtime.responses.run import Run, Turn
+
+
+async def start_response(
+    body: ResponsesRequest, caller: Caller, allowance: Allowance, sink: EventSink | None, state: ServerState
+) -> Run:
+    """The run's `conclude` has to be awaited next."""
+    service, backend = state.service, state.backend
+    turn = await read_turn(body, caller, allowance, service, backend)
+    plan = await service.plan(caller, turn.conversation, body.to_sampling(), "input", body.to_truncation())
+    settings = await in_worker_unless_small(caller, lambda: _echoed_settings(body, turn, state))
+
+    events = Events(sink)
+    seal = functools.partial(backend.sealer.seal, caller.owner) if body.seals_reasoning else None
+    writer = ResponseWriter(events, service, plan, turn.conversation, state.settings.reasoning_events, seal)
+    run = Run(caller, settings, Loop(service), events, writer, backend.responses)
+    await run.start(turn, lambda loop: loop.generate(plan, writer))
+    if body.stores:
+        backend.track(run)
+    return run
+
+
+def _echoed_settings(body: ResponsesRequest, turn: Turn, state: ServerState) -> Json:
+    settings: Json = body.echo(turn.conversation, state.service.defaults) | {"model": state.service.name}
+    if state.settings.reasoning_events == "open-responses" and "schema" in settings["text"]["format"]:
+        settings["text"]["format"]["schema"] = None  # That specification allows nothing else here.
+    return settings

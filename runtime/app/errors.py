@@ -1,0 +1,37 @@
+"""Any failure as an HTTP reply, in the shape of the API that was asked."""
+
+from fastapi import Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from runtime.api.conventions import Conventions
+from runtime.errors import ApiError, as_api_error, client_left
+from runtime.transport.exchange import json_response
+
+_HEADERS_BY_STATUS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
+
+
+def explain(failure: Exception) -> ApiError:
+    """Like `as_api_error`, and also for what the web framework raises."""
+    if isinstance(failure, RequestValidationError):
+        fault = failure.errors()[0]
+        param = str(fault["loc"][-1])
+        return ApiError(400, "invalid_request", f"{param}: {fault['msg']}", param)
+    if isinstance(failure, HTTPException):
+        return ApiError(failure.status_code, failure.detail.lower().replace(" ", "_"), failure.detail)
+    if isinstance(failure, ClientDisconnect):
+        return client_left()
+    return as_api_error(failure)
+
+
+def error_response(error: ApiError, cause: Exception, conventions: Conventions) -> Response:
+    response = json_response(conventions.error_body(error), error.status, _HEADERS_BY_STATUS.get(error.status))
+    if isinstance(cause, HTTPException) and cause.headers:
+        response.headers.update(cause.headers)
+    return response

@@ -1,0 +1,121 @@
+"""What every request passes: its id, the API key check, the error shape and the log line."""
+
+import datetime
+import re
+import secrets
+from collections.abc import Mapping
+from time import monotonic
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from runtime.allowance import Allowance
+from runtime.api.conventions import OPENAI, Conventions
+from runtime.api.state import ServerState
+from runtime.app.errors import error_response, explain
+from runtime.errors import ApiError
+from runtime.generation.caller import Caller
+from runtime.limits import MAX_JSON_VALUES
+from runtime.logs import log_request
+from runtime.transport.connection import Connection
+from runtime.transport.exchange import SCOPE_KEY, Exchange
+from runtime.transport.keys import ApiKeys
+
+_PROBE_PATHS = {"/health", "/ready", "/metrics"}
+"""These need no key, are not logged, and don't hold up a drain."""
+_REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
+_TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, state: ServerState, conventions_by_path: Mapping[str, Conventions]) -> None:
+        """A path that starts with none of `conventions_by_path` follows OpenAI's."""
+        self._app = app
+        self._state = state
+        self._conventions_by_path = conventions_by_path
+        self._keys = ApiKeys(state.settings.api_keys)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers: dict[bytes, bytes] = dict(scope["headers"])
+        path = scope["path"].removeprefix(scope["root_path"])
+        is_probe = path in _PROBE_PATHS
+        conventions = self._conventions_of(path)
+        connection = Connection.of(scope)
+        caller = Caller(traceparent=_matching(_TRACEPARENT, headers.get(b"traceparent")), has_left=connection.lost.done)
+        request_id = _matching(_REQUEST_ID, headers.get(b"x-request-id")) or f"req_{secrets.token_hex(12)}"
+        reply = _Reply(send, request_id, self._state)
+
+        settings = self._state.settings
+        allowance = Allowance("the request, with all that it refers to,", settings.max_body_mb << 20, MAX_JSON_VALUES)
+        exchange = Exchange(caller, connection, reply.send, settings, allowance)
+        if not is_probe:
+            self._state.open_requests += 1
+        try:
+            if not is_probe:
+                caller.owner = self._authenticate(headers, conventions)
+            await self._app({**scope, SCOPE_KEY: exchange}, receive, reply.send)
+        except Exception as failure:
+            error = explain(failure)
+            # A job keeps its error, whose traceback holds the frames that hold the job. Without this line, that cycle
+            # would keep the whole request until a full collection.
+            failure.__traceback__ = None
+            caller.log_fields["error"] = error.code
+            if reply.status:  # Too late for a status. Breaking the connection keeps the reply from looking whole.
+                connection.transport.close()
+            else:
+                self._state.metrics.refusals[error.code] += 1
+                await error_response(error, failure, conventions)(scope, receive, reply.send)
+        finally:
+            if not is_probe:
+                self._state.open_requests -= 1
+                self._log(scope, reply, caller)
+
+    def _conventions_of(self, path: str) -> Conventions:
+        for prefix, conventions in self._conventions_by_path.items():
+            if path.startswith(prefix):
+                return conventions
+        return OPENAI
+
+    def _authenticate(self, headers: dict[bytes, bytes], conventions: Conventions) -> str:
+        owner = self._keys.owner(conventions.offered_keys(headers))
+        if owner is None:
+            raise ApiError(401, "invalid_api_key", f"send a valid API key as {conventions.how_to_give_a_key}")
+        return owner
+
+    def _log(self, scope: Scope, reply: "_Reply", caller: Caller) -> None:
+        self._state.metrics.responses[str(reply.status)] += 1
+        fields = {
+            "time": datetime.datetime.now(datetime.UTC),
+            "request_id": reply.request_id,
+            "method": scope["method"],
+            "path": scope["path"][:200],
+            "status": reply.status,
+            "duration_ms": round((monotonic() - caller.arrived) * 1000, 1),
+        }
+        if caller.traceparent:
+            fields["trace_id"] = caller.traceparent.split("-")[1]
+        log_request(fields | caller.log_fields)
+
+
+class _Reply:
+    """Adds the gate's headers to a reply, and notes its status."""
+
+    def __init__(self, send: Send, request_id: str, state: ServerState) -> None:
+        self.status = 0
+        self.request_id = request_id
+        self._send = send
+        self._state = state
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            headers = [*message["headers"], (b"x-request-id", self.request_id.encode())]
+            if self._state.draining:
+                headers.append((b"connection", b"close"))
+            message = {**message, "headers": headers}
+        await self._send(message)
+
+
+def _matching(pattern: re.Pattern[bytes], header: bytes | None) -> str | None:
+    if header and pattern.fullmatch(header):
+        return header.decode()
+    return None

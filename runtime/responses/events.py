@@ -1,0 +1,83 @@
+"""A response's numbered events, and the log that keeps those of a background response."""
+
+from orjson import dumps
+
+from parsers.conversation import Json
+from runtime.errors import ApiError
+from runtime.event_sink import EventSink
+from runtime.generation.output import WriteDelta, ignore_delta
+from runtime.json_template import NUMBER, TEXT, json_template
+from runtime.store.event_batches import Event
+
+
+def encode_event(name: str, sequence_number: int | str, fields: Json) -> Event:
+    return name, dumps({"type": name, "sequence_number": sequence_number} | fields)
+
+
+def last_event(sequence_number: int, response: Json) -> Event:
+    """The API has no event for a cancelled response; clients end on `response.incomplete` and read the status."""
+    status = "incomplete" if response["status"] == "cancelled" else response["status"]
+    return encode_event(f"response.{status}", sequence_number, {"response": response})
+
+
+def error_event(sequence_number: int, error: ApiError) -> Event:
+    """OpenAI's types have the fields at the top of the event, but its SDK raises only on nested ones."""
+    fields = {"code": error.code, "message": str(error), "param": error.param}
+    return encode_event("error", sequence_number, fields | {"error": fields | {"type": error.kind}})
+
+
+class Events:
+    def __init__(self, sink: EventSink | None) -> None:
+        """Without a sink, as for a response that is sent whole, nothing is encoded."""
+        self.sink = sink
+        self.next_number = 0
+
+    def emit(self, name: str, /, **fields: object) -> None:
+        if self.sink:
+            self.sink.send(*encode_event(name, self.next_number, fields))
+            self.next_number += 1
+
+    def delta_writer(self, name: str, /, **fields: object) -> WriteDelta:
+        """What emits this event for each `delta`. All else in it is encoded once, here."""
+        if not self.sink:
+            return ignore_delta
+        _, data = encode_event(name, NUMBER, fields | {"delta": TEXT})
+        template = json_template(data)
+        send = self.sink.send
+
+        def write_delta(text: str) -> None:
+            send(name, template % (self.next_number, dumps(text)))
+            self.next_number += 1
+
+        return write_delta
+
+    def flush(self) -> None:
+        if self.sink:
+            self.sink.flush()
+
+
+class EventLog:
+    """A sink that clients can join at any point. An event's position in it is its sequence number."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self._positions: dict[EventSink, int] = {}
+        """The next sequence number for each follower."""
+
+    def send(self, name: str, data: bytes) -> None:
+        self.events.append((name, data))
+
+    def flush(self) -> None:
+        for follower, position in self._positions.items():
+            if position < len(self.events):
+                for name, data in self.events[position:]:
+                    follower.send(name, data)
+                follower.flush()
+                self._positions[follower] = len(self.events)
+
+    def join(self, follower: EventSink, start: int) -> None:
+        self._positions[follower] = start
+        self.flush()
+
+    def leave(self, follower: EventSink) -> None:
+        del self._positions[follower]

@@ -1,0 +1,70 @@
+"""A response is a loop: it may take several generations, one after another.
+
+What comes next is up to the `Course`, a coroutine that calls `Loop.generate` as often as it needs to. The loop owns
+what those generations share. It adds up their usage, and a cancel or a failure reaches whichever one is running. After
+that `generate` raises, which ends the course.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from runtime.errors import as_api_error
+from runtime.generation.generation import Generation
+from runtime.generation.job import Job
+from runtime.generation.output import FinishReason, Listener, Output
+from runtime.generation.plan import Plan
+from runtime.generation.service import Service
+
+Course = Callable[["Loop"], Awaitable[object]]
+
+
+class _BrokenOffError(Exception):
+    """Unwinds a course whose loop has failed or been cancelled."""
+
+
+class Loop(Job):
+    def __init__(self, service: Service) -> None:
+        super().__init__()
+        self.finish_reason: FinishReason | None = None
+        """That of the last generation."""
+        self._service = service
+        self._generation: Generation | None = None
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self, course: Course) -> None:
+        self._service.track(self)
+        self._task = asyncio.create_task(self._follow(course))
+
+    async def generate(self, plan: Plan, listener: Listener) -> Output:
+        """Runs a plan that has one choice to its end."""
+        self._check_unbroken()
+        generation = self._generation = self._service.start(plan, listener)
+        await asyncio.wait([generation.accepted, generation.ended], return_when=asyncio.FIRST_COMPLETED)
+        if generation.accepted.done() and not self.accepted.done():
+            self.accepted.set_result(None)
+        await generation.ended
+        self.usage.add(generation.usage)
+        if generation.error:
+            self.fail(generation.error)
+        self._check_unbroken()
+        (output,) = generation.outputs
+        self.finish_reason = output.finish_reason
+        return output
+
+    def _check_unbroken(self) -> None:
+        if self.is_broken_off:
+            raise _BrokenOffError
+
+    async def _follow(self, course: Course) -> None:
+        try:
+            await course(self)
+        except _BrokenOffError:
+            pass
+        except Exception as error:
+            self.fail(as_api_error(error))
+        finally:
+            self.ended.set_result(None)
+
+    def _break_off(self, reason: str) -> None:
+        if self._generation:
+            self._generation.cancel(reason)

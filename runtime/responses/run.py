@@ -1,0 +1,167 @@
+"""One response, from its first write to the store to its last event.
+
+`start` stores the response as running, announces it and starts its loop. `conclude` waits for the loop to end, commits
+the output, and only then sends the last event. So a client that has seen that event can go on from the response at
+once, on any replica.
+"""
+
+import asyncio
+import secrets
+import time
+from dataclasses import dataclass
+from typing import Protocol
+
+from parsers.conversation import Conversation, Json
+from runtime.errors import ApiError
+from runtime.generation.caller import Caller
+from runtime.generation.output import Usage
+from runtime.responses.events import EventLog, Events, last_event
+from runtime.responses.loop import Course, Loop
+from runtime.store.database import StoreUnavailableError
+from runtime.store.entries import Entry
+from runtime.store.event_batches import Batch, Event, pack
+from runtime.store.history import History
+from runtime.store.responses import ResponseStore
+
+# How long a finished response waits for the store to come back. A background one keeps no client waiting.
+_COMMIT_PATIENCE_SECONDS = 2
+_BACKGROUND_COMMIT_PATIENCE_SECONDS = 300
+_COMMIT_RETRY_SECONDS = 0.5
+
+
+@dataclass(slots=True)
+class Turn:
+    """What a response starts from."""
+
+    history: History | None
+    """All the items that the response reads. None if it is not to be stored."""
+    given_count: int
+    """How many of the history's last items came in this request."""
+    conversation: Conversation
+
+
+class Writer(Protocol):
+    items: list[Json]
+    """The response's output so far."""
+
+    def entries(self) -> list[Entry]:
+        """The same, as it is stored."""
+
+
+class Run:
+    def __init__(
+        self, caller: Caller, settings: Json, loop: Loop, events: Events, writer: Writer, store: ResponseStore
+    ) -> None:
+        """`settings` are the fields of the response that come from the request."""
+        self.id = f"resp_{secrets.token_hex(16)}"
+        self.owner = caller.owner
+        self.loop = loop
+        self.response = _new_response(self.id) | settings
+        self.log = events.sink if isinstance(events.sink, EventLog) else None
+        self.error: ApiError | None = None
+        self.concluded: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        caller.log_fields["response_id"] = self.id
+
+        self._events = events
+        self._writer = writer
+        self._store = store
+        self._history: History | None = None
+        self._given_count = 0
+        self._stored_event_count = 0
+        self._storing_events = asyncio.Lock()
+
+    async def start(self, turn: Turn, course: Course) -> None:
+        if turn.history:
+            self._history = await self._store.begin(self.response, turn.history)
+            self._given_count = turn.given_count
+        self._events.emit("response.created", response=self.response)
+        self._events.emit("response.in_progress", response=self.response)
+        self.loop.start(course)
+
+    async def conclude(self) -> None:
+        try:
+            await self.loop.ended
+            self.error = self.loop.error
+            self.response |= {"output": self._writer.items, "usage": _usage(self.loop.usage)}
+            self.response |= self._outcome()
+            try:
+                if self._history:
+                    self.response = await self._commit(self._history)
+            except StoreUnavailableError as error:
+                self.error = error
+                self.response |= self._outcome()
+            if self._events.sink:
+                self._events.sink.send(*self._last_event())
+                self._events.flush()
+        finally:
+            self.concluded.set_result(None)
+
+    async def store_events(self) -> None:
+        """Stores the events so far, for a client that follows this response through another replica."""
+        async with self._storing_events:
+            if self.log and len(self.log.events) > self._stored_event_count and not self.loop.ended.done():
+                batch = await self._pack_unstored(self.log.events)
+                await self._store.add_events(self.id, batch)
+                self._stored_event_count = batch.end_sequence
+
+    async def _pack_unstored(self, events: list[Event]) -> Batch:
+        return await asyncio.to_thread(pack, self._stored_event_count, events[self._stored_event_count :])
+
+    def _last_event(self) -> Event:
+        return last_event(self._events.next_number, self.response)
+
+    def _outcome(self) -> Json:
+        if self.error:
+            code = "invalid_prompt" if self.error.status == 400 else "server_error"
+            failure = {"code": code, "message": str(self.error)}
+            return {"status": "failed", "error": failure, "completed_at": None, "incomplete_details": None}
+        if self.loop.cancelled:
+            return {"status": "cancelled"}
+        if self.loop.finish_reason == "length":
+            return {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+        return {"status": "completed", "completed_at": int(time.time())}
+
+    async def _commit(self, input_history: History) -> Json:
+        history = input_history.extended(self._writer.entries())
+        # A turn that failed or was cancelled stays out of its conversation, so that a retry doesn't repeat the input.
+        added_to_conversation: list[Entry] = []
+        if self.response["conversation"] and self.response["status"] in ("completed", "incomplete"):
+            turn_start = len(input_history.chain) - self._given_count
+            added_to_conversation = [link.entry for link in history.chain[turn_start:]]
+        patience = _BACKGROUND_COMMIT_PATIENCE_SECONDS if self.log else _COMMIT_PATIENCE_SECONDS
+        deadline = time.monotonic() + patience
+        async with self._storing_events:
+            events = None
+            if self.log:
+                events = await self._pack_unstored([*self.log.events, self._last_event()])
+            while True:
+                try:
+                    return await self._store.end(self.response, history, events, added_to_conversation)
+                except StoreUnavailableError:
+                    if time.monotonic() > deadline:
+                        raise
+                    await asyncio.sleep(_COMMIT_RETRY_SECONDS)
+
+
+def _new_response(response_id: str) -> Json:
+    return {
+        "id": response_id,
+        "object": "response",
+        "created_at": int(time.time()),
+        "status": "in_progress",
+        "completed_at": None,
+        "error": None,
+        "incomplete_details": None,
+        "usage": None,
+        "output": [],
+    }
+
+
+def _usage(usage: Usage) -> Json:
+    return {
+        "input_tokens": usage.prompt_tokens,
+        "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
+        "output_tokens": usage.output_tokens,
+        "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+        "total_tokens": usage.prompt_tokens + usage.output_tokens,
+    }
