@@ -43,6 +43,8 @@ def check_constraints(conversation: Conversation) -> None:
     """Refuses what can't be enforced and has to be. It notes on each custom tool whether its grammar is enforced."""
     if not conversation.is_constrained:
         return
+    if conversation.output_format:
+        answer_schema(conversation.output_format)
     total, began = 0, time.thread_time()
     for tool in conversation.callable_tools:
         stop_if_unwanted()

@@ -24,6 +24,10 @@ _TokenId = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,9}$")]
 _Biases = Annotated[dict[_TokenId, Annotated[float, Field(ge=-100, le=100)]], Field(max_length=limits.MAX_LOGIT_BIASES)]
 
 
+class ImageUrl(Shape):
+    url: str
+
+
 class SamplingFields(Shape):
     model: str | None = None
     stream: bool | None = None

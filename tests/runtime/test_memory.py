@@ -77,7 +77,7 @@ def test_a_request_is_freed_as_it_ends(engine, uncollected, mode, act):
 
 
 async def embedded_engine():
-    engine = EmbeddedEngine(Mock(), stall_timeout=1)
+    engine = EmbeddedEngine(Mock(), stall_timeout=1, grammar_backend="llguidance")
     engine._schedulers = SimpleNamespace(generate=lambda *_: asyncio.Event().wait())
     return engine
 

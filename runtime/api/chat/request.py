@@ -29,6 +29,7 @@ from runtime.api.body import Shape
 from runtime.api.chunks import StreamOptions
 from runtime.api.fields import (
     ChoiceCount,
+    ImageUrl,
     PromptFields,
     Refused,
     SchemaFields,
@@ -41,10 +42,6 @@ from runtime.api.fields import (
 from runtime.api.tools import ChoiceMode, CustomFields, FunctionFields, check_tools, choose, force
 from runtime.generation.plan import Sampling
 from runtime.limits import MAX_MESSAGES, MAX_TOOLS
-
-
-class ImageUrl(Shape):
-    url: str
 
 
 class ChatPart(Shape):

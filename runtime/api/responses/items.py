@@ -7,8 +7,7 @@ from pydantic import Discriminator, Field, Tag
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
-from runtime.api.chat.request import ImageUrl
-from runtime.api.fields import unsupported
+from runtime.api.fields import ImageUrl, unsupported
 
 
 class ContentPart(Shape):

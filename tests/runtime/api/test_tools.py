@@ -63,7 +63,7 @@ CONSTRAINED = {
     "schema-and-tools": (lambda mode: tools(mode) | answer_format(mode, SCHEMA), [FIND, ANSWER, "city"], []),
     "regex": (lambda mode: {"tools": custom(mode, "regex", "uptime|whoami")}, ["to=functions.sh", "whoami"], []),
     "lark": (lambda mode: {"tools": custom(mode, "lark", 'start: "whoami"')}, ["to=functions.sh", "whoami"], []),
-    "budget": (lambda mode: {"reasoning": {"max_tokens": 77}}, ['"max_tokens":77', ANSWER], []),
+    "budget": (lambda mode: {"reasoning": {"max_tokens": 77}}, ["{0,77}", ANSWER], []),
 }
 
 
@@ -134,10 +134,10 @@ def test_a_bad_schema_is_refused_by_its_place_and_never_reaches_the_engine(engin
 
 
 @pytest.mark.parametrize("mode", APIS)
-def test_schemas_that_are_too_costly_together_are_refused(engine, http, mode):
-    schemas = {f"tool_{size}": {"properties": {"q": {"type": "string", "minLength": size}}} for size in range(90, 390)}
-    many = [wire.tools(mode, name, strict=True, parameters=schema)[0] for name, schema in schemas.items()]
-    assert "together too large" in refused(engine, http, mode, {"tools": many})["message"]
+def test_schemas_that_are_too_large_together_are_refused(engine, http, mode):
+    schema = {"properties": {"q": {"enum": [f"{number} {'x' * 900}" for number in range(1000)]}}}
+    many = [wire.tools(mode, f"tool_{number}", strict=True, parameters=schema)[0] for number in range(5)]
+    assert "together over 4 MiB" in refused(engine, http, mode, {"tools": many})["message"]
 
 
 @pytest.mark.parametrize("mode", APIS)

@@ -282,3 +282,21 @@ def test_a_full_record_forgets_the_steps_used_least_lately():
 def test_arguments_are_compared_by_value(generated, sent, is_same):
     recorded = Assistant([Thought("Plan."), Speech("Wait.\n"), Call("id", "find", generated)])
     assert is_unchanged(Assistant([Speech("Wait."), Call("id", "find", sent)]), recorded) == is_same
+
+
+@pytest.mark.parametrize("carrier", ["stored", "sent back"])
+def test_a_final_answer_is_not_merged_with_the_call_that_follows_it(engine, http, carrier):
+    calling = spelled(engine, think("MY-PLAN") + call("find", ARGUMENTS))
+    play = engine.stage(think("OLD-PLAN") + final("Soon."), calling, final("Found."))
+    items, previous = [user(play.marker)], {}
+    for turn in range(3):
+        response = create(http, items, tools=FIND, **previous)
+        if turn == 0:
+            del play.turns[0]  # The scripted engine goes on to its next turn only after a tool's result.
+        if carrier == "stored":
+            items, previous = results(response), {"previous_response_id": response["id"]}
+        else:
+            items += [*response["output"], *results(response)]
+    seen = play.requests[1]["input_ids"] + calling
+    assert play.requests[2]["input_ids"][: len(seen)] == seen
+    assert "final<|message|>Soon." in play.prompts[2] and "OLD-PLAN" not in play.prompts[2]

@@ -8,68 +8,22 @@ import pytest
 
 from parsers.conversation import Tool, ToolChoice
 from parsers.tokens.markup import encode_markup
-from runtime.engine.base import Engine, Logprob, Prefill, engine_error
+from runtime.engine.base import Prefill, engine_error
 from runtime.engine.parameters import SamplingParameters
 from runtime.generation.caller import Caller
 from runtime.generation.output import Listener
 from runtime.generation.plan import Sampling
-from runtime.generation.service import Service
-from runtime.metrics import Metrics
-from runtime.settings import Settings
 from tests.support.every_format import SETUPS, ask, byte_tokens
+from tests.support.stepped_engine import Recorder, serve, settle
 
 BY_LABEL = {setup.label: setup for setup in SETUPS}
 LIGHT = [BY_LABEL[label] for label in ("command3", "qwen3", "sentencepiece")]
 EVERY = [pytest.param(setup, id=setup.label, marks=() if setup in LIGHT else pytest.mark.slow) for setup in SETUPS]
 
 
-class SteppedEngine(Engine):
-    ready, max_tokens, honours_seed = True, 10_000, True
-
-    def __init__(self):
-        super().__init__()
-        self.requests, self.receivers, self.running = [], [], set()
-
-    async def run(self):
-        raise NotImplementedError
-
-    def submit(self, request, receiver):
-        self.requests.append(request)
-        self.receivers.append(receiver)
-        self.running.add(receiver)
-        return lambda: self.running.discard(receiver)
-
-    def play(self, receiver, steps, cut_off=False, logprobs=False):
-        receiver.on_prefill(Prefill(5, 2, 1))
-        for step in steps:
-            if receiver in self.running:
-                receiver.on_tokens(step, [Logprob(token, -1.0, (), ()) for token in step] if logprobs else None)
-        if receiver in self.running:
-            receiver.on_finish(cut_off)
-
-
-class Recorder(Listener):
-    def __init__(self):
-        self.told = []
-
-    def open_item(self, output, item):
-        self.told.append(("open", item.kind, item.call))
-        return lambda text: self.told.append((text, item.logprobs.take()))
-
-    def close_item(self, output, item):
-        self.told.append(("close", item.complete, item.text, item.citations))
-
-    def finish_choice(self, output):
-        self.told.append(output.finish_reason)
-
-
-def serve(model_format, **settings):
-    return Service("model", model_format, SteppedEngine(), Settings(**settings), Metrics())
-
-
-async def start(service, sampling, **options):
+async def start(service, sampling, listener=None, **options):
     plan = await service.plan(Caller(), ask(Tool("find"), **options), sampling, "messages")
-    return service.start(plan, Recorder())
+    return service.start(plan, listener or Listener())
 
 
 def random_output(rng, setup, vocabulary):
@@ -102,10 +56,11 @@ async def test_any_batching_of_any_output_gives_the_same_deltas_and_usage(setup)
         sampling = Sampling(stops=rng.sample(["\n\n", "🦩 is", "far!", "<"], rng.randint(0, 2)))
         sampling.top_logprobs, choice, results = 0 if logprobs else None, ToolChoice(parallel=rng.random() < 0.7), []
         for steps in [[token] for token in tokens], [tokens], random_steps(rng, tokens):
-            generation = await start(service, sampling, tool_choice=choice)
-            engine.play(engine.receivers[-1], steps, cut_off, logprobs)
+            recorder = Recorder()
+            generation = await start(service, sampling, recorder, tool_choice=choice)
+            await engine.play(engine.receivers[-1], steps, cut_off, logprobs)
             assert generation.ended.done() and not engine.running
-            results.append((generation.listener.told, generation.usage))
+            results.append((recorder.told, generation.usage))
         assert results[0] == results[1] == results[2], service.vocabulary.decode(tokens)
         for item in generation.outputs[0].items:
             assert item.kind != "text" or not any(stop in item.text for stop in sampling.stops)
@@ -122,10 +77,11 @@ async def test_any_batching_of_any_output_gives_the_same_deltas_and_usage(setup)
 )
 async def test_logprobs_are_those_of_the_text_even_where_tags_are_ordinary_tokens(output, stops, text):
     service = serve(BY_LABEL["sentencepiece"].load())
-    generation = await start(service, Sampling(stops=stops, top_logprobs=0))
-    service.engine.play(service.engine.receivers[0], [byte_tokens(service.vocabulary, output)], logprobs=True)
+    recorder = Recorder()
+    generation = await start(service, Sampling(stops=stops, top_logprobs=0), recorder)
+    await service.engine.play(service.engine.receivers[0], [byte_tokens(service.vocabulary, output)], logprobs=True)
     (choice,) = generation.outputs
-    deltas = [told for told in generation.listener.told if isinstance(told[-1], list) and len(told) == 2]
+    deltas = [told for told in recorder.told if isinstance(told[-1], list) and len(told) == 2]
     tokens = [logprob.token for _, logprobs in deltas for logprob in logprobs]
     assert choice.text_of("text") == service.vocabulary.decode(tokens) == text
 
@@ -142,7 +98,7 @@ async def test_a_prompt_that_is_slow_to_render_holds_up_no_other(monkeypatch):
     slow = asyncio.create_task(start(service, Sampling(), effort="high"))
     await asyncio.sleep(0)
     other = await start(service, Sampling())
-    service.engine.play(service.engine.receivers[0], [])
+    await service.engine.play(service.engine.receivers[0], [])
     assert other.ended.done() and not slow.done()
     may_finish.set()
     await slow
@@ -152,7 +108,7 @@ async def test_further_choices_wait_for_the_first_and_follow_it_to_its_rank():
     service = serve(LIGHT[0].load())
     engine, generation = service.engine, await start(service, Sampling(choices=3))
     assert len(engine.requests) == 1 and not generation.accepted.done()
-    engine.play(engine.receivers[0], [])
+    await engine.play(engine.receivers[0], [])
     assert [request.dp_rank for request in engine.requests] == [None, 1, 1]
     assert generation.accepted.done() and not generation.ended.done()
 
@@ -161,7 +117,9 @@ async def test_one_choices_failure_aborts_the_others():
     service = serve(LIGHT[0].load())
     engine, generation = service.engine, await start(service, Sampling(choices=3))
     engine.receivers[0].on_prefill(Prefill(5, 0, None))
+    await settle()
     engine.receivers[1].on_failure(engine_error("out of memory"))
+    await settle()
     assert generation.ended.done() and generation.error.status == 502 and not engine.running
 
 

@@ -166,7 +166,7 @@ async def test_a_repeated_commit_adds_its_turn_once(store, conversations):
 async def test_a_response_deleted_while_running_stays_deleted(store, database):
     body, history = await begin(store, "q")
     await store.delete("owner", body["id"])
-    await store.end(body | {"status": "completed"}, history, pack(0, [b"event"]), [])
+    await store.end(body | {"status": "completed"}, history, pack(0, [("event", b"{}")]), [])
     assert [await count(database, table) for table in (schema.responses, schema.history)] == [0, 0]
 
 
@@ -190,7 +190,7 @@ async def test_a_runner_may_renew_a_lease_that_lapsed_in_an_outage(store, databa
 
 async def test_events_are_read_from_any_point_across_batches(store):
     body, history = await begin(store, "q")
-    frames = [b"event %d" % number for number in range(7)]
+    frames = [("event", b"%d" % number) for number in range(7)]
     await store.add_events(body["id"], pack(0, frames[:2]))
     await store.add_events(body["id"], pack(2, frames[2:3]))
     await store.add_events(body["id"], pack(2, frames[2:5]))  # As after a commit that was never confirmed.
