@@ -12,6 +12,7 @@ from parsers.grammar.custom import custom_text
 from parsers.grammar.json_value import Schema, checked_schema
 from parsers.grammar.lark import LarkWriter
 from parsers.grammar.schema import PlainSchema
+from parsers.grammar.simple import is_sure_to_compile
 from parsers.grammar.validation import GrammarError, UnenforceableError, fault_in
 from parsers.interruption import stop_if_unwanted
 from parsers.lru import SizedLru
@@ -147,7 +148,7 @@ def _rewrite(source: Json, cautious: bool) -> _Prepared:
         return _Prepared(fault=str(error), place=_spell(error.path))
     except (RecursionError, orjson.JSONEncodeError):
         return _Prepared(fault="the schema is nested too deeply")
-    if fault := fault_in(lark):
+    if not is_sure_to_compile(schema, len(lark)) and (fault := fault_in(lark)):
         return _Prepared(fault=fault.replace("Unsatisfiable schema", "no value can be written that fits the schema"))
     if plain.gap:
         return _Prepared(schema, size=len(lark), fault=str(plain.gap), place=_spell(plain.gap.path))

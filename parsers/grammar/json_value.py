@@ -71,11 +71,11 @@ def _without(schema: Any, impossible: set[str]) -> Any:
     needed = [schema["properties"][name] for name in schema.get("required", ())]
     needed += [*schema.get("prefixItems", ()), schema.get("items")][: schema.get("minItems", 0)]
     has_no_branch = "anyOf" in schema and all(branch is False for branch in schema["anyOf"])
-    has_no_member = schema.get("minProperties") and all(member is False for member in _members(schema))
+    has_no_member = schema.get("minProperties") and all(member is False for member in members_of(schema))
     return False if has_no_branch or has_no_member or any(part is False for part in needed) else schema
 
 
-def _members(schema: Json) -> Iterator[Any]:
+def members_of(schema: Json) -> Iterator[Any]:
     yield from (schema[keyword] for keyword in ("items", "additionalProperties") if keyword in schema)
     for keyword in "anyOf", "prefixItems":
         yield from schema.get(keyword, ())
@@ -87,7 +87,7 @@ def _depth(schema: Any) -> int:
     if not schema:
         return 1
     width = len(schema.get("properties", ())) // _PROPERTIES_PER_LEVEL
-    return 1 + width + max(map(_depth, _members(schema)), default=0)
+    return 1 + width + max(map(_depth, members_of(schema)), default=0)
 
 
 def _target(reference: Json) -> str:

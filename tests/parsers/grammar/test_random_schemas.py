@@ -9,6 +9,8 @@ import pytest
 from parsers.conversation import OutputFormat, Tool
 from parsers.errors import InvalidRequestError
 from parsers.grammar.contents import answer_schema
+from parsers.grammar.lark import LarkWriter
+from parsers.grammar.validation import fault_in
 from tests.support.constraints import held_to
 
 TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"]
@@ -118,6 +120,20 @@ RELEASED = int(
 def test_walks_fit_the_schema_and_what_was_taken_still_is(walker, first):
     refused = [seed for seed in range(first, first + 100) if not check_walks(walker, seed)]
     assert [seed for seed in refused if RELEASED >> seed & 1] == []
+
+
+@pytest.mark.slow
+def test_what_is_taken_without_asking_llguidance_compiles():
+    taken = 0
+    for seed in range(1500):
+        schema = {"anyOf": [random_schema(random.Random(seed), depth=1)]}
+        try:
+            grammar = answer_schema(OutputFormat(schema)).block()
+        except InvalidRequestError:
+            continue
+        taken += 1
+        assert not fault_in(LarkWriter().write(grammar)), schema
+    assert taken > 500
 
 
 def spoiled(value, rng):

@@ -14,6 +14,7 @@ spec:
             - --port=30000
             - --api-key=$(ENGINE_API_KEY)
             - --incremental-streaming-output
+            - --grammar-backend=llguidance
             - --enable-metrics
             - --log-level=warning # At info, SGLang prints its arguments, the key among them.
           env:
