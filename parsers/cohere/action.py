@@ -9,8 +9,8 @@ Melody's reader is quadratic in a long argument and says nothing of a malformed 
 import re
 from dataclasses import dataclass, field
 
+from parsers.calls.json_call import read_arguments
 from parsers.reading.cursor import MARKS, Reading, mark
-from parsers.reading.json_call import read_arguments
 from parsers.reading.parser import TextParser
 from parsers.reading.strings import read_string
 

@@ -1,12 +1,12 @@
 """The grammar of a Command generation. An action has the layout that the models were trained on."""
 
+from parsers.calls.functions import arguments_grammar, dump
 from parsers.cohere.action import LIST_END
 from parsers.cohere.dialect import Tokens
 from parsers.cohere.numbering import Numbering
 from parsers.conversation import Conversation, Tool
 from parsers.grammar.blocks import Block, Pattern, Token, either, free_text, optional, repeated, sequence, some_text
 from parsers.grammar.reply import ReplyGrammar
-from parsers.reading.functions import arguments_grammar, dump
 
 _BEFORE_NUMBER = '\n    {"tool_call_id": "'
 _LATER_NUMBER = Pattern("[1-9][0-9]{0,4}")

@@ -8,6 +8,7 @@ import re
 import secrets
 from collections.abc import Iterator, Sequence
 
+from parsers.calls.functions import arguments_text, declaration, dump, leading_instructions
 from parsers.cohere.dialect import CHATBOT, END_OF_TURN, START_ACTION, Tokens
 from parsers.cohere.numbering import Numbering
 from parsers.conversation import (
@@ -22,7 +23,6 @@ from parsers.conversation import (
     text_of,
 )
 from parsers.errors import InvalidRequestError
-from parsers.reading.functions import arguments_text, declaration, dump, leading_instructions
 from parsers.tokens.markup import encode_markup, shield
 from parsers.tokens.vocabulary import TokenIds, token_ids
 

@@ -6,6 +6,7 @@ response format; the rest of the conversation; and the start of the reply. tests
 
 import orjson
 
+from parsers.calls.functions import leading_instructions
 from parsers.conversation import (
     Assistant,
     Call,
@@ -20,7 +21,6 @@ from parsers.conversation import (
 from parsers.harmony.syntax import FUNCTIONS, Syntax, address
 from parsers.harmony.tools import describe_tools
 from parsers.harmony.typescript import comment
-from parsers.reading.functions import leading_instructions
 from parsers.tokens.vocabulary import TokenIds, token_ids
 
 

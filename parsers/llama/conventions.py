@@ -2,10 +2,10 @@
 
 import re
 
+from parsers.calls.json_call import CALL_KEYS
 from parsers.conversation import Conversation, Tool
 from parsers.format import ModelFiles
 from parsers.llama.options import ToolPromptFormat
-from parsers.reading.json_call import CALL_KEYS
 
 PYTHON_TAG = "<|python_tag|>"
 FUNCTION_TAG, END_FUNCTION_TAG = "<function=", "</function>"

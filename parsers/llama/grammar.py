@@ -2,6 +2,8 @@
 
 import re
 
+from parsers.calls.functions import arguments_grammar, enforced_schema
+from parsers.calls.python_call import RAW_KEYWORD
 from parsers.conversation import Conversation, Tool
 from parsers.grammar.blocks import Block, Pattern, TextWithout, Token, either, free_text, optional, repeated, sequence
 from parsers.grammar.contents import ANY_OBJECT, raw_input
@@ -19,8 +21,6 @@ from parsers.llama.conventions import (
     json_calls_need_tag,
 )
 from parsers.llama.options import ToolPromptFormat
-from parsers.llama.python_call import RAW_KEYWORD
-from parsers.reading.functions import arguments_grammar, enforced_schema
 from parsers.tokens.vocabulary import Vocabulary
 
 _SEPARATORS: dict[ToolPromptFormat, tuple[str, ...]] = {

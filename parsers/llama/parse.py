@@ -11,6 +11,9 @@ the cursor keeps what it reads, and gives it back if no call comes of it. The ru
 
 import re
 
+from parsers.calls.functions import dump
+from parsers.calls.json_call import read_arguments, read_json_calls
+from parsers.calls.python_call import read_python_arguments, read_python_list
 from parsers.conversation import Conversation
 from parsers.events import Text
 from parsers.format import Format
@@ -23,10 +26,7 @@ from parsers.llama.conventions import (
     is_search,
     json_calls_need_tag,
 )
-from parsers.llama.python_call import read_python_arguments, read_python_list
 from parsers.reading.cursor import END, Reading, Sink, mark
-from parsers.reading.functions import dump
-from parsers.reading.json_call import read_arguments, read_json_calls
 from parsers.reading.parser import TextParser
 
 _PYTHON_MARK = mark(1)

@@ -4,6 +4,7 @@ import datetime
 
 import orjson
 
+from parsers.calls.functions import arguments_text, dump, leading_instructions
 from parsers.conversation import (
     Assistant,
     Call,
@@ -17,7 +18,6 @@ from parsers.conversation import (
 from parsers.llama.conventions import CODE_TOOL, END_FUNCTION_TAG, FUNCTION_TAG, PYTHON_TAG, SEARCH_TOOLS
 from parsers.llama.options import ToolPromptFormat
 from parsers.llama.tool_prompt import system_text
-from parsers.reading.functions import arguments_text, dump, leading_instructions
 from parsers.tokens.vocabulary import TokenIds, Vocabulary, token_ids
 
 END_OF_TURN, END_OF_MESSAGE, IMAGE = "<|eot_id|>", "<|eom_id|>", "<|image|>"

@@ -2,10 +2,10 @@
 
 import datetime
 
+from parsers.calls.functions import declaration, dump, requirements
 from parsers.conversation import Conversation
 from parsers.llama.conventions import CODE_TOOL, is_search
 from parsers.llama.options import ToolPromptFormat, read_options
-from parsers.reading.functions import declaration, dump, requirements
 from parsers.template_options import text_option
 
 FUNCTIONS_PLACEHOLDER = "{{ function_description }}"

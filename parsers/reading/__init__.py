@@ -1,1 +1,1 @@
-"""What the `template` and `llama3` formats share: their calls are written as text, so they are read as text."""
+"""Tools for the formats whose output has to be read as text, and not by its control tokens alone."""

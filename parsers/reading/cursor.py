@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Generator
 from typing import TypeVar
 
-from parsers.json_scanner import JsonScanner
+from parsers.reading.json_scanner import JsonScanner
 
 T = TypeVar("T")
 Reading = Generator[None, None, T]

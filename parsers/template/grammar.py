@@ -2,11 +2,11 @@
 
 import functools
 
+from parsers.calls.functions import arguments_grammar
 from parsers.conversation import Conversation, Tool
 from parsers.grammar import blocks
 from parsers.grammar.blocks import Block, either, optional, repeated, sequence
 from parsers.grammar.reply import ReplyGrammar
-from parsers.reading.functions import arguments_grammar
 from parsers.template.dialect import CALL, END_CALL, END_THINK, THINK, Opening
 from parsers.tokens.vocabulary import Vocabulary
 

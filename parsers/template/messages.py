@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from parsers.calls.functions import arguments_text, declaration, dump, leading_instructions, requirements
 from parsers.conversation import (
     Assistant,
     Call,
@@ -17,7 +18,6 @@ from parsers.conversation import (
     User,
     qualify,
 )
-from parsers.reading.functions import arguments_text, declaration, dump, leading_instructions, requirements
 from parsers.template.dialect import CALL, END_CALL, END_RESPONSE, RESPONSE, Dialect
 from parsers.template.jinja import JsonText
 from parsers.tokens.markup import shield

@@ -5,11 +5,11 @@
 - Blank space after a tag is framing. A `<tool_call>` that holds no call is text.
 """
 
+from parsers.calls.json_call import read_json_calls
 from parsers.conversation import Conversation
 from parsers.events import Reasoning, Text
 from parsers.format import Format
 from parsers.reading.cursor import END, Reading, is_mark, mark
-from parsers.reading.json_call import read_json_calls
 from parsers.reading.parser import TextParser
 from parsers.template.dialect import CALL, END_CALL, END_THINK, THINK
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from parsers.calls.functions import declaration
 from parsers.conversation import Conversation, Json
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
-from parsers.reading.functions import declaration
 from parsers.template.dialect import Opening, probe_dialect, probe_opening, probe_turn_start
 from parsers.template.jinja import ChatTemplate
 from parsers.template.messages import TRANSCRIPT, Messages

@@ -2,9 +2,9 @@
 
 import re
 
-from parsers.llama.python_literal import read_literal, read_quoted
+from parsers.calls.json_call import read_verbatim
+from parsers.calls.python_literal import read_literal, read_quoted
 from parsers.reading.cursor import END, Reading, Sink
-from parsers.reading.json_call import read_verbatim
 from parsers.reading.parser import TextParser
 
 RAW_KEYWORD = 'input="'

@@ -3,8 +3,8 @@
 import math
 import re
 
+from parsers.calls.functions import dump
 from parsers.reading.cursor import Cursor, Reading, Sink
-from parsers.reading.functions import dump
 from parsers.reading.strings import read_string
 
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}

@@ -3,11 +3,11 @@
 import itertools
 import json
 
+from parsers.calls.json_call import RAW_CLOSING, RAW_OPENING
 from parsers.conversation import Call, Conversation, Instruction, Json, Tool
 from parsers.grammar.blocks import Block, sequence
 from parsers.grammar.contents import ANY_OBJECT, arguments_schema, raw_input
 from parsers.grammar.json_value import Schema
-from parsers.reading.json_call import RAW_CLOSING, RAW_OPENING
 
 RAW_PARAMETERS: Json = {
     "type": "object",
