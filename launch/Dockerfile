@@ -10,7 +10,6 @@ RUN apt-get update \
         build-essential ca-certificates ibverbs-providers libnuma1 numactl python3-dev python3-venv tini \
     && rm -rf /var/lib/apt/lists/*
 
-# On PATH, because the kernel builds look for this environment's ninja there.
 ENV VIRTUAL_ENV=/opt/descant
 ENV PATH=$VIRTUAL_ENV/bin:$PATH
 RUN python3 -m venv $VIRTUAL_ENV && pip install --no-cache-dir uv

@@ -1,23 +1,18 @@
 """What a released version stored or sealed opens in every later one. The files in `version_1` never change."""
 
-import asyncio
-import contextlib
 import json
-import sqlite3
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import sqlalchemy as sa
 
 from parsers.conversation import Call, Speech, Thought
 from parsers.errors import InvalidRequestError
 from runtime.generation.records import from_record
 from runtime.generation.sealing import Sealer
-from runtime.store.database import upgrade
-from runtime.store.postgresql import Postgresql
 from runtime.store.responses import ResponseStore
 from tests.support import servers
+from tests.support.dumps import CENTURY_DAYS, restore
 from tests.support.harmony import final
 from tests.support.responses import create, results, resume, user
 
@@ -27,7 +22,6 @@ SEALED = (FILES / "sealed.txt").read_text().strip()
 EXPECTED = json.loads((FILES / "expected.json").read_bytes())
 FIRST, SECOND, _, CONVERSATION, _ = EXPECTED["replies"].values()
 KEY, ALICE = "a-test-key-that-protects-nothing", "b47c6891ce2816586eef5181f8f36fe7"
-CENTURY_DAYS = 36500
 
 
 def harmony(fingerprint="8bf3b1a589019c91"):
@@ -37,33 +31,10 @@ def harmony(fingerprint="8bf3b1a589019c91"):
 @pytest.fixture
 def store_url(store_url):
     """The store as version 1 left it."""
-    is_sqlite = store_url.startswith("sqlite:///")
-    with contextlib.closing(sqlite3.connect(store_url.removeprefix("sqlite:///") if is_sqlite else ":memory:")) as dump:
-        dump.executescript(DUMP)
-        if not is_sqlite:
-            asyncio.run(copy_to_postgresql(dump, store_url))
-    return store_url
+    return restore(DUMP, store_url, "0001")
 
 
-async def copy_to_postgresql(dump, url):
-    def copy(connection):
-        upgrade(connection, "0001")
-        tables = sa.MetaData()
-        tables.reflect(connection, only=lambda name, _: name != "alembic_version")
-        dump.row_factory = sqlite3.Row
-        for table in tables.sorted_tables:
-            rows = dump.execute(f"SELECT * FROM {table.name} ORDER BY rowid")
-            # PostgreSQL has to number the positions itself, or it would give the same ones again.
-            connection.execute(
-                table.insert(), [{k: v for k, v in dict(row).items() if k != "position"} for row in rows]
-            )
-
-    driver = Postgresql(url)
-    await driver.run(copy, "exclusive", 60)
-    await driver.close()
-
-
-def assert_is_the_step(record):
+def assert_is_the_reply(record):
     step = from_record(record, harmony())
     called = Call(FIRST["output"][2]["call_id"], "find", '{ "q":"Münster" }', "maps")
     assert step.parts == [Thought("Look up Münster."), Speech("One moment."), called]
@@ -77,14 +48,14 @@ def unsealed():
 def test_sealed_reasoning_opens_whole():
     content = unsealed()
     assert content["text"] == "Look up Münster."
-    assert_is_the_step(content["record"])
+    assert_is_the_reply(content["record"])
 
 
 async def test_a_stored_step_opens_whole(database):
     store = ResponseStore(database, CENTURY_DAYS * 86400)
     history = await store.history(await store.find(ALICE, SECOND["id"]))
     (record,) = (entry.record for entry in history.unpack().entries if entry.record)
-    assert_is_the_step(record)
+    assert_is_the_reply(record)
 
 
 def test_another_model_takes_the_reasoning_but_not_the_ids():
