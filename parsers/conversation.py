@@ -155,6 +155,9 @@ class Conversation:
     """Settings by name that only a format can interpret. A format ignores those that it doesn't know."""
     prefill: Assistant | None = None
     """The start of the reply, which the model is to continue. It follows `messages` and is not among them."""
+    is_aside: bool = False
+    """Whether that prefill begins a reply for the server's own use, such as a summary. The output format and the tool
+    choice then only shape the prompt, so that it keeps its cached prefix."""
 
     def continue_last_message(self) -> None:
         """Makes the last message the `prefill`, if it is the assistant's."""

@@ -1,6 +1,8 @@
 """`encrypted_content`: `dsc1.KEY_ID.PAYLOAD`, where the payload is a nonce and AES-256-GCM over compressed JSON.
 
-Clients keep these, so version 1 has to open for ever. The header and the owner are authenticated with the content.
+The three letters say what kind of content it is, and the number is the version of this envelope. Clients keep these,
+so version 1 has to open for ever. The header and the owner are authenticated with the content, so a value of one kind
+can't pass for another.
 """
 
 import base64
@@ -17,9 +19,13 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 
-_HEADER = re.compile(r"(dsc1\.([0-9a-f]{16}))\.")
+REASONING = "dsc"
+COMPACTION = "dcp"
+
+_KIND = f"(?:{REASONING}|{COMPACTION})"
+_HEADER = re.compile(rf"({_KIND}1\.([0-9a-f]{{16}}))\.")
 _SEALED = re.compile(_HEADER.pattern + r"([A-Za-z0-9_-]+=*)")
-_LATER_VERSION = re.compile(r"dsc(?!1\.)[1-9][0-9]*\.")
+_LATER_VERSION = re.compile(rf"{_KIND}(?!1\.)[1-9][0-9]*\.")
 _NONCE_SIZE = 12
 
 
@@ -34,8 +40,9 @@ class Sealer:
         self._sealing_id = key_id(secrets[0])
         self._find_secret = find_secret
 
-    def seal(self, owner: str, content: Json) -> str:
-        header, nonce = f"dsc1.{self._sealing_id}", os.urandom(_NONCE_SIZE)
+    def seal(self, owner: str, content: Json, kind: str = REASONING) -> str:
+        header = f"{kind}1.{self._sealing_id}"
+        nonce = os.urandom(_NONCE_SIZE)
         packed = zlib.compress(orjson.dumps(content), 1)
         ciphertext = self._ciphers[self._sealing_id].encrypt(nonce, packed, f"{header}.{owner}".encode())
         return f"{header}.{base64.urlsafe_b64encode(nonce + ciphertext).decode()}"
@@ -52,13 +59,15 @@ class Sealer:
                     return
                 self._ciphers[header[2]] = _cipher(secret)
 
-    def open(self, owner: str, sealed: str, param: str) -> bytes:
+    def open(self, owner: str, sealed: str, param: str, kind: str = REASONING) -> bytes:
         """The content, as JSON."""
         found = _SEALED.fullmatch(sealed)
         if not found:
             is_later = _LATER_VERSION.match(sealed)
             raise _refusal("it was made by a later Descant" if is_later else "it was not made by Descant", param)
         header, wanted, encoded = found.groups()
+        if not header.startswith(kind):
+            raise _refusal("it was made for another kind of item", param)
         if wanted not in self._ciphers:
             raise _refusal("this server does not have the key that sealed it", param)
         try:

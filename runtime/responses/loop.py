@@ -51,6 +51,12 @@ class Loop(Job):
         self.finish_reason = output.finish_reason
         return output
 
+    async def prefill(self, plan: Plan) -> None:
+        """Runs a plan only for its prompt to be cached. The one token that the engine has to draw is no output."""
+        await self.generate(plan, Listener())
+        self.usage.output_tokens = self.usage.reasoning_tokens = 0
+        self.finish_reason = "stop"
+
     def _check_unbroken(self) -> None:
         if self.is_broken_off:
             raise _BrokenOffError

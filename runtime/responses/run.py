@@ -8,6 +8,7 @@ once, on any replica.
 import asyncio
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -33,8 +34,10 @@ _COMMIT_RETRY_SECONDS = 0.5
 class Turn:
     """What a response starts from."""
 
+    entries: Sequence[Entry]
+    """All the items that the response reads."""
     history: History | None
-    """All the items that the response reads. None if it is not to be stored."""
+    """The same, as they are stored. None if they are not to be."""
     given_count: int
     """How many of the history's last items came in this request."""
     conversation: Conversation

@@ -12,7 +12,13 @@ from parsers.conversation import Json
 from runtime.limits import MAX_PAGE_BYTES
 from runtime.store.database import is_identifier
 
-_ID_PREFIXES = {"message": "msg", "reasoning": "rs", "function_call": "fc", "custom_tool_call": "ctc"}
+_ID_PREFIXES = {
+    "message": "msg",
+    "reasoning": "rs",
+    "function_call": "fc",
+    "custom_tool_call": "ctc",
+    "compaction": "cmp",
+}
 
 
 @dataclass(slots=True)
@@ -20,7 +26,8 @@ class Entry:
     item: Json
     """In the Responses API's own shape."""
     record: Json | None = None
-    """On one item of a step that ended in calls: what the model generated, to the token."""
+    """On one item of a step that ended in calls: what the model generated, to the token. On a compaction item: what
+    it seals."""
     logprobs: bytes | None = None
     """A message's, as JSON. They have a column of their own, which only a listing reads."""
 

@@ -4,6 +4,7 @@ import contextlib
 
 from fastapi import Request, Response
 
+from parsers.conversation import Json
 from runtime.api.body import read_body
 from runtime.api.responses.request import ResponsesRequest
 from runtime.api.responses.start import start_response
@@ -21,9 +22,10 @@ async def create_response(request: Request) -> Response:
     with contextlib.ExitStack() as place:
         place.enter_context(state.admitted())
         body = await read_body(request, ResponsesRequest)
+        if body.stream and not body.background:
+            return await _send_stream(body, exchange, state)
         if not body.background:
-            send = _send_stream if body.stream else _send_whole
-            return await send(body, exchange, state)
+            return json_response(await run_to_end(body, exchange, state))
         run = await start_response(body, exchange.caller, exchange.allowance, EventLog(), state)
         state.backend.spawn(_conclude_in_background(run, place.pop_all()))
     if body.stream:
@@ -31,13 +33,14 @@ async def create_response(request: Request) -> Response:
     return json_response(run.response)
 
 
-async def _send_whole(body: ResponsesRequest, exchange: Exchange, state: ServerState) -> Response:
+async def run_to_end(body: ResponsesRequest, exchange: Exchange, state: ServerState) -> Json:
+    """The whole response. A failure is raised."""
     run = await start_response(body, exchange.caller, exchange.allowance, None, state)
     await exchange.wait_for_end(run.loop)
     await run.conclude()
     if run.error or run.loop.cancelled:
         raise run.error or client_left()
-    return json_response(run.response)
+    return run.response
 
 
 async def _send_stream(body: ResponsesRequest, exchange: Exchange, state: ServerState) -> Response:

@@ -92,6 +92,23 @@ class CallOutputItem(Shape):
         return {"type": self.type, "id": self.id, "call_id": self.call_id, "output": output, "status": "completed"}
 
 
+class CompactionItem(Shape):
+    """Stands for all that came before it. Send it back as it came."""
+
+    type: Literal["compaction"]
+    id: str | None = None
+    encrypted_content: str
+
+    def normalised(self, param: str) -> Json:
+        return {"type": "compaction", "id": self.id, "encrypted_content": self.encrypted_content}
+
+
+class CompactionTrigger(Shape):
+    """As the last input item, it asks for a compaction item in the place of an answer."""
+
+    type: Literal["compaction_trigger"]
+
+
 class ItemReference(Shape):
     type: Literal["item_reference"] | None = None
     id: str
@@ -109,6 +126,8 @@ InputItem = Annotated[
     | Annotated[ReasoningItem, Tag("reasoning")]
     | Annotated[CallItem, Tag("function_call")]
     | Annotated[CallOutputItem, Tag("function_call_output")]
+    | Annotated[CompactionItem, Tag("compaction")]
+    | Annotated[CompactionTrigger, Tag("compaction_trigger")]
     | Annotated[ItemReference, Tag("item_reference")],
     Discriminator(_kind),
 ]

@@ -8,7 +8,7 @@ from parsers.conversation import Conversation, Instruction, Json, Message, Outpu
 from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
 from runtime.api.fields import PromptFields, SchemaFields, TokenLimit, TopLogprobs
-from runtime.api.responses.items import InputItem, MessageItem, Metadata
+from runtime.api.responses.items import CompactionTrigger, InputItem, MessageItem, Metadata
 from runtime.api.responses.tools import ChosenTools, DeclaredTool, echo_tools, to_tools
 from runtime.api.tools import ChoiceMode, check_tools, choose
 from runtime.engine.parameters import SamplingParameters
@@ -39,6 +39,17 @@ class ConversationReference(Shape):
     id: str
 
 
+class CompactionRule(Shape):
+    type: Literal["compaction"]
+    compact_threshold: TokenLimit | None = Field(
+        None, description="A longer prompt is compacted first. The default, and the most, is 7/8 of the context."
+    )
+
+
+class PromptCacheOptions(Shape):
+    prewarm: bool | None = Field(None, description="True is the same as `generate: false`, and overrides that field.")
+
+
 class ResponsesRequest(PromptFields):
     input: str | Annotated[list[InputItem], Field(max_length=MAX_MESSAGES)] | None = None
     instructions: str | None = None
@@ -59,11 +70,34 @@ class ResponsesRequest(PromptFields):
     safety_identifier: str | None = None
     user: str | None = None
     prompt: Any = None
-    context_management: Any = None
+    context_management: Annotated[list[CompactionRule], Field(max_length=1)] | None = None
+    generate: bool | None = Field(None, description="False only fills the cache. The response can be continued.")
+    prompt_cache_options: PromptCacheOptions | None = None
 
     @property
     def items(self) -> list[InputItem]:
-        return [MessageItem(role="user", content=self.input)] if isinstance(self.input, str) else self.input or []
+        """Those that join the history, which a closing trigger doesn't."""
+        if isinstance(self.input, str):
+            return [MessageItem(role="user", content=self.input)]
+        items = self.input or []
+        return items[:-1] if self._ends_in_trigger else items
+
+    @property
+    def _ends_in_trigger(self) -> bool:
+        return bool(self.input) and isinstance(self.input, list) and isinstance(self.input[-1], CompactionTrigger)
+
+    @property
+    def only_compacts(self) -> bool:
+        return self._ends_in_trigger
+
+    @property
+    def only_warms_up(self) -> bool:
+        return self.generate is False or bool(self.prompt_cache_options and self.prompt_cache_options.prewarm)
+
+    def compaction_threshold(self, context: int) -> int | None:
+        if not self.context_management:
+            return None
+        return min(self.context_management[0].compact_threshold or context, context * 7 // 8)
 
     @property
     def conversation_id(self) -> str | None:
@@ -78,7 +112,9 @@ class ResponsesRequest(PromptFields):
         return "reasoning.encrypted_content" in (self.include or ())
 
     def check(self) -> None:
-        self.refuse("prompt", "context_management")
+        self.refuse("prompt")
+        if self.only_compacts and self.only_warms_up:
+            raise InvalidRequestError("a warm-up generates nothing, so it can't end in a compaction_trigger", "input")
         if self.conversation_id and self.previous_response_id:
             raise InvalidRequestError("give conversation or previous_response_id, not both", "conversation")
         for name in "background", "conversation":
@@ -87,7 +123,7 @@ class ResponsesRequest(PromptFields):
 
     def to_conversation(self, history: list[Message]) -> Conversation:
         messages = [Instruction("system", self.instructions), *history] if self.instructions else history
-        if not messages:
+        if not messages and not self.only_warms_up:
             raise InvalidRequestError("input: there is nothing to respond to", "input")
         tools = list(to_tools(self.tools or ()))
         check_tools(tools)

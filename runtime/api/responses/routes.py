@@ -4,6 +4,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from runtime.api.body import read_body
 from runtime.api.openapi import takes
+from runtime.api.responses.compact import CompactRequest, compact
 from runtime.api.responses.create import create_response
 from runtime.api.responses.paging import PagingQuery, item_list
 from runtime.api.responses.request import ResponsesRequest
@@ -15,6 +16,7 @@ from runtime.transport.exchange import Exchange, json_response
 
 router = APIRouter(prefix="/v1/responses")
 router.post("", openapi_extra=takes(ResponsesRequest))(create_response)
+router.post("/compact", openapi_extra=takes(CompactRequest))(compact)
 
 
 @router.post("/input_tokens", openapi_extra=takes(ResponsesRequest))

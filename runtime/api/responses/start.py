@@ -4,6 +4,7 @@ import functools
 
 from parsers.conversation import Json
 from runtime.allowance import Allowance
+from runtime.api.responses.course import ResponseCourse
 from runtime.api.responses.request import ResponsesRequest
 from runtime.api.responses.turn import read_turn
 from runtime.api.responses.writer import ResponseWriter
@@ -22,14 +23,16 @@ async def start_response(
     """The run's `conclude` has to be awaited next."""
     service, backend = state.service, state.backend
     turn = await read_turn(body, caller, allowance, service, backend)
-    plan = await service.plan(caller, turn.conversation, body.to_sampling(), "input", body.to_truncation())
-    settings = await in_worker_unless_small(caller, lambda: _echoed_settings(body, turn, state))
-
     events = Events(sink)
     seal = functools.partial(backend.sealer.seal, caller.owner) if body.seals_reasoning else None
-    writer = ResponseWriter(events, service, plan, turn.conversation, state.settings.reasoning_events, seal)
+    wants_logprobs = body.to_sampling().top_logprobs is not None
+    writer = ResponseWriter(events, service, turn.conversation, wants_logprobs, state.settings.reasoning_events, seal)
+    course = ResponseCourse(body, caller, turn, writer, state)
+    await course.prepare()
+
+    settings = await in_worker_unless_small(caller, lambda: _echoed_settings(body, turn, state))
     run = Run(caller, settings, Loop(service), events, writer, backend.responses)
-    await run.start(turn, lambda loop: loop.generate(plan, writer))
+    await run.start(turn, course.follow)
     if body.stores:
         backend.track(run)
     return run

@@ -5,21 +5,23 @@ from dataclasses import dataclass
 
 import orjson
 
+from parsers.conversation import Conversation, Json
 from parsers.errors import InvalidRequestError
 from parsers.tokens.vocabulary import TokenIds
 from runtime.allowance import Allowance
-from runtime.api.responses.items import InputItem, ItemReference, ReasoningItem
+from runtime.api.responses.items import CompactionItem, CompactionTrigger, InputItem, ItemReference, ReasoningItem
 from runtime.api.responses.messages import to_messages
 from runtime.api.responses.request import ResponsesRequest
 from runtime.errors import not_found
 from runtime.generation.caller import Caller
-from runtime.generation.sealing import Sealer
+from runtime.generation.sealing import COMPACTION, REASONING, Sealer
 from runtime.generation.service import Service
 from runtime.generation.workers import in_worker_unless_small
+from runtime.responses import compacted
 from runtime.responses.backend import Backend
 from runtime.responses.run import Turn
 from runtime.store.entries import Entry
-from runtime.store.history import PackedHistory
+from runtime.store.history import History, PackedHistory
 
 
 async def render_request(
@@ -40,10 +42,24 @@ async def read_turn(
 
     def build() -> Turn:
         earlier = packed.unpack()
-        conversation = body.to_conversation(to_messages([*earlier.entries, *given], service.format))
-        return Turn(earlier.extended(given) if body.stores else None, len(given), conversation)
+        if not body.conversation_id:
+            earlier = _without_replaced(earlier)
+        entries = [*earlier.entries, *given]
+        history = earlier.extended(given) if body.stores else None
+        return Turn(entries, history, len(given), conversation_of(body, entries, service))
 
     return await in_worker_unless_small(caller, build)
+
+
+def conversation_of(body: ResponsesRequest, entries: Sequence[Entry], service: Service) -> Conversation:
+    return body.to_conversation(to_messages(compacted.expanded(entries), service.format))
+
+
+def _without_replaced(history: History) -> History:
+    """A chain starts anew after a compaction, so that later turns don't load what it replaced."""
+    entries = history.entries
+    remaining = compacted.without_replaced(entries)
+    return history if len(remaining) == len(entries) else History(history.owner).extended(remaining)
 
 
 async def to_entries(
@@ -55,13 +71,26 @@ async def to_entries(
     referenced_bytes = sum(len(referenced.get(item_id, b"")) for item_id in references)
     allowance.check_room(referenced_bytes)
     caller.request_bytes += referenced_bytes
-    await backend.sealer.fetch_keys(item.encrypted_content for item in items if isinstance(item, ReasoningItem))
+    sealed = (item.encrypted_content for item in items if isinstance(item, ReasoningItem | CompactionItem))
+    await backend.sealer.fetch_keys(sealed)
     reader = _ItemReader(caller, referenced, backend.sealer, allowance)
 
     def read_all() -> list[Entry]:
-        return [reader.read(item, f"{param}[{index}]") for index, item in enumerate(items)]
+        entries = []
+        for index, item in enumerate(items):
+            if isinstance(item, CompactionTrigger):
+                _check_is_answered(items[index + 1 : index + 2], f"{param}[{index}]")
+            else:
+                entries.append(reader.read(item, f"{param}[{index}]"))
+        return entries
 
     return await in_worker_unless_small(caller, read_all)
+
+
+def _check_is_answered(following: Sequence[InputItem], place: str) -> None:
+    """A client that sends its whole history again has an old trigger in it, before the item that answered it."""
+    if not any(isinstance(item, CompactionItem | ItemReference) for item in following):
+        raise InvalidRequestError(f"{place}: a compaction_trigger has to be the last item of a response's input", place)
 
 
 @dataclass(slots=True)
@@ -72,21 +101,28 @@ class _ItemReader:
     allowance: Allowance
 
     def read(self, item: InputItem, place: str) -> Entry:
+        assert not isinstance(item, CompactionTrigger)
         if isinstance(item, ItemReference):
             if item.id not in self.referenced:
                 raise not_found("item", item.id, place)
             self.allowance.spend(self.referenced[item.id])
             return Entry.loads(self.referenced[item.id])
         normalised = item.normalised(place)
+        if isinstance(item, CompactionItem):
+            return Entry(normalised, self._open(item.encrypted_content, COMPACTION, place))
         if not (isinstance(item, ReasoningItem) and item.encrypted_content):
             return Entry(normalised)
-        opened = self.sealer.open(self.caller.owner, item.encrypted_content, f"{place}.encrypted_content")
-        self.allowance.spend(opened)
-        self.caller.request_bytes += len(opened)
-        sealed = orjson.loads(opened)
+        sealed = self._open(item.encrypted_content, REASONING, place)
         if not any(part.get("text") for part in normalised["content"]):
             normalised["content"] = [{"type": "reasoning_text", "text": sealed["text"]}]
         return Entry(normalised, sealed["record"])
+
+    def _open(self, sealed: str, kind: str, place: str) -> Json:
+        opened = self.sealer.open(self.caller.owner, sealed, f"{place}.encrypted_content", kind)
+        self.allowance.spend(opened)
+        self.caller.request_bytes += len(opened)
+        content: Json = orjson.loads(opened)
+        return content
 
 
 async def _earlier(body: ResponsesRequest, owner: str, backend: Backend) -> PackedHistory:

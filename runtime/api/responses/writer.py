@@ -3,6 +3,8 @@
 Each item is announced when it opens, gets a delta for each token, and is done when it closes. There is one exception.
 Sealed reasoning carries the exact ids of the calls that follow it, so its `output_item.done` waits until those are
 known, and so do those of the items after it.
+
+Between generations, the course may add an item that no generation wrote: `begin_item`, any `report`s, and `end_item`.
 """
 
 import secrets
@@ -15,7 +17,6 @@ from parsers.events import Citation
 from runtime.api.details import Citations, logprob_entry
 from runtime.api.responses.shapes import MESSAGE, opening_fields, part, shape_of
 from runtime.generation.output import Item, Listener, Output, WriteDelta
-from runtime.generation.plan import Plan
 from runtime.generation.records import to_record
 from runtime.generation.service import Service
 from runtime.responses.events import Events
@@ -28,8 +29,8 @@ class ResponseWriter(Listener):
         self,
         events: Events,
         service: Service,
-        plan: Plan,
         conversation: Conversation,
+        wants_logprobs: bool,
         reasoning_events: ReasoningEvents,
         seal: Callable[[Json], str] | None,
     ) -> None:
@@ -40,7 +41,7 @@ class ResponseWriter(Listener):
         self._format = service.format
         self._seal = seal
         self._reasoning_events = reasoning_events
-        self._wants_logprobs = plan.wants_logprobs
+        self._wants_logprobs = wants_logprobs
         self._may_call = bool(conversation.callable_tools)
         self._citations = Citations(conversation)
         self._done_count = 0
@@ -48,7 +49,7 @@ class ResponseWriter(Listener):
         self._logprobs: dict[int, bytes] = {}
         """Each closed message's, as JSON, by the message's index."""
         self._records: dict[int, Json] = {}
-        """Each generation's exact ids, by the index of its first item."""
+        """Each generation's exact ids, by the index of its first item, and what `end_item` was given."""
 
         # Of the generation that is running:
         self._output = Output(0)
@@ -121,11 +122,37 @@ class ResponseWriter(Listener):
         self._output = Output(0)
         self._first_index = len(self.items)
 
+    def begin_item(self, item: Json) -> None:
+        """Announces an item that no generation writes. It has its own `type` and `id`."""
+        self.items.append(item)
+        self._events.emit("response.output_item.added", output_index=len(self.items) - 1, item=item)
+        self._events.flush()
+
+    def report(self, name: str, /, **fields: object) -> None:
+        """Sends an event about the item that was begun."""
+        self._events.emit(name, item_id=self.items[-1]["id"], output_index=len(self.items) - 1, **fields)
+        self._events.flush()
+
+    def end_item(self, fields: Json, record: Json | None = None) -> None:
+        """Completes the item that was begun. `record` is stored with it, and no client sees that."""
+        self.items[-1] |= fields
+        if record:
+            self._records[len(self.items) - 1] = record
+        self._announce_done()
+        self._first_index = len(self.items)
+        self._events.flush()
+
+    def drop_item(self) -> None:
+        """Leaves the item that was begun out of the output. The response has to end next, and not as completed."""
+        self.items.pop()
+
     def entries(self) -> list[Entry]:
-        """The items as they are stored: without what is sealed, and with their logprobs apart."""
+        """The items as they are stored: without sealed reasoning, and with their logprobs apart."""
         entries = []
         for index, item in enumerate(self.items):
-            stored = {key: value for key, value in item.items() if key != "encrypted_content"}
+            stored = dict(item)
+            if item["type"] == "reasoning":
+                stored.pop("encrypted_content", None)
             if index in self._logprobs:
                 stored["content"] = [item["content"][0] | {"logprobs": []}]
             entries.append(Entry(stored, self._records.get(index), self._logprobs.get(index)))

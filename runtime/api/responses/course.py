@@ -1,0 +1,178 @@
+"""What one response does, step by step: it fills the cache, or compacts its history, or answers.
+
+`prepare` makes the first step ready, so that a request which has to be refused is refused before its first event.
+`follow` then runs on the response's `Loop`. Every later prompt is made from the request's history and the items that
+the writer has so far. So a step that adds an item has only to give it to the writer, and ask for `_next_plan`.
+"""
+
+import contextlib
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from parsers.conversation import Conversation, User
+from parsers.errors import InvalidRequestError
+from runtime.api.responses.request import ResponsesRequest
+from runtime.api.responses.turn import conversation_of
+from runtime.api.responses.writer import ResponseWriter
+from runtime.api.state import ServerState
+from runtime.generation.caller import Caller
+from runtime.generation.output import Item, Listener, Output, WriteDelta
+from runtime.generation.plan import Plan, Sampling
+from runtime.generation.sealing import COMPACTION
+from runtime.generation.workers import in_worker, in_worker_unless_small
+from runtime.responses.compaction import Division, divide
+from runtime.responses.loop import Loop
+from runtime.responses.run import Turn
+from runtime.responses.summary import Summariser, SummaryError
+from runtime.store.entries import Entry
+
+_DELTAS_PER_PROGRESS_EVENT = 64
+
+
+@dataclass(frozen=True, slots=True)
+class _Compaction:
+    """One that is ready to run."""
+
+    division: Division
+    summariser: Summariser
+    uncompacted_plan: Plan | None = None
+    """What the response can do in its place if it fails."""
+
+
+class ResponseCourse:
+    def __init__(
+        self, body: ResponsesRequest, caller: Caller, turn: Turn, writer: ResponseWriter, state: ServerState
+    ) -> None:
+        self._body = body
+        self._caller = caller
+        self._turn = turn
+        self._writer = writer
+        self._service = state.service
+        self._sealer = state.backend.sealer
+        self._reports_progress = state.settings.reasoning_events != "open-responses"  # That has no such event.
+        self._first_step: Plan | _Compaction | None = None
+
+    async def prepare(self) -> None:
+        if self._body.only_warms_up:
+            self._first_step = await self._plan_warm_up()
+        elif self._body.only_compacts:
+            division = await self._divide(self._service.engine.max_tokens // 8, is_answered_now=False)
+            self._first_step = await self._prepare_compaction(division)
+        else:
+            self._first_step = await self._next_step(self._turn.conversation)
+
+    async def follow(self, loop: Loop) -> None:
+        step = self._first_step
+        assert step
+        if isinstance(step, _Compaction) and self._body.only_compacts:
+            await self._compact_on_request(loop, step)
+        elif isinstance(step, Plan) and self._body.only_warms_up:
+            await loop.prefill(step)
+        else:
+            await loop.generate(await self._plan_after(loop, step), self._writer)
+
+    async def _next_plan(self, loop: Loop) -> Plan:
+        """For a generation that follows the writer's items. The history is compacted first, if that is due."""
+        conversation = await self._conversation(self._history())
+        return await self._plan_after(loop, await self._next_step(conversation))
+
+    async def _next_step(self, conversation: Conversation) -> Plan | _Compaction:
+        """The plan for this conversation, or the compaction that has to come before it."""
+        threshold = self._body.compaction_threshold(self._service.engine.max_tokens)
+        if threshold is None:
+            return await self._plan(conversation)
+        plan = None
+        try:
+            plan = await self._service.plan(self._caller, conversation, self._body.to_sampling(), "input")
+        except InvalidRequestError as error:
+            if error.code != "context_length_exceeded":
+                raise
+        if plan and len(plan.prompts[0].prompt) <= threshold:
+            return plan
+        division = await self._divide(threshold // 4, is_answered_now=True)
+        if not division.has_work_to_summarise:
+            return plan or await self._plan(conversation)
+        return await self._prepare_compaction(division, plan)
+
+    async def _plan_after(self, loop: Loop, step: Plan | _Compaction) -> Plan:
+        if isinstance(step, Plan):
+            return step
+        try:
+            summary = await step.summariser.summarise(loop, Listener())
+        except SummaryError:
+            if step.uncompacted_plan is None:
+                raise
+            self._caller.log_fields["compaction"] = "failed"
+            return step.uncompacted_plan
+        self._begin_compaction_item()
+        await self._end_compaction_item(step.division, summary)
+        return await self._next_plan(loop)
+
+    async def _compact_on_request(self, loop: Loop, compaction: _Compaction) -> None:
+        with contextlib.ExitStack() as on_failure:
+            self._begin_compaction_item()
+            on_failure.callback(self._writer.drop_item)
+            listener = _Progress(self._report_progress) if self._reports_progress else Listener()
+            summary = await compaction.summariser.summarise(loop, listener)
+            await self._end_compaction_item(compaction.division, summary)
+            on_failure.pop_all()
+
+    def _begin_compaction_item(self) -> None:
+        self._writer.begin_item({"type": "compaction", "id": f"cmp_{secrets.token_hex(16)}", "encrypted_content": ""})
+
+    def _report_progress(self) -> None:
+        self._writer.report("response.compaction.compacting")
+
+    async def _end_compaction_item(self, division: Division, summary: str) -> None:
+        record = division.with_summary(summary).to_record()
+        sealed = await in_worker(self._caller, lambda: self._sealer.seal(self._caller.owner, record, COMPACTION))
+        self._writer.end_item({"encrypted_content": sealed}, record)
+        self._caller.log_fields["compaction"] = "done"
+
+    async def _divide(self, most_kept_tokens: int, is_answered_now: bool) -> Division:
+        history, vocabulary = self._history(), self._service.vocabulary
+        return await in_worker(self._caller, lambda: divide(history, vocabulary, most_kept_tokens, is_answered_now))
+
+    async def _prepare_compaction(self, division: Division, uncompacted_plan: Plan | None = None) -> _Compaction:
+        conversation = await self._conversation(division.to_summarise)
+        if conversation.prefill:
+            raise InvalidRequestError("a message that is being continued can't be compacted", "continue_final_message")
+        summariser = Summariser(self._service, self._caller, conversation, self._body.to_sampling())
+        await summariser.prepare()
+        return _Compaction(division, summariser, uncompacted_plan)
+
+    async def _plan_warm_up(self) -> Plan:
+        """Many chat templates refuse a conversation without a question, so it may get an empty one."""
+        conversation = self._turn.conversation
+        if not any(isinstance(message, User) for message in conversation.messages):
+            conversation = replace(conversation, messages=[*conversation.messages, User([""])])
+        asked = self._body.to_sampling()
+        sampling = Sampling(replace(asked.parameters, max_tokens=1, min_tokens=None), cache_salt=asked.cache_salt)
+        return await self._service.plan(self._caller, conversation, sampling, "input", self._body.to_truncation())
+
+    async def _plan(self, conversation: Conversation) -> Plan:
+        body = self._body
+        return await self._service.plan(self._caller, conversation, body.to_sampling(), "input", body.to_truncation())
+
+    def _history(self) -> list[Entry]:
+        return [*self._turn.entries, *self._writer.entries()]
+
+    async def _conversation(self, entries: Sequence[Entry]) -> Conversation:
+        return await in_worker_unless_small(self._caller, lambda: conversation_of(self._body, entries, self._service))
+
+
+class _Progress(Listener):
+    """Reports that a summary is being written, and nothing of what it says."""
+
+    def __init__(self, report: Callable[[], None]) -> None:
+        self._report = report
+        self._delta_count = 0
+
+    def open_item(self, output: Output, item: Item) -> WriteDelta:
+        return self._count_delta
+
+    def _count_delta(self, text: str) -> None:
+        if self._delta_count % _DELTAS_PER_PROGRESS_EVENT == 0:
+            self._report()
+        self._delta_count += 1
