@@ -1,6 +1,7 @@
 """What every API reads a request into, and what every format renders."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -55,7 +56,7 @@ Part = Thought | Speech | Call
 
 @dataclass(slots=True)
 class Assistant:
-    """One generation by the model."""
+    """A reply: all that the model wrote in one generation."""
 
     parts: list[Part]
     transcript: Sequence[int] | None = None
@@ -137,6 +138,14 @@ class OutputFormat:
 
 
 @dataclass(slots=True)
+class TextFormat:
+    """Holds the answer to a regex or a Lark grammar. Unlike an `OutputFormat`, it is not shown to the model."""
+
+    grammar: ToolGrammar
+    place: str
+
+
+@dataclass(slots=True)
 class Document:
     id: str
     data: Json
@@ -148,6 +157,7 @@ class Conversation:
     tools: Sequence[Tool] = ()
     tool_choice: ToolChoice = field(default_factory=ToolChoice)
     output_format: OutputFormat | None = None
+    text_format: TextFormat | None = None
     effort: Effort | None = None
     reasoning_budget: int | None = None
     documents: Sequence[Document] = ()
@@ -177,7 +187,7 @@ class Conversation:
     def is_constrained(self) -> bool:
         """Whether it asks for anything that takes a grammar."""
         choice = self.tool_choice
-        if self.output_format or self.reasoning_budget is not None:
+        if self.output_format or self.text_format or self.reasoning_budget is not None:
             return True
         if self.tools and (choice.mode != "auto" or choice.allowed is not None or not choice.parallel):
             return True
@@ -200,6 +210,17 @@ class Conversation:
 
 def qualify(namespace: str | None, name: str) -> str:
     return f"{namespace}.{name}" if namespace else name
+
+
+def joined(parts: Iterable[str | Image], separator: str = "\n") -> Content:
+    """The same parts, with each run of strings made one."""
+    content: list[str | Image] = []
+    for is_text, run in itertools.groupby(parts, lambda part: isinstance(part, str)):
+        if is_text:
+            content.append(separator.join(map(str, run)))
+        else:
+            content += run
+    return content
 
 
 def text_of(content: Content) -> str:

@@ -1,12 +1,17 @@
-from collections.abc import Sequence
+"""Plain completions, which have no chat format."""
 
+from collections.abc import Collection, Sequence
+
+from parsers.conversation import OutputFormat, TextFormat
 from parsers.events import Event, Text
 from parsers.format import Parser
+from parsers.grammar.blocks import Block, Token, either, optional, sequence
+from parsers.grammar.contents import answer_schema, answer_text
 from parsers.tokens.vocabulary import Decoder, Vocabulary
 
 
 class PlainParser(Parser):
-    """For plain completions: everything is text, and control tokens are dropped."""
+    """Everything is text, and control tokens are dropped."""
 
     channel = "text"
 
@@ -24,3 +29,9 @@ class PlainParser(Parser):
 
     def transcript(self) -> None:
         return None
+
+
+def plain_grammar(shape: OutputFormat | TextFormat, stop_tokens: Collection[int]) -> Block:
+    text = answer_text(shape) if isinstance(shape, TextFormat) else answer_schema(shape).block()
+    stop = optional(either(*map(Token, sorted(stop_tokens)))) if stop_tokens else None
+    return sequence(text, stop)

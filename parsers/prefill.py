@@ -24,7 +24,7 @@ def prefill_tokens(conversation: Conversation, model_format: Format, param: str)
         return token_ids()
     if prefill.calls:
         raise InvalidRequestError(f"{param}: a message with tool calls can't be continued", param)
-    is_governed = conversation.output_format or conversation.tool_choice.mode == "required"
+    is_governed = conversation.output_format or conversation.text_format or conversation.tool_choice.mode == "required"
     if is_governed and not conversation.is_aside:
         reason = "a message can't be continued under an output format or a required call, which govern the whole reply"
         raise InvalidRequestError(f"{param}: {reason}", param)

@@ -17,7 +17,7 @@ from parsers.conversation import Json
 from parsers.llama.options import ToolPromptFormat
 from parsers.registry import FORMATS
 from runtime.engine.parameters import PREFERABLE
-from runtime.settings import ReasoningEvents, Settings
+from runtime.settings import ReasoningEvents, ReasoningField, Settings
 
 _PARSES = "Descant parses the model's output itself (see --format)"
 _TOKENISES = "Descant encodes and decodes tokens itself"
@@ -151,6 +151,7 @@ def _server_flags(add: _Add) -> None:
     add("--cors-origin", dest="cors_origins", metavar="ORIGIN", help="let browsers call from these", **several)
     add("--max-body-mb", type=_positive(int), metavar="MIB", help="the largest request body")
     add("--max-concurrent-requests", type=_positive(int), metavar="N", help="past this many, answer 429")
+    add("--reasoning-field", choices=get_args(ReasoningField), help="the field that has the reasoning on Chat")
     add("--keep-alive-seconds", type=_positive(float), metavar="S", help="the longest that a stream stays silent")
     add("--drain-seconds", type=_not_negative(float), metavar="S", help="how long requests may run on after SIGTERM")
     add("--image-host", dest="image_hosts", type=_host, metavar="HOST", help="fetch images from these", **several)
@@ -217,6 +218,8 @@ def _problem(settings: Settings) -> str | None:
     if settings.engine_url:
         if settings.engine_flags:
             return f"unrecognized arguments: {' '.join(settings.engine_flags)} (with --engine-url none go to SGLang)"
+        if urlsplit(settings.engine_url).path.rstrip("/").endswith("/v1"):
+            return "--engine-url: leave out the /v1, since Descant uses SGLang's own API at the server's root"
         if not settings.model_path:
             return "--engine-url needs --model-path, for the model's tokenizer and config"
     if not all(settings.api_keys):

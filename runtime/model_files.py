@@ -39,7 +39,8 @@ def read_model_files(
 
 def pinned_revision(model_path: str, revision: str | None) -> str | None:
     """The commit that a hub model's revision names now, so that its tokenizer and its weights come from one."""
-    if Path(model_path).expanduser().is_dir():
+    if (local := Path(model_path).expanduser()).is_dir():
+        _check_not_gguf(local, "config.json")
         return revision
     with _hub(model_path) as hub:
         return Path(hub.hf_hub_download(model_path, "config.json", revision=revision)).parent.name
@@ -47,6 +48,7 @@ def pinned_revision(model_path: str, revision: str | None) -> str | None:
 
 def _folder(path: str, revision: str | None, required_file: str) -> Path:
     if (local := Path(path).expanduser()).is_dir():
+        _check_not_gguf(local, required_file)
         return local
     with _hub(path) as hub:
         commit = Path(hub.hf_hub_download(path, required_file, revision=revision)).parent.name
@@ -56,12 +58,32 @@ def _folder(path: str, revision: str | None, required_file: str) -> Path:
 
 @contextlib.contextmanager
 def _hub(path: str) -> Iterator[Any]:
+    _check_could_be_on_hub(path)
     import huggingface_hub
 
     try:
         yield huggingface_hub
     except (OSError, ValueError) as error:
         raise UnsupportedModelError(f"{path} is no folder, and Hugging Face did not supply it: {error}") from error
+
+
+def _check_could_be_on_hub(path: str) -> None:
+    """For a path that is no folder. The hub would only say that it is not a valid name."""
+    if path.lower().endswith(".gguf"):
+        raise _gguf_error(path)
+    if Path(path).expanduser().is_file():
+        raise UnsupportedModelError(f"{path} is a file; give the folder that holds the model")
+    if path.startswith(("/", ".", "~")) or path.count("/") > 1:
+        raise UnsupportedModelError(f"there is no folder {path}")
+
+
+def _check_not_gguf(folder: Path, required_file: str) -> None:
+    if not (folder / required_file).exists() and any(folder.glob("*.gguf")):
+        raise _gguf_error(str(folder))
+
+
+def _gguf_error(path: str) -> UnsupportedModelError:
+    return UnsupportedModelError(f"{path} is in GGUF, which Descant doesn't read; give the original checkpoint")
 
 
 def _json(file: Path) -> Json:

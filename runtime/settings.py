@@ -7,6 +7,7 @@ from typing import Literal
 from parsers.conversation import Json
 
 ReasoningEvents = Literal["text", "summary", "open-responses"]
+ReasoningField = Literal["reasoning", "reasoning_content"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Settings:
     cors_origins: Sequence[str] = ()
     max_body_mb: int = 64
     max_concurrent_requests: int = 4096
+    reasoning_field: ReasoningField = "reasoning"
     keep_alive_seconds: float = 10
     drain_seconds: float = 120
     image_hosts: Sequence[str] = ()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from parsers.conversation import Conversation, Json, OutputFormat, Tool
+from parsers.conversation import Conversation, Json, OutputFormat, TextFormat, Tool
 from parsers.errors import InvalidRequestError
 from parsers.grammar.blocks import CustomText
 from parsers.grammar.custom import custom_text
@@ -81,6 +81,14 @@ def answer_schema(output_format: OutputFormat) -> Schema:
     prepared = _refusing_fault(_prepare_schema(output_format.schema), output_format.place)
     assert prepared.schema
     return prepared.schema
+
+
+def answer_text(text_format: TextFormat) -> CustomText:
+    place = text_format.place
+    text = raw_input(Tool("answer", raw=True, grammar=text_format.grammar, place=place))
+    if text is None:
+        raise InvalidRequestError(f"{place}: it is too large, or uses something that can't be enforced.", place)
+    return text
 
 
 def raw_input(tool: Tool) -> CustomText | None:

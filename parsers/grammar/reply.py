@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from parsers.conversation import Conversation
 from parsers.grammar.blocks import Block, Token, either, optional, sequence
-from parsers.grammar.contents import answer_schema
+from parsers.grammar.contents import answer_schema, answer_text
 
 
 class ReplyGrammar(ABC):
@@ -32,6 +32,8 @@ class ReplyGrammar(ABC):
             return calls
         if conversation.output_format:  # No text may lead up to a call then, since it would spoil the JSON.
             return either(calls, self.json_answer(answer_schema(conversation.output_format).block()))
+        if conversation.text_format:
+            return either(calls, self.json_answer(answer_text(conversation.text_format)))
         text = self.text_answer(must_speak)
         return either(calls, text, self.text_then_calls(text, calls)) if calls else text
 
@@ -54,6 +56,7 @@ class ReplyGrammar(ABC):
         return either(text, self.text_then_calls(text, self.calls()))
 
     def json_answer(self, value: Block) -> Block:
+        """An answer whose whole text the request prescribes, by a schema or by a grammar of its own."""
         return value
 
     def text_then_calls(self, text: Block, calls: Block) -> Block:

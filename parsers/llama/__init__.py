@@ -49,7 +49,9 @@ class Llama3(Format):
         return LlamaParser(self, conversation)
 
     def grammar(self, conversation: Conversation) -> Block | None:
-        if not conversation.is_constrained or not (conversation.tools or conversation.output_format):
+        # A reasoning budget alone takes no grammar, since these models don't reason.
+        has_rules = conversation.tools or conversation.output_format or conversation.text_format
+        if not (has_rules and conversation.is_constrained):
             return None
         return LlamaGrammar(conversation, self.vocabulary, self._syntax(conversation)).build(self.stop_tokens)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -14,7 +15,8 @@ from parsers.errors import InvalidRequestError
 from runtime import limits
 from runtime.allowance import Allowance
 from runtime.errors import ApiError
-from runtime.generation.workers import in_worker_unless_small
+from runtime.generation.workers import in_worker, in_worker_unless_small
+from runtime.transport.compression import expand
 from runtime.transport.exchange import Exchange
 
 M = TypeVar("M", bound="Shape")
@@ -22,13 +24,14 @@ _CONTAINERS = (dict, list)
 
 
 class Shape(pydantic.BaseModel):
-    """Unknown fields are ignored."""
+    """Unknown fields are ignored. A field's docstring is its description in the OpenAPI spec."""
 
-    model_config = pydantic.ConfigDict(defer_build=True)
+    model_config = pydantic.ConfigDict(defer_build=True, use_attribute_docstrings=True)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: pydantic.GetCoreSchemaHandler) -> Any:
-        _stop_at_first_fault(schema := handler(source))
+        schema = handler(source)
+        _stop_at_first_fault(schema)
         return schema
 
     def model_post_init(self, context: Any) -> None:
@@ -42,6 +45,8 @@ async def read_body(request: Request, shape: type[M]) -> M:
 async def read_body_as(request: Request, choose_shape: Callable[[Json], type[M]]) -> M:
     exchange = Exchange.of(request)
     body = await _read_bytes(request, exchange.allowance)
+    if encoding := request.headers.get("content-encoding"):
+        body = await in_worker(exchange.caller, functools.partial(expand, body, encoding, exchange.allowance))
     exchange.caller.request_bytes += len(body)
 
     def read() -> M:
@@ -75,7 +80,8 @@ def _validate(data: Json, shape: type[M]) -> M:
 
     fault = max(faults, key=closeness)
     path = _path(data, fault["loc"], fault["type"])
-    param = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")[:200]
+    spelled = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
+    param = spelled.removeprefix(".")[:200]
     raise InvalidRequestError(f"{param}: {fault['msg'][:400]}", param)
 
 
@@ -85,14 +91,17 @@ def _stop_at_first_fault(schema: Any) -> None:
         if schema.get("type") in ("list", "dict"):
             schema["fail_fast"] = True
         schema = list(schema.values())
-    for member in schema if isinstance(schema, list | tuple) else ():
-        _stop_at_first_fault(member)
+    if isinstance(schema, list | tuple):
+        for member in schema:
+            _stop_at_first_fault(member)
 
 
 async def _read_bytes(request: Request, allowance: Allowance) -> bytes:
     """An upload starts with some seconds in hand. Each byte earns it more, up to that same number."""
     allowance.check_room(int(request.headers.get("content-length", 0)))
-    chunks, size, now = [], 0, asyncio.get_running_loop().time
+    chunks = []
+    size = 0
+    now = asyncio.get_running_loop().time
     deadline = now() + limits.MAX_STALLED_SECONDS
     try:
         async with asyncio.timeout_at(deadline) as timeout:
@@ -112,16 +121,18 @@ async def _read_bytes(request: Request, allowance: Allowance) -> bytes:
 def _path(data: Any, location: Sequence[int | str], kind: str) -> list[int | str]:
     """Pydantic's location, less the names of union members."""
     path: list[int | str] = []
-    for position, step in enumerate(location, 1):
-        if (isinstance(data, list) and isinstance(step, int)) or (isinstance(data, dict) and step in data):
-            data = data[step]  # type: ignore[index]
-            path.append(step)
+    for position, key in enumerate(location, 1):
+        is_index = isinstance(data, list) and isinstance(key, int)
+        if is_index or (isinstance(data, dict) and key in data):
+            data = data[key]
+            path.append(key)
         elif kind == "missing" and position == len(location):
-            path.append(step)
+            path.append(key)
     return path
 
 
 def _check_depth(data: Json) -> None:
+    """Walks the body a level at a time, keeping only the objects and arrays of each."""
     level: list[Any] = [data]
     for _ in range(limits.MAX_JSON_DEPTH):
         contents = [node.values() if type(node) is dict else node for node in level]

@@ -3,6 +3,7 @@
 import secrets
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from fastapi import Response
 from orjson import dumps
@@ -20,6 +21,23 @@ from runtime.transport.sse import EventStream
 
 class StreamOptions(Shape):
     include_usage: bool | None = None
+    """Usage comes in a last chunk with no choices."""
+
+
+class _ChunkStream(EventStream):
+    """Keeps alive with a chunk that adds nothing. Some clients, such as SGLang's benchmark, fail on a comment."""
+
+    def __init__(self, exchange: Exchange, envelope: Json, empty_choice: Json) -> None:
+        super().__init__(exchange)
+        self._envelope = envelope
+        self._empty_choice = empty_choice
+        self.outputs: Sequence[Output] = ()
+
+    def send_keep_alive(self) -> None:
+        running = [output.index for output in self.outputs if output.finish_reason is None]
+        if running:  # Nothing may follow a choice's finish reason.
+            choice = self._empty_choice | {"index": running[0]}
+            self.send_data(dumps(self._envelope | {"choices": [choice]}))
 
 
 class ChunkWriter(Listener, ABC):
@@ -28,14 +46,25 @@ class ChunkWriter(Listener, ABC):
     chunk_object: str
 
     def __init__(self, exchange: Exchange, service: Service, plan: Plan, options: StreamOptions | None) -> None:
-        self._exchange, self._service, self.plan = exchange, service, plan
+        self._exchange = exchange
+        self._service = service
+        self.plan = plan
         self.vocabulary = service.vocabulary
-        self.stream = EventStream(exchange)
-        self.flush = self.stream.flush  # type: ignore[method-assign]
         self._includes_usage = bool(options and options.include_usage)
-        identifier = f"{self.id_prefix}-{secrets.token_hex(12)}"
-        self._envelope = {"id": identifier, "object": self.chunk_object, "created": int(time.time())}
-        self._envelope |= {"model": service.name} | ({"usage": None} if self._includes_usage else {})
+        self._envelope: Json = {
+            "id": f"{self.id_prefix}-{secrets.token_hex(12)}",
+            "object": self.chunk_object,
+            "created": int(time.time()),
+            "model": service.name,
+        }
+        if self._includes_usage:
+            self._envelope["usage"] = None
+        self.stream = _ChunkStream(exchange, self._envelope, self.empty_choice())
+        self.flush = self.stream.flush  # type: ignore[method-assign]
+
+    @abstractmethod
+    def empty_choice(self) -> Json:
+        """A chunk's choice that adds nothing."""
 
     @abstractmethod
     def whole_choice(self, output: Output) -> Json: ...
@@ -56,6 +85,7 @@ class ChunkWriter(Listener, ABC):
 
     async def send_stream(self) -> Response:
         generation = self._service.start(self.plan, self)
+        self.stream.outputs = generation.outputs
         for output in generation.outputs:
             self.begin_choice(output.index)
         await self.stream.follow(generation)

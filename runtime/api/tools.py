@@ -21,6 +21,7 @@ class FunctionFields(Shape):
     description: str | None = None
     parameters: Json | None = None
     strict: bool | None = None
+    """Holds the arguments to the schema with a grammar."""
 
     def to_tool(self, place: str) -> Tool:
         return Tool(self.name, self.description or "", self.parameters, bool(self.strict), place=f"{place}.parameters")
@@ -71,7 +72,8 @@ def choose(
     if names is not None:
         chosen = {tool.qualified_name: tool for tool in (_find(tools, *name) for name in names)}
         choice.allowed = list(chosen.values())
-    if mode == "required" and not (tools if choice.allowed is None else choice.allowed):
+    allowed = tools if choice.allowed is None else choice.allowed
+    if mode == "required" and not allowed:
         raise InvalidRequestError("tool_choice requires a call, but there is no tool to call", "tool_choice")
     return choice
 
@@ -83,7 +85,9 @@ def force(tools: Sequence[Tool], names: Sequence[tuple[str | None, str]]) -> Too
 
 def _find(tools: Sequence[Tool], namespace: str | None, name: str) -> Tool:
     wanted = qualify(namespace, name)
-    found = [tool for tool in tools if tool.qualified_name == wanted] or [tool for tool in tools if tool.name == wanted]
+    found = [tool for tool in tools if tool.qualified_name == wanted]
+    if not found:  # The namespace may be left out.
+        found = [tool for tool in tools if tool.name == wanted]
     if len(found) != 1:
         problem = "is in several namespaces" if found else "is not among the request's tools"
         raise InvalidRequestError(f"tool_choice: {wanted[:200]!r} {problem}", "tool_choice")

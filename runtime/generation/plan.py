@@ -28,7 +28,7 @@ class Sampling:
 
 @dataclass(slots=True)
 class Truncation:
-    """Asks for old turns to be dropped, until there is room for this much output."""
+    """Asks for old messages to be dropped, until there is room for this much output."""
 
     max_tokens: int | None
 

@@ -1,8 +1,6 @@
 """Renders a conversation and holds it to the context. It runs in worker threads."""
 
-import dataclasses
 import itertools
-from bisect import bisect_left
 
 import orjson
 
@@ -35,8 +33,7 @@ def render(conversation: Conversation, model_format: Format, context: int, param
     if conversation.documents and not model_format.takes_documents:
         raise InvalidRequestError(f"the {model_format.name} format has no place for documents", "documents")
     check_characters(_characters(conversation, model_format), context, param)
-    prompt = model_format.render(conversation)
-    prompt += prefill_tokens(conversation, model_format, param)
+    prompt = _tokens(conversation, model_format, param)
     if images:
         _check_survives_encoding(prompt, model_format.vocabulary, param)
     return prompt
@@ -50,40 +47,34 @@ def _check_survives_encoding(prompt: TokenIds, vocabulary: Vocabulary, param: st
             raise InvalidRequestError(message, param)
 
 
-def drop_old_turns(conversation: Conversation, model_format: Format, context: int, reserve: int) -> Conversation:
-    """Drops the fewest whole turns that leave `reserve` tokens free. Instructions and the last turn always stay."""
-    messages = conversation.messages
-    starts = [
-        index
-        for index, message in enumerate(messages)
-        if index == 0 or (isinstance(message, User) and not isinstance(messages[index - 1], User | Instruction))
-    ]
+def fits(conversation: Conversation, model_format: Format, context: int, reserve: int, param: str) -> bool:
+    """Whether its prompt leaves `reserve` tokens of the context free."""
+    if _characters(conversation, model_format) > context * MAX_CHARACTERS_PER_CONTEXT_TOKEN:
+        return False
+    return len(_tokens(conversation, model_format, param)) + reserve <= context
 
-    def from_turn(start: int) -> Conversation:
-        instructions = [message for message in messages[:start] if isinstance(message, Instruction)]
-        return dataclasses.replace(conversation, messages=[*instructions, *messages[start:]])
 
-    def fits(start: int) -> bool:
-        shortened = from_turn(start)
-        if _characters(shortened, model_format) > context * MAX_CHARACTERS_PER_CONTEXT_TOKEN:
-            return False
-        return len(model_format.render(shortened)) + reserve <= context
-
-    if fits(0):
-        return conversation
-    return from_turn(starts[bisect_left(starts, True, hi=len(starts) - 1, key=fits)])
+def _tokens(conversation: Conversation, model_format: Format, param: str) -> TokenIds:
+    prompt = model_format.render(conversation)
+    prompt += prefill_tokens(conversation, model_format, param)
+    return prompt
 
 
 def _characters(conversation: Conversation, model_format: Format) -> int:
     """Reasoning that the format drops doesn't count: it never reaches the prompt, and may outweigh all the rest."""
-    prefill = [conversation.prefill] if conversation.prefill else []
-    retained = conversation.messages[model_format.retention_start(conversation) :] + prefill
-    reasoning = sum(len(message.reasoning) for message in retained if isinstance(message, Assistant))
+    messages = list(conversation.messages)
+    if conversation.prefill:
+        messages.append(conversation.prefill)
+    retained = messages[model_format.retention_start(conversation) :]
+    count = sum(map(_visible_characters, messages))
+    count += sum(len(message.reasoning) for message in retained if isinstance(message, Assistant))
     tools = [(tool.description, tool.parameters) for tool in conversation.tools]
-    declared = orjson.dumps([tools, [document.data for document in conversation.documents]])
+    documents = [document.data for document in conversation.documents]
+    count += len(orjson.dumps([tools, documents, dict(conversation.options)]))
     descriptions = [tool.namespace_description for tool in conversation.tools]
-    of_namespaces = sum(map(len, set(descriptions) if model_format.groups_namespaces else descriptions))
-    return sum(map(_visible_characters, conversation.messages + prefill)) + reasoning + len(declared) + of_namespaces
+    if model_format.groups_namespaces:
+        descriptions = list(set(descriptions))
+    return count + sum(map(len, descriptions))
 
 
 def _visible_characters(message: Message) -> int:

@@ -1,4 +1,4 @@
-"""Gives a step of a tool loop back the reasoning and the exact ids that the client did not return."""
+"""Gives a reply in a tool loop back the reasoning and the exact ids that the client did not return."""
 
 import json
 import sys
@@ -9,37 +9,47 @@ from parsers.conversation import Assistant, Call, Conversation
 from parsers.interruption import stop_if_unwanted
 from parsers.lru import SizedLru
 
+_BYTES_PER_PART = 200
+
 
 class Recall:
-    """The call record: recent steps that ended in calls, found by their owner and first call's id."""
+    """Recent replies that ended in calls, kept in memory and found by their owner and first call's id."""
 
     def __init__(self, capacity: int) -> None:
-        self._steps: SizedLru[tuple[str, str], Assistant] = SizedLru(capacity)
+        self._replies: SizedLru[tuple[str, str], Assistant] = SizedLru(capacity)
 
-    def remember(self, owner: str, step: Assistant) -> None:
-        texts = (part.arguments if isinstance(part, Call) else part.text for part in step.parts)
-        size = sum(map(sys.getsizeof, texts)) + sys.getsizeof(step.transcript) + 200 * len(step.parts)
-        self._steps.put((owner, step.calls[0].id), step, size)
+    def remember(self, owner: str, reply: Assistant) -> None:
+        texts = (part.arguments if isinstance(part, Call) else part.text for part in reply.parts)
+        size = sum(map(sys.getsizeof, texts)) + sys.getsizeof(reply.transcript) + _BYTES_PER_PART * len(reply.parts)
+        self._replies.put((owner, reply.calls[0].id), reply, size)
 
     def restore(self, owner: str, conversation: Conversation, start: int) -> Counter[str]:
         """Looks up the replies from `start` on. Returns how many were a `hit`, a `miss` or `changed`."""
-        messages, outcomes = conversation.messages, Counter[str]()
+        messages = conversation.messages
+        outcomes = Counter[str]()
         for index in range(start, len(messages)):
             sent = messages[index]
-            if isinstance(sent, Assistant) and sent.transcript is None and (calls := sent.calls):
-                stop_if_unwanted()
-                generated = self._steps.get((owner, calls[0].id))
-                is_hit = generated is not None and is_unchanged(sent, generated)
-                if generated and is_hit:
-                    messages[index] = generated
-                outcomes["hit" if is_hit else "changed" if generated else "miss"] += 1
+            if not isinstance(sent, Assistant) or sent.transcript is not None or not sent.calls:
+                continue
+            stop_if_unwanted()
+            generated = self._replies.get((owner, sent.calls[0].id))
+            if generated is None:
+                outcomes["miss"] += 1
+            elif is_unchanged(sent, generated):
+                outcomes["hit"] += 1
+                messages[index] = generated
+            else:
+                outcomes["changed"] += 1
         return outcomes
 
 
 def is_unchanged(sent: Assistant, generated: Assistant) -> bool:
-    """Leaving the reasoning out, trimming text and serialising arguments again are not changes."""
+    """Trimming text and serialising arguments again are not changes, nor is leaving out some or all of the reasoning.
+
+    The stream helper of OpenAI's JavaScript SDK, for one, keeps only the last delta of the reasoning.
+    """
     return (
-        sent.reasoning.strip() in ("", generated.reasoning.strip())
+        sent.reasoning.strip() in generated.reasoning
         and sent.text.strip() == generated.text.strip()
         and len(sent.calls) == len(generated.calls)
         and all(map(_same_call, sent.calls, generated.calls))

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from parsers.conversation import Conversation, Image
+from parsers.conversation import Conversation, Image, OutputFormat, TextFormat
 from parsers.errors import InvalidRequestError
-from parsers.format import Format
+from parsers.format import Format, Parser
 from parsers.grammar.contents import check_constraints
-from parsers.plain import PlainParser
+from parsers.plain import PlainParser, plain_grammar
 from parsers.prefill import reply_parser
+from parsers.template_options import EFFORT_OPTIONS
 from parsers.tokens.vocabulary import TokenIds, token_ids
 from runtime.engine.base import Engine, EngineRequest
 from runtime.engine.parameters import SamplingParameters
@@ -17,26 +18,37 @@ from runtime.errors import ApiError
 from runtime.generation import prompts
 from runtime.generation.caller import Caller
 from runtime.generation.generation import Generation
+from runtime.generation.image_notes import with_image_notes
 from runtime.generation.images import ImageSources
 from runtime.generation.job import Job
 from runtime.generation.output import Listener
 from runtime.generation.plan import Plan, Sampling, Truncation
 from runtime.generation.recall import Recall
+from runtime.generation.sampling import (
+    check_stop_tokens,
+    check_token_ids,
+    sampling_defaults,
+    with_grammar,
+    within_room,
+    without_min_p,
+)
+from runtime.generation.stop_tokens import WithoutStopTokens
+from runtime.generation.truncation import truncate
 from runtime.generation.workers import in_worker
-from runtime.limits import MAX_HELD_LOGPROBS
 from runtime.logs import notice_once
 from runtime.metrics import Metrics
 from runtime.settings import Settings
 
-_MODEL_DEFAULTS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
-
 
 class Service:
     def __init__(self, name: str, model_format: Format, engine: Engine, settings: Settings, metrics: Metrics) -> None:
-        self.name, self.format, self.engine = name, model_format, engine
+        self.name = name
+        self.format = model_format
+        self.engine = engine
         self.vocabulary = model_format.vocabulary
-        self.defaults = _sampling_defaults(model_format, settings)
-        self._settings, self._metrics = settings, metrics
+        self.defaults = sampling_defaults(model_format, settings)
+        self._settings = settings
+        self._metrics = metrics
         self._recall = Recall(settings.call_record_mb << 20)
         self._images = ImageSources(settings.image_hosts, settings.image_folder)
         self._running: set[Job] = set()
@@ -55,7 +67,7 @@ class Service:
         self, caller: Caller, conversation: Conversation, param: str, truncation: Truncation | None = None
     ) -> TokenIds:
         def build() -> TokenIds:
-            completed, _ = self._complete(caller, conversation, truncation)
+            completed, _ = self._complete(caller, conversation, truncation, param)
             return prompts.render(completed, self.format, self._context(), param)
 
         return await in_worker(caller, build)
@@ -72,16 +84,15 @@ class Service:
 
         def build() -> tuple[Plan, list[Image], Counter[str]]:
             check_constraints(conversation)
-            completed, recalls = self._complete(caller, conversation, truncation)
+            completed, recalls = self._complete(caller, conversation, truncation, param)
             prompt = prompts.render(completed, self.format, self._context(), param)
             request = self._request(caller, prompt, sampling, param)
-            grammar = self.format.grammar(completed)
-            request.parameters = replace(
-                request.parameters,
-                stop_tokens=sorted(self.format.stop_tokens),
-                grammar=self.engine.write_grammar(grammar) if grammar else None,
-            )
+            stop_tokens = self.format.stop_tokens.union(sampling.parameters.stop_tokens or ())
+            request.parameters = replace(request.parameters, stop_tokens=sorted(stop_tokens))
+            if grammar := self.format.grammar(completed):
+                request.parameters = with_grammar(request.parameters, self.engine.write_grammar(grammar))
             parsers = [reply_parser(completed, self.format) for _ in range(sampling.choices)]
+            parsers = self._without_own_stop_tokens(parsers, request.parameters)
             one_call_only = not conversation.tool_choice.parallel
             return Plan(caller, [request], sampling, parsers, one_call_only), completed.images, recalls
 
@@ -91,22 +102,28 @@ class Service:
             plan.prompts[0].images = await self._images.load_all([image.url for image in images])
         return plan
 
-    async def plan_plain(self, caller: Caller, texts: Sequence[str | list[int]], sampling: Sampling) -> Plan:
-        choices = len(texts) * sampling.choices
+    async def plan_plain(
+        self,
+        caller: Caller,
+        texts: Sequence[str | list[int]],
+        sampling: Sampling,
+        shape: OutputFormat | TextFormat | None = None,
+        adds_leading_tokens: bool = True,
+    ) -> Plan:
+        """For prompts with no chat format. `shape` holds the whole output."""
 
-        def build(prompt: str | list[int]) -> EngineRequest:
-            if isinstance(prompt, str):
-                prompts.check_characters(len(prompt), self._context(), "prompt")
-                ids = token_ids(self.vocabulary.leading_tokens) + self.vocabulary.encode(prompt)
-            else:
-                self._check_tokens(prompt, "prompt")
-                ids = token_ids(prompt)
-            if not ids:
-                raise InvalidRequestError("the prompt is empty", "prompt")
-            return self._request(caller, ids, sampling, "prompt", len(texts))
+        def build() -> list[EngineRequest]:
+            encoded = (self._plain_prompt(text, adds_leading_tokens) for text in texts)
+            requests = [self._request(caller, ids, sampling, "prompt", len(texts)) for ids in encoded]
+            if shape:
+                grammar = self.engine.write_grammar(plain_grammar(shape, self.format.files.eos_tokens))
+                for request in requests:
+                    request.parameters = with_grammar(request.parameters, grammar)
+            return requests
 
-        requests = await in_worker(caller, lambda: [build(text) for text in texts])
-        return Plan(caller, requests, sampling, [PlainParser(self.vocabulary) for _ in range(choices)])
+        requests = await in_worker(caller, build)
+        parsers: list[Parser] = [PlainParser(self.vocabulary) for _ in range(len(texts) * sampling.choices)]
+        return Plan(caller, requests, sampling, self._without_own_stop_tokens(parsers, requests[0].parameters))
 
     def start(self, plan: Plan, listener: Listener) -> Generation:
         self.check_engine()
@@ -126,21 +143,39 @@ class Service:
             job.fail(error)
 
     def _complete(
-        self, caller: Caller, conversation: Conversation, truncation: Truncation | None
+        self, caller: Caller, conversation: Conversation, truncation: Truncation | None, param: str
     ) -> tuple[Conversation, Counter[str]]:
-        """The conversation as it is rendered, and the outcomes of looking its steps up in the call record."""
+        """The conversation as it is rendered, and the outcomes of looking up its replies with `Recall`."""
+        conversation = self.format.with_options_read(self._with_default_options(conversation))
         recalls = self._recall.restore(caller.owner, conversation, self.format.retention_start(conversation))
-        if defaults := self._settings.default_chat_template_kwargs:
-            conversation.options = {**defaults, **conversation.options}
+        conversation = with_image_notes(conversation, self.format.takes_images)
         if truncation:
             context = self._context()
             reserve = min(truncation.max_tokens or context // 8, context // 2)
-            conversation = prompts.drop_old_turns(conversation, self.format, context, reserve)
+            conversation = truncate(conversation, self.format, context, reserve, param)
         return conversation, recalls
+
+    def _with_default_options(self, conversation: Conversation) -> Conversation:
+        defaults = self._settings.default_chat_template_kwargs
+        if conversation.effort:  # Options override the effort, but the operator's shouldn't override the request's.
+            defaults = {name: value for name, value in defaults.items() if name not in EFFORT_OPTIONS}
+        return replace(conversation, options={**defaults, **conversation.options})
 
     def _context(self) -> int:
         self.check_engine()
         return self.engine.max_tokens
+
+    def _plain_prompt(self, prompt: str | list[int], adds_leading_tokens: bool) -> TokenIds:
+        if isinstance(prompt, str):
+            prompts.check_characters(len(prompt), self._context(), "prompt")
+            ids = token_ids(self.vocabulary.leading_tokens if adds_leading_tokens else ())
+            ids += self.vocabulary.encode(prompt)
+        else:
+            check_token_ids(prompt, self.format, "prompt")
+            ids = token_ids(prompt)
+        if not ids:
+            raise InvalidRequestError("the prompt is empty", "prompt")
+        return ids
 
     def _request(
         self, caller: Caller, prompt: TokenIds, sampling: Sampling, param: str, prompt_count: int = 1
@@ -149,37 +184,18 @@ class Service:
         if room <= 0:
             raise prompts.too_long(f"{len(prompt)} tokens", self._context(), param)
         parameters = sampling.parameters.with_defaults(self.defaults)
-        max_tokens = parameters.max_tokens
-        if sampling.holds_logprobs:
-            logprobs_per_step = prompt_count * sampling.choices * (1 + (sampling.top_logprobs or 0))
-            max_tokens = min(max_tokens or room, MAX_HELD_LOGPROBS // logprobs_per_step)
-        # Agents ask for more than is left without knowing it, which the engine would refuse.
-        parameters = replace(parameters, max_tokens=min(max_tokens, room) if max_tokens else None)
+        parameters = within_room(parameters, sampling, room, prompt_count)
         if not self.engine.takes_min_p:
-            parameters = _without_min_p(parameters, sampling)
-        self._check_tokens(list(parameters.logit_bias or ()), "logit_bias")
+            parameters = without_min_p(parameters, sampling)
+        check_token_ids(parameters.logit_bias or (), self.format, "logit_bias")
+        check_stop_tokens(parameters.stop_tokens or (), self.format)
         return EngineRequest(
             prompt, parameters, sampling.top_logprobs, cache_salt=sampling.cache_salt, traceparent=caller.traceparent
         )
 
-    def _check_tokens(self, tokens: list[int], param: str) -> None:
-        size = self.vocabulary.size
-        if tokens and not 0 <= min(tokens) <= max(tokens) < size:
-            raise InvalidRequestError(f"{param} has a token id outside this model's 0 to {size - 1}", param)
-
-
-def _sampling_defaults(model_format: Format, settings: Settings) -> SamplingParameters:
-    """The operator's choices, and under them the model's."""
-    configured = model_format.files.generation_config if settings.sampling_defaults == "model" else {}
-    models = SamplingParameters(**{name: configured.get(name) for name in _MODEL_DEFAULTS})
-    return SamplingParameters.from_sglang(settings.preferred_sampling_params).with_defaults(models)
-
-
-def _without_min_p(parameters: SamplingParameters, sampling: Sampling) -> SamplingParameters:
-    """A greedy request loses nothing by it. Any other that asked for `min_p` itself is refused."""
-    if parameters.min_p and not parameters.is_greedy:
-        reason = "the attached engine runs with --enable-deterministic-inference, and would crash on min_p"
-        if sampling.parameters.min_p:
-            raise InvalidRequestError(f"min_p: {reason}", "min_p", "unsupported_parameter")
-        notice_once(f"The default min_p is left out: {reason}")
-    return replace(parameters, min_p=None)
+    def _without_own_stop_tokens(self, parsers: list[Parser], parameters: SamplingParameters) -> list[Parser]:
+        """The format's stop tokens are part of its syntax, so its parser still gets those."""
+        own = set(parameters.stop_tokens or ()) - self.format.stop_tokens
+        if not own or parameters.ignore_eos:
+            return parsers
+        return [WithoutStopTokens(parser, own) for parser in parsers]

@@ -91,6 +91,7 @@ def test_a_config_file_gives_flags_that_the_command_line_overrides(tmp_path, enc
         ([*ATTACHED, "--serverd-model-name", "m"], "unrecognized arguments"),
         (ATTACHED[:2], "needs --model-path"),
         (["--engine-url", "localhost:30000"], "invalid http(s) URL"),
+        (["--engine-url", "http://127.0.0.1:30000/v1/", "--model", "m"], "leave out the /v1"),
         (["--engine-url", "http://"], "invalid http(s) URL"),
         (["--engine-url", "http://127.0.0.1:port"], "invalid http(s) URL"),
         (["--api", "sesame"], "in full (--api-key)"),

@@ -62,3 +62,18 @@ def test_a_repetition_penalty_takes_effect(embedded):
     greedy = complete(embedded, temperature=0)
     first = o200k.decode(o200k.encode(greedy)[:1])
     assert complete(embedded, temperature=0, repetition_penalty=0.01).count(first) > greedy.count(first)
+
+
+def test_a_stop_token_ends_the_output_but_not_before_min_tokens(embedded):
+    def tokens_written(**fields):
+        body = {"prompt": "Hi", "max_tokens": 6, "logit_bias": {"1000": 100}, "stop_token_ids": [1000]} | fields
+        return wire.post(embedded.http, "/v1/completions", **body).json()["usage"]["completion_tokens"]
+
+    assert tokens_written() == 1
+    assert 3 < tokens_written(min_tokens=3) < 6
+
+
+def test_a_regex_holds_a_completion_and_an_answer(embedded):
+    assert complete(embedded, regex="[ab]{2}") in ("aa", "ab", "ba", "bb")
+    choices = ["1.5 (é)", "x\ny"]
+    assert wire.ask(embedded.http, "chat", "Hello", guided_choice=choices, reasoning_effort="none").text in choices

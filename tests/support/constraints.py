@@ -41,6 +41,8 @@ def assert_as_asked(conversation, parsed):
             jsonschema.validate(json.loads(arguments), tool.parameters or {"type": "object"})
     if conversation.output_format and not parsed.calls:
         jsonschema.validate(json.loads(parsed.text), conversation.output_format.schema or {"type": "object"})
+    if conversation.text_format and not parsed.calls:
+        assert re.fullmatch(conversation.text_format.grammar.definition, parsed.text)
     if conversation.reasoning_budget is not None:
         # A token makes one event at most, and a half-written character one more.
         assert sum(isinstance(event, Reasoning) for event in parsed.events) <= conversation.reasoning_budget + 1

@@ -18,21 +18,26 @@ from runtime.transport.long_json import LazyArray
 
 
 class ChatWriter(ChunkWriter):
-    id_prefix, whole_object, chunk_object = "chatcmpl", "chat.completion", "chat.completion.chunk"
+    id_prefix = "chatcmpl"
+    whole_object = "chat.completion"
+    chunk_object = "chat.completion.chunk"
 
     def __init__(
         self, exchange: Exchange, service: Service, plan: Plan, body: ChatRequest, conversation: Conversation
     ) -> None:
         super().__init__(exchange, service, plan, body.stream_options)
-        self._hides_reasoning = bool(body.reasoning and body.reasoning.exclude)
+        self._hides_reasoning = body.hides_reasoning
+        self._reasoning_field = exchange.settings.reasoning_field
         self._citations = Citations(conversation)
         self._annotation_counts = Counter[int]()
 
     def whole_choice(self, output: Output) -> Json:
         text = output.text_of("text")
-        message: Json = {"role": "assistant", "content": text or (None if output.calls else ""), "refusal": None}
-        if (reasoning := output.text_of("reasoning")) and not self._hides_reasoning:
-            message["reasoning"] = reasoning
+        reasoning = output.text_of("reasoning")
+        has_only_calls = output.calls and not text
+        message: Json = {"role": "assistant", "content": None if has_only_calls else text, "refusal": None}
+        if reasoning and not self._hides_reasoning:
+            message[self._reasoning_field] = reasoning
         if output.calls:
             message["tool_calls"] = [_call(item, item.text) for item in output.calls]
         if citations := [citation for item in output.items for citation in item.citations]:
@@ -42,6 +47,9 @@ class ChatWriter(ChunkWriter):
             entries = (logprob_entry(row, self.vocabulary) for item in output.items for row in item.logprobs)
             logprobs = {"content": LazyArray(entries), "refusal": None}
         return {"index": output.index, "message": message, "logprobs": logprobs, "finish_reason": output.finish_reason}
+
+    def empty_choice(self) -> Json:
+        return {"delta": {}, "finish_reason": None}
 
     def begin_choice(self, index: int) -> None:
         self.stream.send_data(self._delta(index, {"role": "assistant", "content": ""}))
@@ -56,7 +64,7 @@ class ChatWriter(ChunkWriter):
         elif item.kind == "reasoning":
             if self._hides_reasoning:
                 return ignore_delta
-            delta = {"reasoning": TEXT}
+            delta = {self._reasoning_field: TEXT}
         elif self.plan.wants_logprobs:
             return self._writer_with_logprobs(output.index, item)
         else:

@@ -1,3 +1,5 @@
+"""A choice's text as completion chunks, or as a whole completion."""
+
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,9 +18,13 @@ from runtime.json_template import TEXT, json_template
 from runtime.transport.exchange import Exchange
 from runtime.transport.long_json import LazyArray
 
+_UTF8_CONTINUATIONS = range(0x80, 0xC0)
+
 
 class CompletionWriter(ChunkWriter):
-    id_prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
+    id_prefix = "cmpl"
+    whole_object = "text_completion"
+    chunk_object = "text_completion"
 
     def __init__(
         self, exchange: Exchange, service: Service, plan: Plan, body: CompletionRequest, echoes: Sequence[str] | None
@@ -35,13 +41,20 @@ class CompletionWriter(ChunkWriter):
             logprobs = {name: LazyArray(column) for name, column in self._logprob_columns(table, 0).items()}
         return _choice(output.index, self._echo(output.index) + output.text_of("text"), logprobs, output.finish_reason)
 
+    def empty_choice(self) -> Json:
+        return _choice(0, "")
+
     def begin_choice(self, index: int) -> None:
         if echo := self._echo(index):
             before, after = self.chunk(_choice(index, TEXT)).split(dumps(TEXT))
             self.stream.send_data_in_parts(before, self._encode_echo(echo), after)
 
     def open_item(self, output: Output, item: Item) -> WriteDelta:
-        write, template, offset = self.stream.send_data, json_template(self.chunk(_choice(output.index, TEXT))), 0
+        write = self.stream.send_data
+        if not self.plan.wants_logprobs:
+            template = json_template(self.chunk(_choice(output.index, TEXT)))
+            return lambda text: write(template % dumps(text))
+        offset = 0
 
         def write_with_logprobs(text: str) -> None:
             nonlocal offset
@@ -50,7 +63,7 @@ class CompletionWriter(ChunkWriter):
             write(self.chunk(_choice(output.index, text, logprobs)))
             offset += sum(map(self._length, rows))
 
-        return write_with_logprobs if self.plan.wants_logprobs else lambda text: write(template % dumps(text))
+        return write_with_logprobs
 
     def finish_choice(self, output: Output) -> None:
         self.stream.send_data(self.chunk(_choice(output.index, "", None, output.finish_reason)))
@@ -77,7 +90,7 @@ class CompletionWriter(ChunkWriter):
 
     def _length(self, logprob: Logprob) -> int:
         """A character that is split across tokens counts for the token that starts it."""
-        return sum(byte >> 6 != 0b10 for byte in self.vocabulary.spelling(logprob.token))
+        return sum(byte not in _UTF8_CONTINUATIONS for byte in self.vocabulary.spelling(logprob.token))
 
 
 def _choice(index: int, text: str, logprobs: Json | None = None, finish_reason: str | None = None) -> Json:

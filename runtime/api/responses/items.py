@@ -2,30 +2,47 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag
+import orjson
+from pydantic import ConfigDict, Discriminator, Field, Tag
 
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
-from runtime.api.fields import ImageUrl, unsupported
+from runtime.api.fields import IN_ANY_CASE, ImageUrl, left_out_note
+from runtime.api.responses.foreign_items import FOREIGN_TYPES
+from runtime.api.unsupported import unsupported
+
+_TEXT_TYPES = ("input_text", "output_text", "text", "reasoning_text", "summary_text", "refusal")
+_IMAGE_TYPES = ("input_image", "image_url")
 
 
 class ContentPart(Shape):
-    type: Literal["input_text", "output_text", "text", "reasoning_text", "summary_text", "refusal", "input_image"] = (
-        "text"
-    )
+    type: str = "text"
+    """A kind of text, `input_image`, or the assistant's `thinking`. In a tool's output, any other is noted."""
     text: str | None = None
     refusal: str | None = None
+    thinking: str | None = None
     image_url: str | ImageUrl | None = None
     detail: str | None = None
     annotations: list[Json] | None = None
 
-    def normalised(self, text_type: str, param: str) -> Json:
-        if self.type == "input_image":
+    def or_note(self) -> "ContentPart":
+        """This part, or a note in its place if no model could be shown it."""
+        is_image = self.type in _IMAGE_TYPES and self.image_url
+        if is_image or self.type in _TEXT_TYPES:
+            return self
+        return ContentPart(text=left_out_note(self.type[:64]))
+
+    def normalised(self, text_type: str, param: str, index: int) -> Json:
+        if self.type in _IMAGE_TYPES:
             if not self.image_url:
                 raise unsupported(param, "an image without image_url")
             url = self.image_url if isinstance(self.image_url, str) else self.image_url.url
             return {"type": "input_image", "image_url": url, "detail": self.detail or "auto"}
+        if self.type in ("thinking", "reasoning") and text_type in ("output_text", "reasoning_text"):
+            return _text_part("reasoning_text", self.thinking or self.text or "")
+        if self.type not in _TEXT_TYPES:
+            raise unsupported(f"{param}[{index}].type", f"a part of type {self.type[:64]!r} here")
         text = self.refusal if self.type == "refusal" else self.text
         if text is None:
             raise InvalidRequestError(f"{param}: a part of type {self.type} has no text", param)
@@ -35,12 +52,15 @@ class ContentPart(Shape):
 class MessageItem(Shape):
     type: Literal["message"] | None = None
     id: str | None = None
-    role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[ContentPart]
+    role: Annotated[Literal["system", "developer", "user", "assistant"], IN_ANY_CASE]
+    content: str | list[ContentPart] | None = None
     phase: Any = None
 
     def normalised(self, param: str) -> Json:
-        content = _parts(self.content, "output_text" if self.role == "assistant" else "input_text", f"{param}.content")
+        if self.content is None and self.role == "user":
+            raise InvalidRequestError(f"{param}: a user message needs content", f"{param}.content")
+        text_type = "output_text" if self.role == "assistant" else "input_text"
+        content = _parts("" if self.content is None else self.content, text_type, f"{param}.content")
         item: Json = {"type": "message", "id": self.id, "role": self.role, "content": content, "status": "completed"}
         if self.role == "assistant" and self.phase in ("commentary", "final_answer"):
             item["phase"] = self.phase
@@ -63,33 +83,51 @@ class ReasoningItem(Shape):
 class CallItem(Shape):
     type: Literal["function_call", "custom_tool_call"]
     id: str | None = None
-    call_id: str
+    call_id: str | None = None
     name: str
     namespace: str | None = None
-    arguments: str | None = None
+    arguments: str | Json | None = None
     input: str | None = None
 
     def normalised(self, param: str) -> Json:
-        item: Json = {
-            "type": self.type,
-            "id": self.id,
-            "call_id": self.call_id,
-            "name": self.name,
-            "status": "completed",
-        }
-        item |= {"arguments": self.arguments or "{}"} if self.type == "function_call" else {"input": self.input or ""}
-        return item | {"namespace": self.namespace} if self.namespace else item
+        item: Json = {"type": self.type, "id": self.id, "call_id": self.call_id or "", "name": self.name}
+        item["status"] = "completed"
+        if self.type == "custom_tool_call":
+            item["input"] = self.input or ""
+        elif isinstance(self.arguments, dict):
+            item["arguments"] = orjson.dumps(self.arguments).decode()
+        else:
+            item["arguments"] = self.arguments or "{}"
+        if self.namespace:
+            item["namespace"] = self.namespace
+        return item
 
 
 class CallOutputItem(Shape):
     type: Literal["function_call_output", "custom_tool_call_output"]
     id: str | None = None
-    call_id: str
-    output: str | list[ContentPart]
+    call_id: str | None = None
+    """Without it, the output answers the first call that has none yet."""
+    output: str | list[ContentPart] | None
 
     def normalised(self, param: str) -> Json:
-        output = self.output if isinstance(self.output, str) else _parts(self.output, "input_text", f"{param}.output")
-        return {"type": self.type, "id": self.id, "call_id": self.call_id, "output": output, "status": "completed"}
+        item: Json = {"type": self.type, "id": self.id, "call_id": self.call_id or "", "status": "completed"}
+        if isinstance(self.output, list):
+            parts = [part.or_note() for part in self.output]
+            return item | {"output": _parts(parts, "input_text", f"{param}.output")}
+        return item | {"output": self.output or ""}
+
+
+class ForeignItem(Shape):
+    """An item that only a history from another server holds. It is stored as it came."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: Annotated[str, Field(json_schema_extra={"enum": list(FOREIGN_TYPES)})]
+    id: str | None = None
+
+    def normalised(self, param: str) -> Json:
+        return {"type": self.type, "id": self.id, **(self.model_extra or {})}
 
 
 class CompactionItem(Shape):
@@ -115,10 +153,15 @@ class ItemReference(Shape):
 
 
 def _kind(item: Any) -> str | None:
+    """Which of the models below reads the item."""
     if not isinstance(item, dict):
         return None
-    kind = str(item.get("type") or ("item_reference" if "id" in item and "role" not in item else "message"))
-    return kind.replace("custom_tool_call", "function_call")
+    kind = item.get("type")
+    if not kind:
+        return "item_reference" if "id" in item and "role" not in item else "message"
+    if kind in FOREIGN_TYPES:
+        return "foreign item"
+    return str(kind).replace("custom_tool_call", "function_call")
 
 
 InputItem = Annotated[
@@ -128,6 +171,7 @@ InputItem = Annotated[
     | Annotated[CallOutputItem, Tag("function_call_output")]
     | Annotated[CompactionItem, Tag("compaction")]
     | Annotated[CompactionTrigger, Tag("compaction_trigger")]
+    | Annotated[ForeignItem, Tag("foreign item")]
     | Annotated[ItemReference, Tag("item_reference")],
     Discriminator(_kind),
 ]
@@ -139,9 +183,11 @@ Metadata = Annotated[
 def _parts(content: str | list[ContentPart], text_type: str, param: str) -> list[Json]:
     if isinstance(content, str):
         return [_text_part(text_type, content)]
-    return [part.normalised(text_type, param) for part in content]
+    return [part.normalised(text_type, param, index) for index, part in enumerate(content)]
 
 
 def _text_part(text_type: str, text: str, annotations: list[Json] | None = None) -> Json:
     part: Json = {"type": text_type, "text": text}
-    return part | {"annotations": annotations or []} if text_type == "output_text" else part
+    if text_type == "output_text":
+        part["annotations"] = annotations or []
+    return part

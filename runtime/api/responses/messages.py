@@ -14,12 +14,13 @@ from parsers.conversation import (
     Part,
     Speech,
     Thought,
-    ToolResult,
     User,
+    joined,
 )
-from parsers.errors import InvalidRequestError
 from parsers.format import Format
-from runtime.api.fields import joined, text_only
+from runtime.api.fields import text_only
+from runtime.api.responses.foreign_items import FOREIGN_TYPES, restated
+from runtime.generation.pairing import pair_results, unpaired_result
 from runtime.generation.recall import is_unchanged
 from runtime.generation.records import from_record
 from runtime.store.entries import Entry
@@ -29,17 +30,21 @@ _GENERATED = {"reasoning", "function_call", "custom_tool_call"}
 
 def to_messages(entries: Iterable[Entry], model_format: Format) -> list[Message]:
     messages: list[Message] = []
-    calls: dict[str, Call] = {}
-    for is_generated, run in groupby(entries, _is_generated):
-        if not is_generated:
-            messages += (_given(entry.item, calls) for entry in run)
-            continue
-        for generation in _generations(run):
-            step = _step(generation, model_format)
-            if step.parts:
-                messages.append(step)
-                calls.update((call.id, call) for call in step.calls)
-    return messages
+    for is_generated, run in groupby(_with_foreign_items_restated(entries), _is_generated):
+        if is_generated:
+            replies = (_reply(generation, model_format) for generation in _generations(run))
+            messages += (reply for reply in replies if reply.parts)
+        else:
+            messages += (_given(entry.item) for entry in run)
+    return pair_results(messages, lambda _: "input")
+
+
+def _with_foreign_items_restated(entries: Iterable[Entry]) -> Iterator[Entry]:
+    for entry in entries:
+        if entry.item["type"] in FOREIGN_TYPES:
+            yield from map(Entry, restated(entry.item))
+        else:
+            yield entry
 
 
 def _generations(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
@@ -57,31 +62,44 @@ def _is_generated(entry: Entry) -> bool:
     return entry.item["type"] in _GENERATED or entry.item.get("role") == "assistant"
 
 
-def _given(item: Json, calls: dict[str, Call]) -> Message:
+def _given(item: Json) -> Message:
+    if item["type"] != "message":
+        return unpaired_result(item["call_id"], _content(item["output"]))
+    content = _content(item["content"])
+    if item["role"] == "user":
+        return User(content)
+    return Instruction(item["role"], text_only(content, "input"))
+
+
+def _reply(entries: list[Entry], model_format: Format) -> Assistant:
+    """The reply as it was generated, if an entry has its record and the client has changed nothing."""
+    sent = Assistant([part for entry in entries for part in _parts(entry.item)])
+    for entry in entries:
+        if entry.record:
+            generated = from_record(entry.record, model_format)
+            if is_unchanged(sent, generated):
+                return generated
+    return sent
+
+
+def _parts(item: Json) -> list[Part]:
     if item["type"] == "message":
-        content = _content(item["content"])
-        return User(content) if item["role"] == "user" else Instruction(item["role"], text_only(content, "input"))
-    if item["call_id"] not in calls:
-        raise InvalidRequestError(f"input: no earlier tool call has the call_id {item['call_id'][:200]!r}", "input")
-    return ToolResult(calls[item["call_id"]], _content(item["output"]))
-
-
-def _step(entries: list[Entry], model_format: Format) -> Assistant:
-    """What the client changed wins over what was recorded."""
-    sent = Assistant([part for entry in entries if (part := _part(entry.item))])
-    recorded = (from_record(entry.record, model_format) for entry in entries if entry.record)
-    return next((generated for generated in recorded if is_unchanged(sent, generated)), sent)
-
-
-def _part(item: Json) -> Part | None:
-    if item["type"] == "message":
-        return Speech(text_only(_content(item["content"], ""), "input"))
+        reasoning = [part for part in item["content"] if part["type"] == "reasoning_text"]
+        spoken = [part for part in item["content"] if part["type"] != "reasoning_text"]
+        if not reasoning:
+            return [Speech(_text(spoken))]
+        thought = Thought(_text(reasoning))
+        return [thought, Speech(_text(spoken))] if spoken else [thought]
     if item["type"] == "reasoning":
-        text = text_only(_content(item.get("content") or [], ""), "input")
-        text = text or text_only(_content(item["summary"]), "input")
-        return Thought(text) if text else None
+        text = _text(item.get("content") or []) or _text(item["summary"], separator="\n")
+        return [Thought(text)] if text else []
     raw = item["type"] == "custom_tool_call"
-    return Call(item["call_id"], item["name"], item["input" if raw else "arguments"], item.get("namespace"), raw)
+    arguments = item["input"] if raw else item["arguments"]
+    return [Call(item["call_id"], item["name"], arguments, item.get("namespace"), raw)]
+
+
+def _text(parts: list[Json], separator: str = "") -> str:
+    return text_only(_content(parts, separator), "input")
 
 
 def _content(parts: str | list[Json], separator: str = "\n") -> Content:

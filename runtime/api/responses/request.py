@@ -6,11 +6,13 @@ from pydantic import Field
 
 from parsers.conversation import Conversation, Instruction, Json, Message, OutputFormat
 from parsers.errors import InvalidRequestError
+from runtime.api.answer_fields import ResponseFormat
 from runtime.api.body import Shape
-from runtime.api.fields import PromptFields, SchemaFields, TokenLimit, TopLogprobs
+from runtime.api.fields import PromptFields, TokenLimit, TopLogprobs
 from runtime.api.responses.items import CompactionTrigger, InputItem, MessageItem, Metadata
 from runtime.api.responses.tools import ChosenTools, DeclaredTool, echo_tools, to_tools
 from runtime.api.tools import ChoiceMode, check_tools, choose
+from runtime.api.unsupported import refuse_if_false
 from runtime.engine.parameters import SamplingParameters
 from runtime.generation.plan import Sampling, Truncation
 from runtime.limits import MAX_MESSAGES, MAX_TOOLS
@@ -21,18 +23,8 @@ _NEUTRAL_SAMPLING = SamplingParameters(temperature=1.0, top_p=1.0, presence_pena
 _ECHOED_EFFORTS: dict[str | None, str] = {"minimal": "low", "xhigh": "high", "max": "high"}
 
 
-class TextFormat(SchemaFields):
-    type: Literal["text", "json_object", "json_schema"]
-
-    def echo(self) -> Json:
-        if self.type != "json_schema":
-            return {"type": self.type}
-        named = {"type": self.type, "name": self.name or "response", "description": self.description}
-        return named | {"schema": self.schema_, "strict": bool(self.strict)}
-
-
 class TextOptions(Shape):
-    format: TextFormat | None = None
+    format: ResponseFormat | None = None
 
 
 class ConversationReference(Shape):
@@ -62,6 +54,7 @@ class ResponsesRequest(PromptFields):
     top_logprobs: TopLogprobs | None = None
     include: list[str] | None = None
     truncation: Literal["auto", "disabled"] | None = None
+    """With `auto`, a history that is too long loses its oldest turns, and then the oldest calls of its last turn."""
     store: bool | None = None
     background: bool | None = None
     metadata: Metadata | None = None
@@ -113,6 +106,7 @@ class ResponsesRequest(PromptFields):
 
     def check(self) -> None:
         self.refuse("prompt")
+        refuse_if_false(self.unknown_fields, ["include_reasoning"])
         if self.only_compacts and self.only_warms_up:
             raise InvalidRequestError("a warm-up generates nothing, so it can't end in a compaction_trigger", "input")
         if self.conversation_id and self.previous_response_id:
@@ -141,25 +135,24 @@ class ResponsesRequest(PromptFields):
     def echo(self, conversation: Conversation, defaults: SamplingParameters) -> Json:
         """`defaults` are the model's sampling defaults."""
         sampling = self.to_sampling().parameters.with_defaults(defaults).with_defaults(_NEUTRAL_SAMPLING)
-        as_sent = "instructions", "previous_response_id", "max_output_tokens", "max_tool_calls", "prompt_cache_key"
-        summary = self.reasoning.summary if self.reasoning else None
         return {
-            **{name: getattr(self, name) for name in (*as_sent, "safety_identifier", "user")},
+            "instructions": self.instructions,
+            "previous_response_id": self.previous_response_id,
+            "max_output_tokens": self.max_output_tokens,
+            "max_tool_calls": self.max_tool_calls,
+            "prompt_cache_key": self.prompt_cache_key,
+            "safety_identifier": self.safety_identifier,
+            "user": self.user,
             "temperature": sampling.temperature,
             "top_p": sampling.top_p,
             "presence_penalty": sampling.presence_penalty,
             "frequency_penalty": sampling.frequency_penalty,
             "conversation": {"id": self.conversation_id} if self.conversation_id else None,
             "tools": echo_tools(self.tools or ()),
-            "tool_choice": self.tool_choice.echo()
-            if isinstance(self.tool_choice, ChosenTools)
-            else self.tool_choice or "auto",
+            "tool_choice": self._echoed_tool_choice(),
             "parallel_tool_calls": self.parallel_tool_calls is not False,
-            "text": {"format": self.text.format.echo() if self.text and self.text.format else {"type": "text"}},
-            "reasoning": {
-                "effort": _ECHOED_EFFORTS.get(conversation.effort, conversation.effort),
-                "summary": summary if summary != "none" else None,
-            },
+            "text": {"format": self._echoed_format()},
+            "reasoning": self._echoed_reasoning(conversation),
             "top_logprobs": self.top_logprobs or 0,
             "truncation": self.truncation or "disabled",
             "store": self.stores,
@@ -168,8 +161,34 @@ class ResponsesRequest(PromptFields):
             "service_tier": "default",
         }
 
-    def _output_format(self) -> OutputFormat | None:
+    def _echoed_tool_choice(self) -> Json | str:
+        if isinstance(self.tool_choice, ChosenTools):
+            return self.tool_choice.echo()
+        return self.tool_choice or "auto"
+
+    def _echoed_format(self) -> Json:
         asked = self.text.format if self.text else None
-        if asked and asked.type == "json_schema":
-            return asked.output_format("text.format.schema")
-        return OutputFormat() if asked and asked.type == "json_object" else None
+        if asked is None:
+            return {"type": "text"}
+        if asked.type != "json_schema":
+            return {"type": asked.type}
+        fields = asked.schema_fields
+        return {
+            "type": asked.type,
+            "name": fields.name or "response",
+            "description": fields.description,
+            "schema": fields.schema_,
+            "strict": bool(fields.strict),
+        }
+
+    def _echoed_reasoning(self, conversation: Conversation) -> Json:
+        summary = self.reasoning.summary if self.reasoning else None
+        return {
+            "effort": _ECHOED_EFFORTS.get(conversation.effort, conversation.effort),
+            "summary": None if summary == "none" else summary,
+        }
+
+    def _output_format(self) -> OutputFormat | None:
+        if self.text and self.text.format:
+            return self.text.format.output_format("text.format", "text.format.schema")
+        return None

@@ -1,6 +1,5 @@
 """The tools of a Responses request."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
@@ -9,8 +8,8 @@ from pydantic import Discriminator, Field, StringConstraints, Tag
 from parsers.conversation import Json, Tool, ToolChoice
 from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
-from runtime.api.fields import unsupported
 from runtime.api.tools import ChoiceMode, CustomFields, FunctionFields, ToolName, choose, force
+from runtime.api.unsupported import unsupported
 from runtime.limits import MAX_TOOLS
 from runtime.logs import notice_once
 
@@ -54,7 +53,7 @@ class ToolReference(Shape):
     namespace: str | None = None
 
     def names(self, tools: Sequence[Tool]) -> list[tuple[str | None, str]]:
-        """None for a hosted tool."""
+        """The namespace and name of each tool that it stands for. A hosted tool stands for none."""
         if self.type == "namespace":
             return [(tool.namespace, tool.name) for tool in tools if self.name and tool.namespace == self.name]
         if self.type not in ("function", "custom"):
@@ -85,9 +84,11 @@ def to_tools(declared: Sequence[DeclaredTool]) -> Iterator[Tool]:
         if isinstance(tool, HostedTool):
             notice_once(f"A request offers the hosted tool {tool.type}, which is not served and is left out")
         elif isinstance(tool, NamespaceTool):
-            shared = {"namespace": tool.name, "namespace_description": tool.description or ""}
-            for position, member in enumerate(tool.tools):
-                yield dataclasses.replace(member.to_tool(f"tools[{index}].tools[{position}]"), **shared)  # type: ignore[arg-type]
+            for position, declared_member in enumerate(tool.tools):
+                member = declared_member.to_tool(f"tools[{index}].tools[{position}]")
+                member.namespace = tool.name
+                member.namespace_description = tool.description or ""
+                yield member
         else:
             yield tool.to_tool(f"tools[{index}]")
 

@@ -132,3 +132,8 @@ def test_the_output_format_is_shown_in_place_of_citing(model):
 def test_what_melody_refuses_is_the_callers_error(model):
     with pytest.raises(InvalidRequestError, match="Command prompt"):
         model.format.render(Conversation([HELLO], [Tool("f", parameters={"const": 10**40})]))
+
+
+def test_the_thinking_switch_of_chat_templates_sets_the_effort(model):
+    switched_off = model.format.with_options_read(Conversation([HELLO], options={"enable_thinking": False}))
+    assert model.prompt(switched_off) == model.prompt(Conversation([HELLO], effort="none"))

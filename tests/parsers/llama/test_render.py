@@ -147,3 +147,8 @@ def test_a_tool_loop_extends_its_prompt_exactly(model, syntax):
         'So <function=find>{"q":  1}</function><|eot_id|>',
     ]
     assert_exact_prefix(model, ask(FIND, options={"tool_prompt_format": syntax}), outputs)
+
+
+def test_the_templates_date_variable_sets_the_date(model):
+    for tools in (), (FIND,):
+        assert "Today Date: 1 May 2030" in prompt(model, ask(*tools, options={"date_string": "1 May 2030"}))

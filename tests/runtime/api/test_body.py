@@ -2,16 +2,22 @@
 
 import codecs
 import functools
+import gzip
 import json
 import re
+import zlib
 
 import pydantic
 import pytest
+import zstandard
 
 from runtime import limits
+from runtime.allowance import Allowance
 from runtime.api.chat.request import ChatRequest
 from runtime.api.responses.request import ResponsesRequest
+from runtime.errors import ApiError
 from runtime.settings import Settings
+from runtime.transport.compression import expand
 from tests.support import sockets, wire
 
 PATHS = [wire.CHAT, wire.RESPONSES, "/v1/completions", "/v1/render"]
@@ -126,3 +132,31 @@ def test_an_error_does_not_repeat_a_long_input(http):
     for body in {"model": "a" * 100_000}, {"logit_bias": {"a" * 100_000: 1}}, {"reasoning_effort": "a" * 100_000}:
         response = wire.send(http, "chat", "Hi.", **body)
         assert response.is_client_error and len(response.content) < 1000
+
+
+COMPRESSORS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstandard.compress}
+
+
+@pytest.mark.parametrize("encoding", COMPRESSORS)
+def test_a_compressed_body_is_expanded_or_refused_with_its_cause(http, encoding):
+    packed = COMPRESSORS[encoding](json.dumps({"messages": [HI], "unknown": " " * 3_000_000}).encode())
+    headers = {"Content-Encoding": encoding.upper()}
+    assert wire.chat_reply(http.post(wire.CHAT, content=packed, headers=headers).json()).text == "Hello."
+    for damaged in packed[:-9], packed + b"more", b"{}":
+        assert wire.error_of(http.post(wire.CHAT, content=damaged, headers=headers))["code"] == "invalid_json"
+
+
+@pytest.mark.parametrize("encoding", COMPRESSORS)
+def test_the_size_limit_counts_expanded_bytes(encoding):
+    limit = 1 << 20
+    assert len(expand(COMPRESSORS[encoding](bytes(limit)), encoding, Allowance("it", limit, limit))) == limit
+    with pytest.raises(ApiError, match="limit of 1 MiB"):
+        expand(COMPRESSORS[encoding](bytes(limit + 1)), encoding, Allowance("it", limit, limit))
+
+
+def test_another_compression_is_refused_and_another_word_ignored(http):
+    def send(encoding):
+        return http.post(wire.CHAT, json={"messages": [HI]}, headers={"Content-Encoding": encoding})
+
+    assert wire.error_of(send("br"), 415)["code"] == "unsupported_encoding"
+    assert send("identity").status_code == send("utf-8").status_code == 200

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support import servers, sockets, wire
-from tests.support.harmony import call, final
+from tests.support.harmony import call, final, think
 from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
@@ -18,6 +18,7 @@ KEY = "Authorization: Bearer one"
 def guarded(engine):
     flags = "--max-body-mb", 1, "--max-concurrent-requests", 2, "--keep-alive-seconds", 0.2, "--cors-origin", ORIGIN
     flags += ("--strict-headers", "--identity", "You are Ada.", "--date", "2025-01-02")
+    flags += ("--reasoning-field", "reasoning_content")
     with servers.attached(engine, *flags, env={"DESCANT_API_KEYS": "one,two"}) as server:
         server.http.headers["Authorization"] = "Bearer one"
         yield server
@@ -96,15 +97,31 @@ def test_past_the_concurrency_limit_the_answer_is_429_until_a_place_is_free(engi
 
 
 @pytest.mark.parametrize("hold_after", [0, 4], ids=["queued", "running"])
-@pytest.mark.parametrize("mode", ["chat-stream", "responses-stream"])
-def test_an_idle_stream_is_kept_alive(engine, http, mode, hold_after):
+@pytest.mark.parametrize(
+    ("path", "prompt_field", "sign"),
+    [
+        (wire.CHAT, "messages", '"choices":[{"delta":{},"finish_reason":null,"index":0}]'),
+        ("/v1/completions", "prompt", '"choices":[{"index":0,"text":"","logprobs":null,"finish_reason":null}]'),
+        (wire.RESPONSES, "input", ": keep-alive"),
+    ],
+)
+def test_an_idle_stream_is_kept_alive(engine, http, path, prompt_field, sign, hold_after):
     play = engine.stage(final("one two three"), hold_after=hold_after)
-    path, body = wire.request_for(mode, play.marker)
-    with http.stream("POST", path, json=body) as response:
+    prompt = [{"role": "user", "content": play.marker}] if path == wire.CHAT else play.marker
+    with http.stream("POST", path, json={prompt_field: prompt, "stream": True}) as response:
         lines = response.iter_lines()
-        assert ": keep-alive" in lines
+        assert any(sign in line for line in lines)
         play.release()
         assert any("three" in line for line in lines)
+
+
+def test_the_operator_names_the_reasoning_field(engine, http):
+    marker = engine.stage(think("Hm.") + final("Yes.")).marker
+    message = wire.ask(http, "chat", marker).raw["choices"][0]["message"]
+    deltas = [chunk["choices"][0]["delta"] for chunk in wire.ask(http, "chat-stream", marker).raw]
+    assert message["reasoning_content"] == "".join(delta.get("reasoning_content", "") for delta in deltas) == "Hm."
+    assert not any("reasoning" in each for each in (message, *deltas))
+    assert not wire.ask(http, "chat-stream", marker, include_reasoning=False).reasoning
 
 
 def test_a_failure_after_a_long_wait_is_an_error_event(engine, http):

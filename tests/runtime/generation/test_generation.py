@@ -156,3 +156,4 @@ async def test_the_operators_template_variables_yield_to_the_requests():
         for variables in ({}, {"enable_thinking": True})
     ]
     assert ["</think>" in text for text in texts] == [True, False]
+    assert "</think>" not in service.vocabulary.decode(await service.render(Caller(), ask(effort="low"), "messages"))

@@ -1,6 +1,6 @@
 import pytest
 
-from parsers.conversation import Assistant, Conversation, Document, Instruction, Speech, Thought, Tool, User
+from parsers.conversation import Assistant, Conversation, Document, Speech, Thought, Tool, User
 from parsers.errors import InvalidRequestError
 from runtime.generation import prompts
 from runtime.limits import MAX_CHARACTERS_PER_CONTEXT_TOKEN
@@ -35,12 +35,3 @@ def test_what_cannot_fit_is_refused_before_it_is_encoded(command, conversation):
 def test_reasoning_that_is_dropped_from_the_prompt_does_not_count(command):
     conversation = Conversation([HI, Assistant([Thought(TOO_MUCH), Speech("Hello.")]), HI])
     assert len(prompts.render(conversation, command, CONTEXT, "messages")) < CONTEXT
-
-
-@pytest.mark.parametrize("kept", [1, 2, 4])
-def test_truncation_drops_the_fewest_whole_turns_and_keeps_instructions(command, kept):
-    rule = Instruction("system", "Be brief.")
-    turns = [message for index in range(4) for message in (User([f"Question {index}"]), Assistant([Speech("Yes.")]))]
-    expected = Conversation([rule, *turns[-2 * kept : -1]])
-    context = len(command.render(expected)) + 10
-    assert prompts.drop_old_turns(Conversation([rule, *turns[:-1]]), command, context, reserve=10) == expected

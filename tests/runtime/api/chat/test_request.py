@@ -1,11 +1,19 @@
 """What a Chat request sends to the engine, and what is refused."""
 
+import ast
+import importlib.util
+from pathlib import Path
+
 import pytest
 from openai.types.chat.completion_create_params import CompletionCreateParamsBase
 
+from parsers.errors import InvalidRequestError
 from runtime.api.chat.request import ChatRequest
+from runtime.api.completions.request import CompletionRequest
+from runtime.api.responses.request import ResponsesRequest
+from runtime.api.unsupported import refuse_foreign_fields
 from tests.support import o200k, wire
-from tests.support.harmony import final
+from tests.support.harmony import final, think
 
 HI = {"role": "user", "content": "Hi."}
 CALL = {"id": "c1", "type": "function", "function": {"name": "find", "arguments": '{"q":  1}'}}
@@ -44,6 +52,8 @@ def test_sampling_parameters_reach_the_engine(engine, http):
         ({"max_tokens": 9}, {"max_new_tokens": 9}),
         ({"max_tokens": 9, "max_completion_tokens": 8}, {"max_new_tokens": 8}),
         ({"seed": 0}, {"sampling_seed": 0}),
+        ({"min_tokens": 3}, {"min_new_tokens": 3}),
+        ({"stop_token_ids": [7]}, {"stop_token_ids": sorted([7, *o200k.EOS])}),
     ],
 )
 def test_parameters_are_spelled_as_sglang_takes_them(engine, http, asked, given):
@@ -127,6 +137,23 @@ REFUSED = [
     ({"response_format": {"type": "json_schema"}}, "response_format.json_schema.schema"),
     ({"response_format": {"type": "yaml"}}, "response_format.type"),
     ({"documents": ["A fact."]}, "documents"),
+    ({"regex": "("}, "regex"),
+    ({"regex": "a", "response_format": {"type": "json_object"}}, "response_format"),
+    ({"guided_json": "{"}, "guided_json"),
+    ({"guided_json": {"type": "colour"}}, "guided_json.type"),
+    ({"structured_outputs": {"structural_tag": "{}"}}, "structured_outputs.structural_tag"),
+    ({"min_tokens": 5, "max_tokens": 4}, "min_tokens"),
+    ({"min_tokens": 5, "regex": "a"}, "min_tokens"),
+    ({"stop_token_ids": [999999]}, "stop_token_ids"),
+    ({"stop_token_ids": [-1]}, "stop_token_ids"),
+    ({"chat_template_kwargs": {"reasoning_effort": "great"}}, "chat_template_kwargs.reasoning_effort"),
+    ({"chat_template_kwargs": {"enable_thinking": "no"}}, "chat_template_kwargs.enable_thinking"),
+    ({"chat_template_kwargs": {"builtin_tools": ["python"]}}, "chat_template_kwargs.builtin_tools"),
+    ({"messages": [HI | {"tools": FIND}]}, "messages[0].tools"),
+    ({"messages": [HI, {"role": "tool", "content": "1"}]}, "messages[1].tool_call_id"),
+    ({"messages": [HI, {"role": "assistant", "tool_calls": [CALL], "prefix": True}]}, "messages"),
+    ({"messages": [HI, {"role": "assistant", "content": "{", "prefix": True}], "regex": "a"}, "messages"),
+    (part(type="thinking", thinking="Hm."), "messages[0].content[1].type"),
     ({"modalities": ["text", "audio"]}, "modalities[1]"),
 ]
 UNSUPPORTED = {
@@ -134,14 +161,16 @@ UNSUPPORTED = {
     "functions": [{"name": "find"}],
     "function_call": "auto",
     "web_search_options": {},
-    "store": True,
-    "regex": "a+",
     "ebnf": 'root ::= "a"',
     "stop_regex": "a+",
-    "stop_token_ids": [1],
     "no_stop_trim": True,
-    "min_tokens": 5,
     "lora_path": "adapter",
+    "bad_words": ["no"],
+    "prompt_logprobs": 0,
+    "echo": True,
+    "add_generation_prompt": False,
+    "separate_reasoning": False,
+    "guided_grammar": 'root ::= "a"',
 }
 
 
@@ -159,16 +188,16 @@ def test_a_known_field_that_cannot_be_honoured_is_named(http, field):
 
 @pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
 def test_a_tool_loop_is_rendered_with_its_reasoning_and_arguments_as_sent(http, field):
-    step = {"role": "assistant", "content": None, field: "Look.", "tool_calls": [CALL | {"index": 0}]}
+    reply = {"role": "assistant", "content": None, field: "Look.", "tool_calls": [CALL | {"index": 0}]}
     result = {"role": "tool", "tool_call_id": "c1", "content": [{"type": "text", "text": "Sunny."}]}
-    text = prompt(http, HI, step, result, tools=FIND)
+    text = prompt(http, HI, reply, result, tools=FIND)
     assert "analysis<|message|>Look.<|end|>" in text and '<|message|>{"q":  1}<|call|>' in text
     assert text.endswith("<|message|>Sunny.<|end|><|start|>assistant")
 
 
 def test_arguments_may_be_sent_as_an_object(http):
-    step = {"role": "assistant", "tool_calls": [CALL | {"function": {"name": "find", "arguments": {"q": "ü"}}}]}
-    assert '<|message|>{"q":"ü"}<|call|>' in prompt(http, HI, step, {"role": "tool", "tool_call_id": "c1"})
+    reply = {"role": "assistant", "tool_calls": [CALL | {"function": {"name": "find", "arguments": {"q": "ü"}}}]}
+    assert '<|message|>{"q":"ü"}<|call|>' in prompt(http, HI, reply, {"role": "tool", "tool_call_id": "c1"})
 
 
 def test_text_parts_are_lines_for_a_user_and_one_run_for_the_assistant(http):
@@ -181,3 +210,38 @@ def test_text_parts_are_lines_for_a_user_and_one_run_for_the_assistant(http):
 def test_reasoning_effort_under_either_name(http, asked, shown):
     assert f"Reasoning: {shown}" in prompt(http, HI, reasoning_effort=asked)
     assert f"Reasoning: {shown}" in prompt(http, HI, reasoning={"effort": asked})
+
+
+def test_each_of_sglangs_fields_is_read_or_refused_or_changes_no_answer():
+    protocol = Path(importlib.util.find_spec("sglang").origin).parent / "srt/entrypoints/openai/protocol.py"
+    models = {node.name: node for node in ast.parse(protocol.read_text("utf-8")).body if isinstance(node, ast.ClassDef)}
+    scheduling = {"rid", "request_id", "session_id", "priority", "data_parallel_rank", "custom_labels", "service_tier"}
+    details_of_refused = {"routed_experts_start_len", "sampling_logprobs_mode", "return_flat_raw_top_logprobs_b64"}
+    switches = {"separate_reasoning", "stream_reasoning", "skip_special_tokens"}
+    known = {"user", *scheduling, *details_of_refused, *switches}
+    pairs = ("ChatCompletionRequest", ChatRequest), ("CompletionRequest", CompletionRequest)
+    for theirs, ours in *pairs, ("ResponsesRequest", ResponsesRequest):
+        names = {node.target.id for node in models[theirs].body if isinstance(node, ast.AnnAssign)}
+        for name in names - ours.model_fields.keys() - known:
+            if not name.startswith("_"):
+                with pytest.raises(InvalidRequestError, match=name):
+                    refuse_foreign_fields({name: True})
+
+
+def test_other_servers_fields_are_taken_when_they_are_off(http):
+    off = {"ebnf": "", "bad_words": [], "echo": False, "add_generation_prompt": True, "min_tokens": 0, "regex": ""}
+    assert wire.ask(http, "chat", "Hi.", store=True, thinking_token_budget=-1, **off).text == "Hello."
+
+
+def test_the_older_spelling_of_a_call_and_its_result(http):
+    older = (
+        {"role": "assistant", "function_call": CALL["function"]},
+        {"role": "function", "name": "find", "content": "1"},
+    )
+    newer = {"role": "assistant", "tool_calls": [CALL]}, {"role": "tool", "tool_call_id": "c1", "content": "1"}
+    assert prompt(http, HI, *older) == prompt(http, HI, *newer)
+
+
+def test_a_last_message_marked_as_a_prefix_is_continued(http):
+    begun = {"role": "assistant", "content": "It is", "reasoning": "Hm.", "prefix": True}
+    assert prompt(http, HI, begun).endswith(think("Hm.") + "<|channel|>final<|message|>It is")

@@ -76,10 +76,22 @@ def test_text_that_spells_a_control_token_stays_text(engine, http):
         ({"suffix": "end"}, "suffix"),
         ({"best_of": 2}, "best_of"),
         ({"echo": True, "logprobs": 0}, "echo"),
-        ({"response_format": {"type": "json_object"}}, "response_format"),
-        ({"regex": "a"}, "regex"),
+        ({"regex": "("}, "regex"),
+        ({"skip_special_tokens": False}, "skip_special_tokens"),
     ],
     ids=lambda value: str(value)[:30],
 )
 def test_a_refusal_names_its_field(http, body, param):
     assert wire.error_of(http.post(PATH, json={"prompt": "Hi.", "stream": True} | body))["param"] == param
+
+
+@pytest.mark.parametrize("body", [{"regex": "russet+"}, {"json_schema": '{"const": "russet"}'}], ids=str)
+def test_a_shape_holds_every_prompts_whole_output(engine, http, body):
+    play = engine.stage("russet")
+    complete(http, False, prompt=[play.marker] * 2, **body)
+    assert ["russet" in request["sampling_params"]["ebnf"] for request in play.requests] == [True, True]
+
+
+def test_a_stop_token_is_left_out(engine, http):
+    play = engine.stage("One two three")
+    assert complete(http, True, prompt=play.marker, stop_token_ids=engine.encode(" two"))[0][:2] == ("One", "stop")

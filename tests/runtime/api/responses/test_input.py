@@ -1,7 +1,10 @@
 """What comes in: items, tools and truncation."""
 
+from unittest.mock import ANY
+
 import pytest
 
+from runtime.api.responses.foreign_items import FOREIGN_TYPES, restated
 from tests.support import o200k, wire
 from tests.support.harmony import final, think
 from tests.support.responses import FIND, create, refusal, results, stream, user
@@ -53,6 +56,48 @@ def test_a_history_renders_as_it_does_on_chat(http):
     assert "NEW" in on_chat and "OLD" not in on_chat
 
 
+PATCH = {"type": "apply_patch_call", "call_id": "p", "operation": {"type": "delete_file", "path": "a"}}
+FOREIGN = {
+    "a task from an agent": (
+        [
+            {
+                "type": "agent_message",
+                "author": "/root",
+                "content": [{"type": "encrypted_content", "encrypted_content": "Go."}],
+            }
+        ],
+        [user("Message from the agent /root:\nGo.")],
+    ),
+    "a search without results": ([{"type": "web_search_call", "id": "ws_1", "action": {"query": "q"}}], []),
+    "a list of tools": ([{"type": "mcp_list_tools", "server_label": "crm", "tools": []}], []),
+    "a hosted call": ([{"type": "mcp_call", "name": "find", "arguments": "{}", "output": "R"}], [CALL, OUTPUT]),
+    "a client's call": (
+        [PATCH, {"type": "apply_patch_call_output", "call_id": "p", "status": "completed", "output": "R"}],
+        [CALL | {"name": "apply_patch", "arguments": PATCH["operation"]}, OUTPUT],
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", FOREIGN)
+def test_an_item_from_another_server_is_restated_and_stored_as_it_came(http, kind):
+    foreign, plain = FOREIGN[kind]
+    assert prompt(http, [user("Hi."), *foreign]) == prompt(http, [user("Hi."), *plain])
+    response = create(http, [user("Hi."), *foreign])
+    listed = http.get(f"{RESPONSES}/{response['id']}/input_items?order=asc").json()["data"][1:]
+    assert listed == [{"id": ANY} | item for item in foreign]
+    assert prompt(http, [user("More.")], previous_response_id=response["id"]).startswith(
+        prompt(http, [user("Hi."), *plain])
+    )
+
+
+@pytest.mark.parametrize("junk", [None, 1, "a", [1, {}], {"a": 1}])
+def test_a_foreign_items_fields_may_hold_anything(junk):
+    names = "call_id", "name", "author", "content", "action", "arguments", "output", "results", "error"
+    for kind in FOREIGN_TYPES:
+        for item in restated({"type": kind, "id": None} | dict.fromkeys(names, junk)):
+            assert all(isinstance(value, str) for value in item.values())
+
+
 def test_a_call_without_arguments_and_an_empty_output(http):
     text = prompt(http, [user("Hi."), CALL | {"arguments": ""}, OUTPUT | {"output": ""}], tools=FIND)
     assert "<|message|>{}<|call|>" in text and text.endswith("<|message|><|end|><|start|>assistant")
@@ -63,7 +108,7 @@ def test_a_call_without_arguments_and_an_empty_output(http):
     [
         ({"input": []}, 400, "input"),
         ({"input": [{"role": "robot", "content": "Hi."}]}, 400, "input[0].role"),
-        ({"input": [{"type": "web_search_call", "id": "ws_1"}]}, 400, "input[0]"),
+        ({"input": [{"type": "seance_call", "id": "sc_1"}]}, 400, "input[0]"),
         ({"input": [user([{"type": "input_file", "file_id": "f"}])]}, 400, "input[0].content[0].type"),
         ({"input": [user([{"type": "input_image", "file_id": "f"}])]}, 400, "input[0].content"),
         ({"input": [user([{"type": "input_text"}])]}, 400, "input[0].content"),

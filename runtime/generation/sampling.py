@@ -1,0 +1,63 @@
+"""Settles a request's sampling parameters, from its own fields, the defaults, and what the engine can do."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from parsers.errors import InvalidRequestError
+from parsers.format import Format
+from runtime.engine.parameters import SamplingParameters
+from runtime.generation.plan import Sampling
+from runtime.limits import MAX_HELD_LOGPROBS
+from runtime.logs import notice_once
+from runtime.settings import Settings
+
+_MODEL_DEFAULTS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+
+
+def sampling_defaults(model_format: Format, settings: Settings) -> SamplingParameters:
+    """The operator's choices, and under them the model's."""
+    configured = model_format.files.generation_config if settings.sampling_defaults == "model" else {}
+    of_the_model = SamplingParameters(**{name: configured.get(name) for name in _MODEL_DEFAULTS})
+    return SamplingParameters.from_sglang(settings.preferred_sampling_params).with_defaults(of_the_model)
+
+
+def within_room(parameters: SamplingParameters, sampling: Sampling, room: int, prompt_count: int) -> SamplingParameters:
+    """Cuts the token limits to the `room` that the prompt leaves. Agents ask for more without knowing it."""
+    max_tokens = min(parameters.max_tokens, room) if parameters.max_tokens else None
+    if sampling.holds_logprobs:
+        logprobs_per_step = prompt_count * sampling.choices * (1 + (sampling.top_logprobs or 0))
+        max_tokens = min(max_tokens or room, MAX_HELD_LOGPROBS // logprobs_per_step)
+    min_tokens = min(parameters.min_tokens, max_tokens or room) if parameters.min_tokens else None
+    return replace(parameters, max_tokens=max_tokens, min_tokens=min_tokens)
+
+
+def with_grammar(parameters: SamplingParameters, grammar: str) -> SamplingParameters:
+    if parameters.min_tokens:  # A finished grammar allows only the stop tokens, which would leave nothing to draw.
+        message = "min_tokens: it can't be combined with a grammar, which this request needs"
+        raise InvalidRequestError(message, "min_tokens", "unsupported_parameter")
+    return replace(parameters, grammar=grammar)
+
+
+def without_min_p(parameters: SamplingParameters, sampling: Sampling) -> SamplingParameters:
+    """A greedy request loses nothing by it. Any other that asked for `min_p` itself is refused."""
+    if parameters.min_p and not parameters.is_greedy:
+        reason = "the attached engine runs with --enable-deterministic-inference, and would crash on min_p"
+        if sampling.parameters.min_p:
+            raise InvalidRequestError(f"min_p: {reason}", "min_p", "unsupported_parameter")
+        notice_once(f"The default min_p is left out: {reason}")
+    return replace(parameters, min_p=None)
+
+
+def check_token_ids(tokens: Collection[int], model_format: Format, param: str) -> None:
+    size = model_format.vocabulary.size
+    if tokens and not 0 <= min(tokens) <= max(tokens) < size:
+        raise InvalidRequestError(f"{param} has a token id outside this model's 0 to {size - 1}", param)
+
+
+def check_stop_tokens(tokens: Collection[int], model_format: Format) -> None:
+    """A tokenizer may have more tokens than the model can write, and SGLang indexes its logits with these unchecked."""
+    check_token_ids(tokens, model_format, "stop_token_ids")
+    config = model_format.files.config
+    size = config.get("text_config", config).get("vocab_size")
+    if tokens and size and max(tokens) >= size:
+        raise InvalidRequestError(f"stop_token_ids: the model never writes the token {max(tokens)}", "stop_token_ids")
