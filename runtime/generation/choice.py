@@ -139,6 +139,7 @@ class Choice:
         if text:
             self._write_text(text)
         if self._stops.cut:
+            self.output.stop_string = self._stops.found
             self._finish(cut_off=False)
 
     def _write_text(self, text: str) -> None:

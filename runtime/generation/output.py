@@ -55,6 +55,8 @@ class Output:
     index: int
     items: list[Item] = field(default_factory=list)
     finish_reason: FinishReason | None = None
+    stop_string: str | None = None
+    """The one that ended the choice."""
     transcript: Sequence[int] | None = None
     """Set only when the choice ended in calls, since only then does a later prompt repeat it."""
 

@@ -12,13 +12,15 @@ class StopStrings:
         self._held = ""
         self.cut = ""
         """Once a stop string is found, that string and whatever came after it."""
+        self.found: str | None = None
 
     def feed(self, text: str) -> str:
         text = self._held + text
         if self._whole.search(text):
             # The one that starts first would depend on where the pieces of the text end.
-            _, start = min((at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0)
+            end, start = min((at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0)
             self.cut, self._held = text[start:], ""
+            self.found = text[start:end]
             return text[:start]
         starts = (found.start() for found in self._first_character.finditer(text))
         hold_from = next((at for at in starts if any(stop.startswith(text[at:]) for stop in self._stops)), len(text))

@@ -30,6 +30,7 @@ def test_any_pieces_are_cut_at_the_same_place_and_held_no_longer_than_needed(see
         for piece in pieces:
             fed, written = fed + piece, written + cutter.feed(piece)
             if cutter.cut:
+                assert cutter.found in stops and fed.startswith(written + cutter.found)
                 break
             assert written + unsettled(fed, stops) == fed, (stops, pieces)
         assert written + cutter.release() == expected("".join(pieces), stops), (stops, pieces)
