@@ -1,3 +1,4 @@
+import re
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -14,6 +15,9 @@ from runtime.errors import ApiError
 from runtime.logs import log
 
 Abort = Callable[[], object]
+
+_OVERFLOW = re.compile(r"model's (maximum )?context length|exceeds the maximum allowed length|prompt is too long")
+"""SGLang's ways to say that a prompt doesn't fit."""
 
 
 @dataclass(slots=True)
@@ -112,6 +116,8 @@ class Engine(ABC):
 
 
 def engine_error(message: object, status: object = None) -> ApiError:
+    if status == 400 and _OVERFLOW.search(str(message)):  # Only the engine knows how many tokens an image takes.
+        return ApiError(400, "context_length_exceeded", f"the engine refused the request: {message}")
     if status == 400:
         return ApiError(400, "engine_refused", f"the engine refused the request: {message}")
     if status in (429, 503):
