@@ -49,6 +49,8 @@ class Call:
     namespace: str | None = None
     raw: bool = False
     """A custom tool's call: `arguments` is free text, not JSON."""
+    is_tidied: bool = False
+    """The client rewrites arguments as a matter of course, so a difference from what was generated is no edit."""
 
 
 Part = Thought | Speech | Call
@@ -168,6 +170,8 @@ class Conversation:
     is_aside: bool = False
     """Whether that prefill begins a reply for the server's own use, such as a summary. The output format and the tool
     choice then only shape the prompt, so that it keeps its cached prefix."""
+    late_tools: Sequence[Tool] = ()
+    """Tools that the messages describe. They can be called like `tools`, but a format doesn't declare them."""
 
     def continue_last_message(self) -> None:
         """Makes the last message the `prefill`, if it is the assistant's."""
@@ -178,10 +182,14 @@ class Conversation:
             self.prefill = last if has_begun else None
 
     @property
+    def known_tools(self) -> Sequence[Tool]:
+        return [*self.tools, *self.late_tools] if self.late_tools else self.tools
+
+    @property
     def callable_tools(self) -> Sequence[Tool]:
         if self.tool_choice.mode == "none":
             return ()
-        return self.tools if self.tool_choice.allowed is None else self.tool_choice.allowed
+        return self.known_tools if self.tool_choice.allowed is None else self.tool_choice.allowed
 
     @property
     def is_constrained(self) -> bool:
@@ -191,7 +199,7 @@ class Conversation:
             return True
         if self.tools and (choice.mode != "auto" or choice.allowed is not None or not choice.parallel):
             return True
-        return any(tool.strict or tool.grammar for tool in self.tools)
+        return any(tool.strict or tool.grammar for tool in self.known_tools)
 
     @property
     def open_turn_start(self) -> int:

@@ -31,7 +31,7 @@ class HarmonyParser(Parser):
     def __init__(self, conversation: Conversation, syntax: Syntax) -> None:
         super().__init__()
         self._syntax = syntax
-        self._recipients = Recipients(conversation.tools if conversation.callable_tools else ())
+        self._recipients = Recipients(conversation.known_tools if conversation.callable_tools else ())
         self._decoder = Decoder(syntax.vocabulary)
         self._body_kind: _BodyKind | None = None
         """The event that the open body's text goes out as. None in a header."""

@@ -59,7 +59,7 @@ def is_unchanged(sent: Assistant, generated: Assistant) -> bool:
 def _same_call(sent: Call, generated: Call) -> bool:
     if (sent.id, sent.name, sent.namespace) != (generated.id, generated.name, generated.namespace):
         return False
-    if sent.arguments == generated.arguments:
+    if sent.is_tidied or sent.arguments == generated.arguments:
         return True
     try:  # Not orjson, which rounds long integers, so that a change in one would go unseen.
         return not generated.raw and _same_json(json.loads(sent.arguments), json.loads(generated.arguments or "{}"))
