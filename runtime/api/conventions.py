@@ -14,6 +14,8 @@ class Conventions:
     """From the request's headers."""
     how_to_give_a_key: str
     error_body: Callable[[ApiError], Json]
+    repeats_request_id: bool = False
+    """Whether the id in `x-request-id` also goes in a `request-id` header, and in a failure's `request_id`."""
 
 
 def openai_error(error: ApiError) -> Json:

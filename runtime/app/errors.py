@@ -30,8 +30,11 @@ def explain(failure: Exception) -> ApiError:
     return as_api_error(failure)
 
 
-def error_response(error: ApiError, cause: Exception, conventions: Conventions) -> Response:
-    response = json_response(conventions.error_body(error), error.status, _HEADERS_BY_STATUS.get(error.status))
+def error_response(error: ApiError, cause: Exception, conventions: Conventions, request_id: str) -> Response:
+    body = conventions.error_body(error)
+    if conventions.repeats_request_id:
+        body["request_id"] = request_id
+    response = json_response(body, error.status, _HEADERS_BY_STATUS.get(error.status))
     if isinstance(cause, HTTPException) and cause.headers:
         response.headers.update(cause.headers)
     return response

@@ -42,7 +42,7 @@ class Gate:
         connection = Connection.of(scope)
         caller = Caller(traceparent=_matching(_TRACEPARENT, headers.get(b"traceparent")), has_left=connection.lost.done)
         request_id = _matching(_REQUEST_ID, headers.get(b"x-request-id")) or f"req_{secrets.token_hex(12)}"
-        reply = _Reply(send, request_id, self._state)
+        reply = _Reply(send, request_id, self._state, conventions)
 
         settings = self._state.settings
         allowance = Allowance("the request, with all that it refers to,", settings.max_body_mb << 20, MAX_JSON_VALUES)
@@ -63,7 +63,7 @@ class Gate:
                 connection.transport.close()
             else:
                 self._state.metrics.refusals[error.code] += 1
-                await error_response(error, failure, conventions)(scope, receive, reply.send)
+                await error_response(error, failure, conventions, request_id)(scope, receive, reply.send)
         finally:
             if not is_probe:
                 self._state.open_requests -= 1
@@ -99,16 +99,19 @@ class Gate:
 class _Reply:
     """Adds the gate's headers to a reply, and notes its status."""
 
-    def __init__(self, send: Send, request_id: str, state: ServerState) -> None:
+    def __init__(self, send: Send, request_id: str, state: ServerState, conventions: Conventions) -> None:
         self.status = 0
         self.request_id = request_id
         self._send = send
         self._state = state
+        self._conventions = conventions
 
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             self.status = message["status"]
             headers = [*message["headers"], (b"x-request-id", self.request_id.encode())]
+            if self._conventions.repeats_request_id:
+                headers.append((b"request-id", self.request_id.encode()))
             if self._state.draining:
                 headers.append((b"connection", b"close"))
             message = {**message, "headers": headers}
