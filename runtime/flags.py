@@ -67,10 +67,21 @@ MIN_ENCRYPTION_KEY_LENGTH = 32
 def parse_flags(argv: Sequence[str]) -> tuple[Settings, list[str]]:
     """The settings, and a notice for each superseded flag. Exits with a message on a mistake."""
     parser = build_parser()
-    if config := getattr(parser.parse_known_args(argv)[0], "config", None):
-        argv = [*_flags_in_config(config, parser), *argv]
+    on_command_line, _ = parser.parse_known_args(argv)
+    if "config" in on_command_line:
+        argv = [*_flags_in_config(on_command_line.config, parser), *argv]
     known, engine_flags = parser.parse_known_args(argv)
     given = _environment() | vars(known)
+    notices = _take_out_ignored(given, parser)
+    names = {field.name for field in dataclasses.fields(Settings)}
+    settings = Settings(**{name: value for name, value in given.items() if name in names}, engine_flags=engine_flags)
+    if problem := _abbreviation(engine_flags, parser) or _problem(settings):
+        parser.error(problem)
+    return settings, notices
+
+
+def _take_out_ignored(given: Json, parser: argparse.ArgumentParser) -> list[str]:
+    """For what SGLang's server takes and Descant doesn't. Returns a notice for each."""
     notices = [f"{flag} is ignored: {reason}" for flag, (_, reason) in SUPERSEDED.items() if flag in given]
     if "chat_template" in given and not given["chat_template"].is_file():
         if given["chat_template"].suffix:
@@ -82,11 +93,7 @@ def parse_flags(argv: Sequence[str]) -> tuple[Settings, list[str]]:
     for name in sorted(preferred.keys() - PREFERABLE):
         notices.append(f"{name} in --preferred-sampling-params is ignored: it takes {', '.join(PREFERABLE)}")
         del preferred[name]
-    names = {field.name for field in dataclasses.fields(Settings)}
-    settings = Settings(**{name: value for name, value in given.items() if name in names}, engine_flags=engine_flags)
-    if problem := _abbreviation(engine_flags, parser) or _problem(settings):
-        parser.error(problem)
-    return settings, notices
+    return notices
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -124,37 +131,65 @@ def _model_flags(add: _Add) -> None:
     add("--revision", help="the model's revision on Hugging Face")
     add("--format", choices=list(FORMATS), help="the prompt and output format (default: detected)")
     add("--chat-template", type=Path, metavar="FILE", help="a Jinja template in place of the model's own")
-    add("--default-chat-template-kwargs", type=_json_object, metavar="JSON", help="variables for the chat template")
+    add("--default-chat-template-kwargs", type=_json_object, metavar="JSON", help="defaults for chat_template_kwargs")
     add("--identity", metavar="TEXT", help="the first line of harmony's system message")
-    add("--date", type=_date, metavar="YYYY-MM-DD", help="the date in prompts (default: today)")
+    add("--date", type=_date, metavar="YYYY-MM-DD", help="the date in prompts (default: today, in UTC)")
     add("--strict-headers", action="store_true", help="hold all harmony output to valid headers and declared tools")
     add("--tool-prompt-format", choices=get_args(ToolPromptFormat), help="for Llama 3 (default: by family)")
     add("--sampling-defaults", choices=["model", "openai"], help="whether generation_config.json sets the defaults")
-    add("--preferred-sampling-params", type=_json_object, metavar="JSON", help="sampling defaults, by SGLang's names")
+    add(
+        "--preferred-sampling-params",
+        type=_json_object,
+        metavar="JSON",
+        help=f"defaults for any of {', '.join(PREFERABLE)}",
+    )
 
 
 def _engine_flags(add: _Add) -> None:
     add("--engine-url", type=_http_url, metavar="URL", help="attach to this SGLang server or router, and embed none")
     add("--engine-api-key", metavar="KEY", help="that server's API key")
     add("--grammar-backend", metavar="NAME", help="llguidance or xgrammar (default: llguidance; a router's: xgrammar)")
-    add("--engine-stall-seconds", type=_positive(float), metavar="S", help="how long a scheduler may not answer")
+    add(
+        "--engine-stall-seconds",
+        type=_positive(float),
+        metavar="S",
+        help="how long a scheduler may not answer; it has to outlast the compiling of a kernel",
+    )
 
 
 def _server_flags(add: _Add) -> None:
     several = {"action": "extend", "nargs": "+"}
-    add("--host", help="the address to listen on")
-    add("--port", type=_port, help="the port to listen on")
+    add("--host", help="the address to listen on; 0.0.0.0 is every IPv4 one, and :: every one")
+    add("--port", type=_port, help="the port to listen on; 0 takes a free one")
     add("--ssl-certfile", metavar="FILE", help="serve HTTPS with this certificate")
     add("--ssl-keyfile", metavar="FILE", help="its private key")
     add("--ssl-keyfile-password", metavar="TEXT", help="that key's password")
     add("--api-key", dest="api_keys", metavar="KEY", help="require one of these keys", **several)
-    add("--cors-origin", dest="cors_origins", metavar="ORIGIN", help="let browsers call from these", **several)
+    add(
+        "--cors-origin",
+        dest="cors_origins",
+        metavar="ORIGIN",
+        help="let browsers call from these, or * for all",
+        **several,
+    )
     add("--max-body-mb", type=_positive(int), metavar="MIB", help="the largest request body")
     add("--max-concurrent-requests", type=_positive(int), metavar="N", help="past this many, answer 429")
     add("--reasoning-field", choices=get_args(ReasoningField), help="the field that has the reasoning on Chat")
     add("--keep-alive-seconds", type=_positive(float), metavar="S", help="the longest that a stream stays silent")
-    add("--drain-seconds", type=_not_negative(float), metavar="S", help="how long requests may run on after SIGTERM")
-    add("--image-host", dest="image_hosts", type=_host, metavar="HOST", help="fetch images from these", **several)
+    add(
+        "--drain-seconds",
+        type=_not_negative(float),
+        metavar="S",
+        help="how long requests may run on after SIGTERM or Ctrl-C; a second Ctrl-C ends them",
+    )
+    add(
+        "--image-host",
+        dest="image_hosts",
+        type=_host,
+        metavar="HOST",
+        help="fetch images from these, each HOST or HOST:PORT",
+        **several,
+    )
     add("--image-folder", type=Path, metavar="FOLDER", help="allow file: images under this folder")
     levels = ["debug", "info", "warning", "error", "critical"]
     add("--log-level", type=str.lower, choices=levels, help="for both (default: Descant info, SGLang error)")
@@ -166,7 +201,12 @@ def _state_flags(add: _Add) -> None:
     help_text = "seal reasoning with the first, open it with any (default: one is made and kept)"
     add("--encryption-key", dest="encryption_keys", action="extend", nargs="+", metavar="KEY", help=help_text)
     add("--reasoning-events", choices=get_args(ReasoningEvents), help="how Responses shows reasoning")
-    add("--call-record-mb", type=_not_negative(int), metavar="MIB", help="memory for the call record; 0 is off")
+    add(
+        "--call-record-mb",
+        type=_not_negative(int),
+        metavar="MIB",
+        help="memory for recent tool calls' reasoning and exact ids, for clients that drop them; 0 is off",
+    )
     add("--token-cache-mb", type=_not_negative(int), metavar="MIB", help="memory for messages' tokens; 0 is off")
 
 
@@ -184,12 +224,14 @@ def _with_defaults(add_argument: _Add) -> _Add:
 
 
 def _environment() -> Json:
-    found = {name: os.environ[variable] for name, variable in FROM_ENVIRONMENT.items() if variable in os.environ}
-    return {
-        name: [key.strip() for key in value.split(",")] if name.endswith("keys") else value.strip()
-        for name, value in found.items()
-        if value or name == "api_keys"  # An empty secret must not leave the server open.
-    }
+    given: Json = {}
+    for name, variable in FROM_ENVIRONMENT.items():
+        value = os.environ.get(variable)
+        # An empty variable counts as unset, except that an empty secret must not leave the server open.
+        if value is None or (not value and name != "api_keys"):
+            continue
+        given[name] = [key.strip() for key in value.split(",")] if name.endswith("keys") else value.strip()
+    return given
 
 
 def _flags_in_config(file: Path, parser: argparse.ArgumentParser) -> list[str]:
@@ -199,11 +241,18 @@ def _flags_in_config(file: Path, parser: argparse.ArgumentParser) -> list[str]:
         parser.error(f"--config: {file} is not a readable YAML mapping: {error}")
     flags: list[str] = []
     for name, value in entries.items():
-        if value is not False and value is not None and value != []:
-            values = [] if value is True else value if isinstance(value, list) else [value]
-            flags.append(f"--{name}".replace("_", "-"))
-            flags += [orjson.dumps(each).decode() if isinstance(each, dict) else str(each) for each in values]
+        if value is False or value is None or value == []:
+            continue
+        flags.append(f"--{name}".replace("_", "-"))
+        if isinstance(value, list):
+            flags += map(_as_argument, value)
+        elif value is not True:
+            flags.append(_as_argument(value))
     return flags
+
+
+def _as_argument(value: object) -> str:
+    return orjson.dumps(value).decode() if isinstance(value, dict) else str(value)
 
 
 def _abbreviation(engine_flags: Sequence[str], parser: argparse.ArgumentParser) -> str | None:
@@ -237,7 +286,8 @@ def _problem(settings: Settings) -> str | None:
 
 def _checked(convert: Callable[[str], Any], holds: Callable[[Any], bool], name: str) -> Callable[[str], Any]:
     def parse(text: str) -> Any:
-        if not holds(value := convert(text)):
+        value = convert(text)
+        if not holds(value):
             raise ValueError(text)
         return value
 

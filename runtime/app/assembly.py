@@ -11,7 +11,7 @@ from runtime.api.openapi import ErrorReply, install_spec
 from runtime.api.responses import conversation_routes
 from runtime.api.responses import routes as responses
 from runtime.api.state import ServerState
-from runtime.app import render, status
+from runtime.app import codex, render, status
 from runtime.app.gate import Gate
 
 
@@ -26,7 +26,7 @@ def create_app(state: ServerState) -> FastAPI:
         exception_handlers={HTTPException: _leave_to_gate, RequestValidationError: _leave_to_gate},
     )
     app.state.descant = state
-    for module in chat, responses, completions, conversation_routes, render, status:
+    for module in chat, responses, completions, conversation_routes, render, status, codex:
         app.include_router(module.router)
     install_spec(app)
     app.add_middleware(Gate, state=state, conventions_by_path={})

@@ -16,7 +16,8 @@ check_for_update_on_startup = false
 analytics.enabled = false
 feedback.enabled = false
 otel = { exporter = "none", metrics_exporter = "none" }
-features = { apps = false, plugins = false }
+features.apps = false
+features.plugins = false
 """
 FIRST_TURN = think("算一下 in the shell.") + call("exec_command", '{"cmd":  "echo $((6 * 7))"}')
 LAST_TURN = think("Now I know.") + final("It is 42 🦆")
@@ -27,6 +28,8 @@ def codex_exec(tmp_path):
     def run_it(server, *arguments, key=None):
         folder, config = set_up("Codex CLI", server)
         (tmp_path / ".codex").mkdir()
+        catalog = server.http.get("/v1/codex/models", headers={"Authorization": f"Bearer {key}"})
+        (tmp_path / ".codex/descant-models.json").write_bytes(catalog.content)
         (tmp_path / ".codex/config.toml").write_text(
             OFFLINE + (edited(config, "# env_key", "env_key") if key else config)
         )
@@ -78,6 +81,21 @@ def test_an_output_schema_goes_together_with_its_tools(codex_exec, engine, serve
     assert codex_exec(server, "--output-schema", "schema.json", play.marker).stdout == '{"product": 42}\n'
     grammar = play.requests[0]["sampling_params"]["ebnf"]
     assert "product" in grammar and "exec_command" in grammar
+
+
+def test_it_applies_a_patch_and_is_not_offered_images(codex_exec, engine, server, tmp_path):
+    (tmp_path / "area.py").write_text("def area(w, h):\n    return w + h\n")
+    changes = '*** Update File: area.py\n@@ def area(w, h):\n-    return w + h\n+    return w * h  # "m²"\n'
+    patch = f"*** Begin Patch\n{changes}*** End Patch\n"
+    turn = f"{think()}<|channel|>commentary to=functions.apply_patch<|message|>{patch}<|call|>"
+    play = engine.stage(turn, LAST_TURN)
+    done = codex_exec(server, "--sandbox", "danger-full-access", play.marker)
+    assert (tmp_path / "area.py").read_text("utf-8") == 'def area(w, h):\n    return w * h  # "m²"\n', done.stderr
+    first, second = play.prompts
+    assert "type apply_patch = (_: string)" in first and "type view_image" not in first
+    assert second.startswith(first + turn) and "metadata" not in done.stderr
+    grammar = play.requests[0]["sampling_params"]["ebnf"]
+    assert "Begin Patch" in grammar
 
 
 def test_it_shows_why_the_engine_refused(codex_exec, engine, server):

@@ -55,8 +55,8 @@ def assert_the_second_prompt_extends_the_first(play):
         pytest.param(VERCEL, [], id="vercel"),
         pytest.param(VERCEL, [VERCEL_STATELESS], id="vercel-stateless"),
         pytest.param(LANGCHAIN, [("ChatOpenAI(", "ChatOpenAI(use_responses_api=True, ")], id="langchain-responses"),
-        pytest.param("`openai` SDK on Chat", [], id="openai-chat"),
-        pytest.param("`openai` SDK on Responses", [], id="openai-responses"),
+        pytest.param("openai_chat.py", [], id="openai-chat"),
+        pytest.param("openai_responses.py", [], id="openai-responses"),
     ],
 )
 def test_reasoning_returns_without_the_call_record(run_snippet, server, play, heading, edits):
