@@ -7,12 +7,20 @@ from starlette.middleware.cors import CORSMiddleware
 
 from runtime.api.chat import routes as chat
 from runtime.api.completions import routes as completions
+from runtime.api.messages import routes as messages
+from runtime.api.messages.conventions import ANTHROPIC, OPENAI_WITH_EITHER_KEY
 from runtime.api.openapi import ErrorReply, install_spec
 from runtime.api.responses import conversation_routes
 from runtime.api.responses import routes as responses
 from runtime.api.state import ServerState
 from runtime.app import codex, render, status
 from runtime.app.gate import Gate
+
+_CONVENTIONS_BY_PATH = {
+    "/v1/messages": ANTHROPIC,
+    "/v1/models": OPENAI_WITH_EITHER_KEY,
+    "/v1/render": OPENAI_WITH_EITHER_KEY,
+}
 
 
 def create_app(state: ServerState) -> FastAPI:
@@ -26,17 +34,17 @@ def create_app(state: ServerState) -> FastAPI:
         exception_handlers={HTTPException: _leave_to_gate, RequestValidationError: _leave_to_gate},
     )
     app.state.descant = state
-    for module in chat, responses, completions, conversation_routes, render, status, codex:
+    for module in chat, responses, messages, completions, conversation_routes, render, status, codex:
         app.include_router(module.router)
     install_spec(app)
-    app.add_middleware(Gate, state=state, conventions_by_path={})
+    app.add_middleware(Gate, state=state, conventions_by_path=_CONVENTIONS_BY_PATH)
     if origins := state.settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
             allow_origins=origins,
             allow_methods=["*"],
             allow_headers=["*"],
-            expose_headers=["x-request-id", "retry-after"],
+            expose_headers=["x-request-id", "request-id", "retry-after"],
         )
     return app
 

@@ -1,10 +1,13 @@
-"""`POST /v1/render`: the exact prompt for a Chat or Responses body."""
+"""`POST /v1/render`: the exact prompt for a Chat, Responses or Messages body."""
 
 from fastapi import APIRouter, Request, Response
 
 from parsers.conversation import Json
 from runtime.api.body import read_body_as
 from runtime.api.chat.request import ChatRequest
+from runtime.api.messages.recognition import is_messages_body
+from runtime.api.messages.request import MessagesPrompt
+from runtime.api.messages.routes import render_messages
 from runtime.api.openapi import takes
 from runtime.api.responses.request import ResponsesRequest
 from runtime.api.responses.turn import render_request
@@ -15,14 +18,16 @@ from runtime.transport.exchange import Exchange, json_response
 router = APIRouter()
 
 
-@router.post("/v1/render", openapi_extra=takes(ChatRequest, ResponsesRequest))
+@router.post("/v1/render", openapi_extra=takes(ChatRequest, ResponsesRequest, MessagesPrompt))
 async def render(request: Request) -> Response:
     state, exchange = ServerState.of(request), Exchange.of(request)
     caller = exchange.caller
     with state.admitted() as service:
-        body = await read_body_as(request, _shape_of)
+        body = await read_body_as(request, lambda data: _shape_of(data, request))
         if isinstance(body, ResponsesRequest):
             prompt = await render_request(body, caller, exchange.allowance, service, state.backend)
+        elif isinstance(body, MessagesPrompt):
+            prompt = await render_messages(request, body, service)
         else:
             service.check_model(body.model)
             conversation = await in_worker_unless_small(caller, body.to_conversation)
@@ -35,5 +40,7 @@ async def render(request: Request) -> Response:
         return await in_worker(caller, reply)
 
 
-def _shape_of(data: Json) -> type[ChatRequest | ResponsesRequest]:
-    return ChatRequest if "messages" in data else ResponsesRequest
+def _shape_of(data: Json, request: Request) -> type[ChatRequest | ResponsesRequest | MessagesPrompt]:
+    if "messages" not in data:
+        return ResponsesRequest
+    return MessagesPrompt if is_messages_body(data, request.headers) else ChatRequest

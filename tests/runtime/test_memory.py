@@ -15,7 +15,7 @@ from runtime.engine.parameters import SamplingParameters
 from runtime.engine.remote import RemoteEngine
 from runtime.generation.choice import Choice, ChoiceOptions
 from runtime.generation.output import Listener
-from tests.support import garbage, servers, sockets, wire
+from tests.support import garbage, messages, servers, sockets, wire
 from tests.support.harmony import call, final, think
 from tests.support.servers import eventually
 
@@ -73,6 +73,27 @@ def test_a_request_is_freed_as_it_ends(engine, uncollected, mode, act):
     garbage.collect(uncollected)
     act(engine, uncollected, mode)
     eventually(lambda: not uncollected.metric("descant_running_requests"))
+    assert garbage.collect(uncollected) == {}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_messages_requests_are_freed_as_they_end(engine, uncollected, stream):
+    garbage.collect(uncollected)
+    script = think() + call("find", '{"q": "' + "word " * 20 + '"}')
+    for tool in messages.FIND, messages.FIND | {"eager_input_streaming": True}:
+        fields = {"tools": [tool], "stream": stream}
+        message = messages.create(uncollected.http, engine.stage(script).marker, **fields)
+        messages.create(uncollected.http, [messages.user("Hi."), *messages.answered(message)], **fields)
+        for trouble in {"refusal": "not this one"}, {"die_after": 25}:
+            assert (
+                "the engine" in messages.send(uncollected.http, engine.stage(script, **trouble).marker, **fields).text
+            )
+    messages.error_of(messages.send(uncollected.http, [messages.user({"type": "hologram"})], stream=stream))
+    play = engine.stage(script, hold_after=25)
+    with sockets.connect(uncollected) as connection:
+        connection.sendall(sockets.post_bytes(messages.PATH, messages.body_for(play.marker, **fields)))
+        eventually(lambda: play.requests)
+    eventually(lambda: play.aborts and not uncollected.metric("descant_running_requests"))
     assert garbage.collect(uncollected) == {}
 
 

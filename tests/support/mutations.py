@@ -87,10 +87,32 @@ def full_bodies(images, documents):
         "metadata": {"a": "b"},
         "truncation": "auto",
     }
+    blocks = [{"type": "image", "source": {"type": "url", "url": url}} for url in urls]
+    blocks.append({"type": "document", "title": "A", "source": {"type": "content", "content": "a"}})
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "dsc1.0123456789abcdef.AAAA"}
+    found = [{"type": "text", "text": "1"}, {"type": "tool_reference", "tool_name": "sh"}]
+    addition = {"type": "tool_addition", "tool": {"definition": {"name": "ls", "input_schema": {}}}}
+    messages = {
+        "system": [{"type": "text", "text": "Be brief."}],
+        "messages": [
+            {"role": "user", "content": blocks},
+            {"role": "system", "content": [addition]},
+            {"role": "assistant", "content": [thinking, {"type": "tool_use", "id": "c", "name": "find", "input": {}}]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": found}]},
+        ],
+        "tools": [{"name": "find", "input_schema": _SCHEMA, "strict": True}, {"name": "sh", "defer_loading": True}],
+        "tool_choice": {"type": "tool", "name": "find", "disable_parallel_tool_use": True},
+        "thinking": {"type": "enabled", "budget_tokens": 1},
+        "output_config": {"effort": "low", "format": {"type": "json_schema", "schema": {"type": "object"}}},
+        "max_tokens": 3,
+        "stop_sequences": ["a"],
+        "stream": True,
+    }
     completions = {"prompt": ["Hi.", [1, 2]], "max_tokens": 2, "logprobs": 1}
     return {
         "/v1/chat/completions": chat | shared,
         "/v1/responses": responses | shared,
+        "/v1/messages": messages,
         "/v1/completions": completions | sampling,
     }
 

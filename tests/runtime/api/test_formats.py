@@ -1,8 +1,10 @@
-"""Each format through both APIs, with its citations and images."""
+"""Each format through every API, with its citations and images."""
 
 import contextlib
+import itertools
 import json
 import random
+import re
 from unittest.mock import ANY
 
 import pytest
@@ -10,7 +12,7 @@ from openai.lib.streaming.chat import ChatCompletionStreamState
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from runtime.limits import MAX_DOCUMENTS, MAX_IMAGES
-from tests.support import llama, o200k, servers, templates, wire
+from tests.support import llama, messages, o200k, servers, templates, wire
 from tests.support.every_format import SETUPS
 from tests.support.mutations import full_bodies, mutations
 from tests.support.pictures import ImageHost, data_url, picture
@@ -108,6 +110,39 @@ def test_a_tool_result_follows_the_exact_tokens_of_its_call(serving, setup):
     assert second.text == TEXT
     assert play.prompts[1] == play.prompts[3] and play.prompts[1].startswith(play.prompts[0])
     assert ARGUMENTS in play.prompts[1]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("setup", SETUPS, ids=str)
+def test_a_messages_loop_has_the_exact_prefix_through_reminders(serving, setup, stream):
+    engine, http = serving(setup)
+    play = stage(engine, *[setup.call % ARGUMENTS] * 3, setup.answer % TEXT, turn_mark=ARGUMENTS, step=3)
+    fields = {"tools": [messages.FIND], "tool_prompt_format": setup.tool_prompt_format, "stream": stream}
+    reminder = "<system-reminder>Mind the time.</system-reminder>"
+    instruction = {"role": "system", "content": reminder}
+    turns = [messages.user(play.marker), instruction]
+    for blocks, later_turns in ([reminder], []), ([], [instruction]), ([], []):
+        message = messages.create(http, turns, system="Be brief.", **fields)
+        assert message["content"][-1]["input"] == json.loads(ARGUMENTS)
+        turns += [*messages.answered(message, *blocks), *later_turns]
+    assert messages.create(http, turns, system="Be brief.", **fields)["content"] == [messages.text(TEXT)]
+    for before, after in itertools.pairwise(play.prompts):
+        assert after.startswith(before) and ARGUMENTS in after.removeprefix(before)
+    assert play.prompts[-1].count("Mind the time.") == 3
+
+
+@pytest.mark.parametrize("setup", VISION, ids=str)
+def test_the_images_of_a_messages_question_and_result_reach_the_engine(serving, host, setup):
+    engine, http = serving(setup)
+    play = stage(engine, setup.answer % "Two.")
+    red = {"type": "base64", "media_type": "image/png", "data": data_url(RED).partition(",")[2]}
+    green = {"type": "url", "url": f"{host.url}/green.png"}
+    use = {"type": "tool_use", "id": "c", "name": "find", "input": {}}
+    question = messages.user({"type": "image", "source": red}, play.marker)
+    result = messages.user(messages.result(use, [{"type": "image", "source": green}]))
+    messages.create(http, [question, messages.assistant(use), result])
+    assert play.requests[0]["image_data"] == [data_url(RED), data_url(GREEN)]
+    assert play.prompts[0].count(PLACEHOLDERS[setup.folder]) == 2
 
 
 @pytest.mark.parametrize("mode", wire.MODES)
@@ -219,4 +254,4 @@ def test_no_spoiled_value_in_a_full_request_is_a_server_error(serving, setup):
         wire.post(http, path, **body)
         for spoiled in random.Random(setup.label).sample(list(mutations(body)), 100):
             response = http.post(path, json=spoiled)
-            assert response.status_code < 500 and b"server_error" not in response.content, spoiled
+            assert response.status_code < 500 and not re.search("server_error|api_error", response.text), spoiled

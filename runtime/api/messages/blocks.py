@@ -1,0 +1,148 @@
+"""The content blocks of a request. Anthropic keeps adding types, so one that isn't known is read as an `OtherBlock`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, Tag
+
+from parsers.conversation import Json
+from runtime.api.body import Shape
+from runtime.api.messages.tools import ToolDefinition
+
+
+class TextBlock(Shape):
+    type: Literal["text"]
+    text: str
+
+
+class Base64Image(Shape):
+    type: Literal["base64"]
+    media_type: Literal["image/jpeg", "image/png", "image/gif", "image/webp"]
+    data: str
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
+
+
+class UrlImage(Shape):
+    type: Literal["url"]
+    url: str
+
+
+class ImageBlock(Shape):
+    type: Literal["image"]
+    source: Annotated[Base64Image | UrlImage, Field(discriminator="type")]
+
+
+class CitationsSwitch(Shape):
+    enabled: bool | None = None
+
+
+class DocumentSource(Shape):
+    type: str = Field(description="Only `text` and `content` can be read.")
+    data: str = ""
+    content: str | list[TextBlock | ImageBlock] = ""
+
+
+class DocumentBlock(Shape):
+    type: Literal["document"]
+    source: DocumentSource
+    title: str | None = None
+    context: str | None = None
+    citations: CitationsSwitch | None = None
+
+
+class SearchResultBlock(Shape):
+    type: Literal["search_result"]
+    source: str
+    title: str
+    content: list[TextBlock]
+    citations: CitationsSwitch | None = None
+
+
+class ThinkingBlock(Shape):
+    type: Literal["thinking"]
+    thinking: str = ""
+    signature: str | None = None
+
+
+class ToolUseBlock(Shape):
+    type: Literal["tool_use"]
+    id: str
+    name: str
+    input: Json | None = None
+
+
+class ToolResultBlock(Shape):
+    type: Literal["tool_result"]
+    tool_use_id: str
+    content: "str | list[Block] | None" = None
+    is_error: bool | None = None
+    status: str | None = None
+
+
+class ToolReferenceBlock(Shape):
+    """In the result of a tool search, it loads a deferred tool."""
+
+    type: Literal["tool_reference"]
+    tool_name: str
+
+
+class ChangedTool(Shape):
+    name: str = ""
+    definition: ToolDefinition | None = None
+
+
+class ToolChangeBlock(Shape):
+    type: Literal["tool_addition", "tool_removal"]
+    tool: ChangedTool
+
+
+class OtherBlock(Shape):
+    type: str
+
+
+_CLASS_NAMES = {
+    "text": "TextBlock",
+    "image": "ImageBlock",
+    "document": "DocumentBlock",
+    "search_result": "SearchResultBlock",
+    "thinking": "ThinkingBlock",
+    "tool_use": "ToolUseBlock",
+    "tool_result": "ToolResultBlock",
+    "tool_reference": "ToolReferenceBlock",
+    "tool_addition": "ToolChangeBlock",
+    "tool_removal": "ToolChangeBlock",
+}
+
+
+def _class_name(block: Any) -> str:
+    kind = block.get("type") if isinstance(block, dict) else None
+    return _CLASS_NAMES.get(kind, "OtherBlock") if isinstance(kind, str) else "OtherBlock"
+
+
+Block = Annotated[
+    Annotated[TextBlock, Tag("TextBlock")]
+    | Annotated[ImageBlock, Tag("ImageBlock")]
+    | Annotated[DocumentBlock, Tag("DocumentBlock")]
+    | Annotated[SearchResultBlock, Tag("SearchResultBlock")]
+    | Annotated[ThinkingBlock, Tag("ThinkingBlock")]
+    | Annotated[ToolUseBlock, Tag("ToolUseBlock")]
+    | Annotated[ToolResultBlock, Tag("ToolResultBlock")]
+    | Annotated[ToolReferenceBlock, Tag("ToolReferenceBlock")]
+    | Annotated[ToolChangeBlock, Tag("ToolChangeBlock")]
+    | Annotated[OtherBlock, Tag("OtherBlock")],
+    Discriminator(_class_name),
+]
+
+
+class InputMessage(Shape):
+    role: Literal["user", "assistant", "system"]
+    content: str | list[Block]
+
+
+def as_blocks(content: str | list[Block] | None) -> list[Block]:
+    """Clients switch between a string and one text block as their cache marks move, so both have to read alike."""
+    if isinstance(content, str):
+        return [TextBlock(type="text", text=content)]
+    return content or []

@@ -1,0 +1,60 @@
+"""A thinking block's signature: its text, and the exact ids of the reply if that ended in calls, both sealed.
+
+The content is that of a Responses reasoning item's `encrypted_content`. Unlike there, a value that can't be opened is
+no error: a session may have begun with another provider, whose signatures come back for as long as it lasts.
+"""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import orjson
+
+from parsers.conversation import Assistant, Json
+from parsers.errors import InvalidRequestError
+from parsers.format import Format
+from runtime.allowance import Allowance
+from runtime.generation.caller import Caller
+from runtime.generation.records import from_record, to_record
+from runtime.generation.sealing import REASONING, Sealer
+from runtime.store.database import StoreUnavailableError
+
+_HEADER_LENGTH = len("dsc1.0123456789abcdef.")
+_MAX_KEY_LOOKUPS = 64
+
+
+@dataclass(slots=True)
+class Signed:
+    text: str
+    reply: Assistant | None
+
+
+@dataclass(slots=True)
+class Signatures:
+    sealer: Sealer
+    model_format: Format
+    caller: Caller
+    allowance: Allowance
+
+    def sign(self, text: str, reply: Assistant | None) -> str:
+        record = to_record(reply, self.model_format) if reply else None
+        return self.sealer.seal(self.caller.owner, {"text": text, "record": record})
+
+    async def fetch_keys(self, signatures: Sequence[str]) -> None:
+        """Gets the keys of the replicas that made these. Those of the latest come first."""
+        ours = (signature for signature in reversed(signatures) if signature.startswith(REASONING))
+        headers = dict.fromkeys(signature[:_HEADER_LENGTH] for signature in ours)
+        with contextlib.suppress(StoreUnavailableError):  # Nothing else here needs the store, so the request goes on.
+            for header in list(headers)[:_MAX_KEY_LOOKUPS]:
+                await self.sealer.fetch_keys([header])
+
+    def open(self, signature: str) -> Signed | None:
+        try:
+            opened = self.sealer.open(self.caller.owner, signature, "signature")
+        except InvalidRequestError:
+            return None
+        self.allowance.spend(opened)
+        self.caller.request_bytes += len(opened)
+        content: Json = orjson.loads(opened)
+        reply = from_record(content["record"], self.model_format) if content["record"] else None
+        return Signed(content["text"], reply)
