@@ -7,6 +7,7 @@ match, as in Lark.
 
 import ast
 import graphlib
+import itertools
 import re
 
 from parsers.conversation import ToolGrammar
@@ -26,6 +27,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_ALMOST_ANY_CHARACTER = re.compile(r"/(\.|\[\\s\\S\]|\[\^(\\.|[^\\\]])*\])/[a-z]*")
 _IGNORED = "_IGNORED TEXT"  # No grammar can use this name.
 
 
@@ -57,10 +59,8 @@ class _Rewriter:
             elif not found["skipped"]:
                 statement.append(found[0])
         self._numbers = {name: number for number, name in enumerate([*self._bodies, *self._imports], 1)}
-        if (
-            len(self._bodies) + sum(body.count("(") + body.count("[") for body in self._bodies.values())
-            > MAX_LARK_PARTS
-        ):
+        groups = sum(body.count("(") + body.count("[") for body in self._bodies.values())
+        if len(self._bodies) + groups > MAX_LARK_PARTS:
             raise UnenforceableError(f"a grammar may have {MAX_LARK_PARTS} definitions and groups")
 
     def block(self) -> CustomText:
@@ -71,16 +71,19 @@ class _Rewriter:
             written = (self._written(token, "" if _is_terminal(name) else filler) for token in body)
             lines.append(f"{self._name(name)}: {' '.join(written)}")
         self._check_ends()
-        return CustomText("\n".join(lines), self._is_regular())
+        is_regular = self._is_regular()
+        if not is_regular and self._takes_text_by_the_character():
+            raise UnenforceableError("a recursive grammar takes free text one character at a time")
+        return CustomText("\n".join(lines), is_regular)
 
     def _declare(self, tokens: list[str]) -> None:
         match tokens:
             case []:
                 pass
             case ["%ignore", *ignored] if ignored:
-                self._bodies[_IGNORED] = (
-                    [*ignored, "|", *self._bodies[_IGNORED]] if _IGNORED in self._bodies else ignored
-                )
+                if _IGNORED in self._bodies:
+                    ignored = [*ignored, "|", *self._bodies[_IGNORED]]
+                self._bodies[_IGNORED] = ignored
             case ["%import", "common", ".", name, "->", alias]:
                 self._imports[alias] = name
             case ["%import", "common", ".", name]:
@@ -89,14 +92,11 @@ class _Rewriter:
                 self._imports |= {name: name for name in names[::2]}
             case ["?" | "!", *rest]:
                 self._declare(rest)
-            case [name, ":", *body] | [name, ".", _, ":", *body] if _NAME.fullmatch(
-                name
-            ):  # llguidance has no priorities.
+            # The second form has a priority, which llguidance has no use for.
+            case [name, ":", *body] | [name, ".", _, ":", *body] if _NAME.fullmatch(name):
                 if name in self._bodies:
                     raise GrammarError(f"{name} is defined twice")
-                self._bodies[name] = [
-                    now for before, now in zip(["", *body], body, strict=False) if "->" not in (before, now)
-                ]
+                self._bodies[name] = _without_aliases(body)
             case [first, *rest] if first.startswith("%") or rest[:1] in (["{"], ["["]):
                 raise UnenforceableError(f"{first} is not supported")
             case _:
@@ -133,6 +133,12 @@ class _Rewriter:
             return False
         return True
 
+    def _takes_text_by_the_character(self) -> bool:
+        """The parser would then run for each character of each token in the vocabulary, which is past its limits."""
+        in_rules = {token for name, body in self._bodies.items() if not _is_terminal(name) for token in body}
+        lexemes = in_rules | {" ".join(self._bodies[name]) for name in in_rules & self._bodies.keys()}
+        return any(map(_ALMOST_ANY_CHARACTER.fullmatch, lexemes))
+
     def _check_ends(self) -> None:
         """Refuses a grammar in which every way on leads to more recursion."""
         endless = set(self._bodies)
@@ -153,6 +159,11 @@ def _can_end(body: list[str], endless: set[str]) -> bool:
             r"\(([01|]*)\)", lambda group: str(int(any("0" not in way for way in group[1].split("|")))), formula
         )
     return formula != "0"
+
+
+def _without_aliases(body: list[str]) -> list[str]:
+    """Drops each `-> name`, which only names a node of Lark's tree."""
+    return [token for before, token in itertools.pairwise(["", *body]) if "->" not in (before, token)]
 
 
 def _is_terminal(name: str) -> bool:

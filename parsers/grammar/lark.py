@@ -18,6 +18,11 @@ def quoted(text: str) -> str:
     return orjson.dumps(text).decode()
 
 
+def has_custom_rules(lark: str) -> bool:
+    """Whether it holds a custom tool's recursive grammar. Any other custom grammar is written as terminals."""
+    return "\ncustom_" in lark
+
+
 class LarkWriter:
     """Every block becomes one definition, so nothing is nested and equal blocks are written once.
 

@@ -4,11 +4,21 @@ import functools
 
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
-# For a whole request on the embedded engine. llguidance's defaults are too low for a thousand tools, or for an object
-# with a thousand optional properties. Each schema by itself is held to the defaults.
-PARSER_LIMITS = LLParserLimits(
+from parsers.grammar.lark import has_custom_rules
+
+# llguidance's defaults are too low for a thousand tools, or for an object with a thousand optional properties.
+_LIMITS = LLParserLimits(
     max_items_in_row=20_000, step_max_items=500_000, initial_lexer_fuel=5_000_000, verbose_errors=False
 )
+# A caller's own recursive grammar may be ambiguous. Under the limits above, one mask could then take half a minute.
+_LIMITS_WITH_CUSTOM_RULES = LLParserLimits(
+    max_items_in_row=5_000, step_max_items=10_000, initial_lexer_fuel=5_000_000, verbose_errors=False
+)
+
+
+def parser_limits(lark: str) -> LLParserLimits:
+    """For a whole request's grammar on the embedded engine. Each schema by itself is held to llguidance's defaults."""
+    return _LIMITS_WITH_CUSTOM_RULES if has_custom_rules(lark) else _LIMITS
 
 
 class GrammarError(Exception):
@@ -36,5 +46,5 @@ def fault_in(lark: str) -> str:
 
 
 def can_start(lark: str) -> bool:
-    matcher = LLMatcher(_single_bytes(), lark, log_level=0, limits=PARSER_LIMITS)
+    matcher = LLMatcher(_single_bytes(), lark, log_level=0, limits=parser_limits(lark))
     return any(matcher.compute_bitmask()) and not matcher.is_error()

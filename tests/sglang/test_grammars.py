@@ -113,7 +113,7 @@ def test_every_request_comes_back_as_asked(embedded, pytestconfig):
 @pytest.mark.parametrize("mode", ["chat", "chat-stream"])
 def test_a_matcher_that_gives_up_ends_its_own_request_with_the_reason(embedded, mode):
     """After `go`, any text has more readings than llguidance will follow."""
-    definition = 'start: "go" e\ne: e e | e e e | /[a-z]/ | ' + " | ".join(f'e "{n}" e' for n in range(400))
+    definition = 'start: "go" e\ne: e e | e e e | /[a-z]/'
     grammar = {"type": "grammar", "grammar": {"syntax": "lark", "definition": definition}}
     tools = [{"type": "custom", "custom": {"name": "edit", "format": grammar}}]
     bias = {str(stop): -100 for stop in [*o200k.EOS, o200k.CONTROLS["<|end|>"]]}

@@ -7,7 +7,7 @@ import llguidance
 import numpy
 
 from parsers.grammar.lark import LarkWriter
-from parsers.grammar.validation import PARSER_LIMITS
+from parsers.grammar.validation import parser_limits
 from runtime.engine.xgrammar_bridge import convert
 from tests.support.parsing import model_files
 
@@ -36,7 +36,8 @@ class Walker:
         self._tokenizer = llguidance.LLTokenizer(tokenizer_file.read_text(), self.size, self.stop_tokens)
 
     def matcher(self, grammar):
-        matcher = llguidance.LLMatcher(self._tokenizer, LarkWriter().write(grammar), log_level=0, limits=PARSER_LIMITS)
+        lark = LarkWriter().write(grammar)
+        matcher = llguidance.LLMatcher(self._tokenizer, lark, log_level=0, limits=parser_limits(lark))
         assert not matcher.is_error(), matcher.get_error()
         return matcher
 

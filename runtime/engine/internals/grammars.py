@@ -13,7 +13,7 @@ from sglang.srt.constrained.base_grammar_backend import InvalidGrammarObject, re
 from sglang.srt.constrained.llguidance_backend import GuidanceBackend, GuidanceGrammar
 from sglang.srt.managers.schedule_batch import FINISH_ABORT
 
-from parsers.grammar.validation import PARSER_LIMITS
+from parsers.grammar.validation import parser_limits
 from runtime.engine.internals.hooks import wrap
 
 # A compiled grammar takes about a hundred times its text, and a little however short it is.
@@ -50,7 +50,7 @@ class _Backend(GuidanceBackend):  # type: ignore[misc]
             size -= _characters(oldest)
 
     def dispatch_ebnf(self, lark: str) -> Any:
-        matcher = LLMatcher(self.llguidance_tokenizer, lark, log_level=0, limits=PARSER_LIMITS)
+        matcher = LLMatcher(self.llguidance_tokenizer, lark, log_level=0, limits=parser_limits(lark))
         if matcher.is_error():
             return InvalidGrammarObject(_reason(matcher))
         return _Grammar(self.llguidance_tokenizer, "", ll_matcher=matcher)

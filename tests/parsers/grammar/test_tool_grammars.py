@@ -56,7 +56,7 @@ def grammar_of(syntax, definition):
         ),
         (SUMS, [" 1 + (2.5e3-PI) ", "#0af"], ["1 +", "1 2", "#0", "# 0a"]),
         ('start: /a.*/s "\\"\\d" | ', ['a\n"\\d', ""], ['a"d']),
-        ('start: /[^()]/ | "(" start* ")"', ["(é(b))"], ["(a"]),
+        ('start: TEXT | "(" start* ")"\nTEXT: CHAR+\nCHAR: /[^()]/', ["(é(b))"], ["(a"]),
         ('start: letter* "."\nletter: /[a-z]/', ["abc."], ["A."]),
     ],
     ids=["patch", "sums", "escapes", "recursive text", "letters"],
@@ -218,3 +218,8 @@ def test_a_damaged_grammar_is_refused_or_compiles(walker):
             continue
         compiled += bool(grammar and walker.allowed(walker.matcher(grammar)).any())
     assert compiled > 20
+
+
+@pytest.mark.parametrize("definition", ['start: /[^()]/ | "(" start* ")"', 'start: ANY | "(" start ")"\nANY: /./s'])
+def test_recursion_over_single_characters_of_free_text_is_only_shown(definition):
+    assert grammar_of("lark", definition) is None
