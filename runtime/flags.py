@@ -207,6 +207,7 @@ def _state_flags(add: _Add) -> None:
         metavar="MIB",
         help="memory for recent tool calls' reasoning and exact ids, for clients that drop them; 0 is off",
     )
+    add("--prefill-ahead", action="store_true", help="after a final answer, prefill the next turn's history")
     add("--token-cache-mb", type=_not_negative(int), metavar="MIB", help="memory for messages' tokens; 0 is off")
 
 

@@ -49,6 +49,8 @@ class Metrics(Collector):
         self.refusals = Counter[str]()
         self.responses = Counter[str]()
         self.recalls = Counter[str]()
+        self.prefilled_again = Counter[str](dict.fromkeys(["evicted", "other_rank", "history_changed"], 0))
+        self.prefilled_ahead = 0
         self.prompt_tokens = self.cached_tokens = self.tool_calls = 0
 
     def collect(self) -> Iterable[Metric]:
@@ -62,6 +64,8 @@ class Metrics(Collector):
         yield _by("outcome", self.recalls, "descant_recalls", "Tool-call steps looked up in the call record.")
         yield CounterMetricFamily("descant_prompt_tokens", "Prompt tokens.", self.prompt_tokens)
         yield CounterMetricFamily("descant_cached_tokens", "Prompt tokens found in the cache.", self.cached_tokens)
+        yield _by("cause", self.prefilled_again, "descant_prefilled_again_tokens", "Earlier turns' tokens, not cached.")
+        yield CounterMetricFamily("descant_prefilled_ahead_tokens", "Computed between turns.", self.prefilled_ahead)
         yield CounterMetricFamily("descant_tool_calls", "Tool calls returned.", self.tool_calls)
         hit_ratio = self.cached_tokens / max(self.prompt_tokens, 1)
         yield GaugeMetricFamily("descant_cache_hit_ratio", "Cached over all prompt tokens, since start-up.", hit_ratio)

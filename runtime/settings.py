@@ -24,6 +24,7 @@ class Settings:
     identity: str | None = None
     date: datetime.date | None = None
     strict_headers: bool = False
+    prefill_ahead: bool = False
     tool_prompt_format: str | None = None
     sampling_defaults: Literal["model", "openai"] = "model"
     preferred_sampling_params: Json = field(default_factory=dict)

@@ -56,7 +56,6 @@ class EngineRequest:
 class Prefill(NamedTuple):
     prompt_tokens: int
     cached_tokens: int
-    dp_rank: int | None
 
 
 class Logprob(NamedTuple):
@@ -89,6 +88,8 @@ class Engine(ABC):
     """False when only a restart of this process would help."""
     max_tokens = 0
     """The most that a prompt and its output may hold together. Known once ready."""
+    dp_ranks = 1
+    """How many data-parallel ranks a request can choose from."""
     honours_seed = False
     takes_min_p = True
     grammar_backend = "llguidance"

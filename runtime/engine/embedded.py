@@ -92,7 +92,9 @@ class EmbeddedEngine(Engine):
             self.ready = True
             await exited
         else:
-            self.max_tokens, self.honours_seed = schedulers.max_tokens, schedulers.honours_seed
+            self.max_tokens = schedulers.max_tokens
+            self.honours_seed = schedulers.honours_seed
+            self.dp_ranks = schedulers.dp_ranks
             with contextlib.closing(await schedulers.listen(self._fan_out)):
                 await _first_failure(schedulers.run_manager(), self._watch_progress(), exited)
 

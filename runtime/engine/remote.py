@@ -118,6 +118,7 @@ class RemoteEngine(Engine):
         self.grammar_backend = info.get("grammar_backend") or self.grammar_backend
         self.takes_min_p = not self.honours_seed  # SGLang's seeded sampler fails an assertion on it, and exits.
         self._is_router = "max_req_input_len" not in info
+        self.dp_ranks = 1 if self._is_router else info.get("dp_size") or 1
         if self._is_router:
             log.info("The engine seems to be a router, so requests with logit_bias or cache_salt will be refused")
         if info.get("skip_tokenizer_init"):
@@ -170,7 +171,7 @@ class RemoteEngine(Engine):
                 raise error
             if not has_begun and (meta["completion_tokens"] or meta["finish_reason"]):
                 has_begun = True
-                receiver.on_prefill(Prefill(meta["prompt_tokens"], meta.get("cached_tokens", 0), None))
+                receiver.on_prefill(Prefill(meta["prompt_tokens"], meta.get("cached_tokens", 0)))
             # Counting from the end suits cumulative and incremental output alike.
             if fresh := meta["completion_tokens"] - seen:
                 if len(event["output_ids"]) < fresh:

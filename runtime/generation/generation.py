@@ -9,34 +9,48 @@ when it is prefilled and when it ends.
 
 import asyncio
 import functools
+from dataclasses import dataclass
 from time import monotonic
 
 from parsers.tokens.vocabulary import Vocabulary
 from runtime.engine.base import Abort, Engine, Prefill
 from runtime.errors import ApiError
+from runtime.generation.ahead import FinishedTurn, PrefillAhead
 from runtime.generation.choice import Choice, ChoiceOptions
 from runtime.generation.job import Job
 from runtime.generation.output import Listener
+from runtime.generation.placement import Place, Placement
 from runtime.generation.plan import Plan
 from runtime.generation.recall import Recall
 from runtime.metrics import Metrics
 
 
+@dataclass(frozen=True)
+class Shared:
+    """What all of a service's generations use."""
+
+    engine: Engine
+    vocabulary: Vocabulary
+    recall: Recall
+    metrics: Metrics
+    placement: Placement
+    ahead: PrefillAhead
+
+
 class Generation(Job):
-    def __init__(
-        self, plan: Plan, listener: Listener, engine: Engine, vocabulary: Vocabulary, recall: Recall, metrics: Metrics
-    ) -> None:
+    def __init__(self, plan: Plan, listener: Listener, shared: Shared) -> None:
         super().__init__()
         self._plan = plan
         self._listener = listener
-        self._engine = engine
-        self._recall = recall
-        self._metrics = metrics
+        self._shared = shared
+        self._metrics = metrics = shared.metrics
+        self._places: list[Place] = []
+        """One for each prompt."""
         self._aborts: dict[int, Abort] = {}
         self._prompts_waiting = len(plan.prompts)
         self._choices_running = len(plan.parsers)
 
-        options = ChoiceOptions(vocabulary, plan.stops, plan.wants_logprobs, plan.one_call_only)
+        options = ChoiceOptions(shared.vocabulary, plan.stops, plan.wants_logprobs, plan.one_call_only)
         self._choices = [
             Choice(index, parser, listener, options, metrics.token_gap.observe)
             for index, parser in enumerate(plan.parsers)
@@ -44,23 +58,36 @@ class Generation(Job):
         self.outputs = [choice.output for choice in self._choices]
         for index, choice in enumerate(self._choices):
             choice.ended.add_done_callback(functools.partial(self._on_choice_ended, index))
-        for index in range(0, len(self._choices), plan.sampling.choices):
-            self._choices[index].prefilled.add_done_callback(functools.partial(self._on_prefilled, index))
-            self._submit(index)
+        for number, request in enumerate(plan.prompts):
+            first_index = number * plan.sampling.choices
+            place = shared.placement.place(request, plan.history_tokens)
+            self._places.append(place)
+            place.rank.prefilling += 1
+            self._choices[first_index].prefilled.add_done_callback(functools.partial(self._on_prefilled, first_index))
+            self._submit(first_index)
 
-    def _submit(self, index: int, dp_rank: int | None = None) -> None:
-        self._aborts[index] = self._engine.submit(self._plan.request(index, dp_rank), self._choices[index])
+    def _place_of(self, index: int) -> Place:
+        return self._places[index // self._plan.sampling.choices]
+
+    def _submit(self, index: int) -> None:
+        place = self._place_of(index)
+        self._aborts[index] = self._shared.engine.submit(self._plan.request(index, place.dp_rank), self._choices[index])
+        place.rank.running += 1
 
     def _leave_engine(self, index: int) -> None:
         if abort := self._aborts.pop(index, None):
+            self._place_of(index).rank.running -= 1
             abort()
 
     def _on_prefilled(self, first_index: int, prefilled: asyncio.Future[Prefill]) -> None:
+        place = self._place_of(first_index)
+        place.rank.prefilling -= 1
         if prefilled.cancelled() or self.ended.done():
             return
         prefill = prefilled.result()
+        self._shared.placement.note_prefill(place, prefill)
         for index in range(first_index + 1, first_index + self._plan.sampling.choices):
-            self._submit(index, prefill.dp_rank)
+            self._submit(index)
         self.usage.prompt_tokens += prefill.prompt_tokens
         self.usage.cached_tokens += prefill.cached_tokens
         self._prompts_waiting -= 1
@@ -72,7 +99,11 @@ class Generation(Job):
         self._leave_engine(index)
         output = self.outputs[index]
         if output.finish_reason == "tool_calls":
-            self._recall.remember(self._plan.caller.owner, output.to_message())
+            self._shared.recall.remember(self._plan.caller.owner, output.to_message())
+        elif output.finish_reason == "stop" and index == 0 and (conversation := self._plan.conversation_to_extend):
+            self._shared.ahead.add(
+                FinishedTurn(conversation, output.to_message(), self._plan.prompts[0], self._places[0])
+            )
         self._choices_running -= 1
         if error := ended.result():
             self.fail(error)

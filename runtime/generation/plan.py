@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from parsers.conversation import Conversation
 from parsers.format import Parser
 from runtime.engine.base import EngineRequest
 from runtime.engine.parameters import SamplingParameters
@@ -41,6 +42,10 @@ class Plan:
     parsers: Sequence[Parser]
     """One for each choice of each prompt."""
     one_call_only: bool = False
+    history_tokens: int | None = None
+    """How much of the prompt comes before the request's newest input. None for a bare prompt."""
+    conversation_to_extend: Conversation | None = None
+    """Set if its next turn is to be prefilled ahead."""
 
     @property
     def stops(self) -> Sequence[str]:

@@ -4,12 +4,15 @@ import itertools
 
 import orjson
 
-from parsers.conversation import Assistant, Conversation, Instruction, Message, User
+from parsers.conversation import Assistant, Conversation, Instruction, Message, User, text_of
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
 from parsers.prefill import prefill_tokens
 from parsers.tokens.vocabulary import TokenIds, Vocabulary
 from runtime.limits import MAX_CHARACTERS_PER_CONTEXT_TOKEN, MAX_IMAGES
+
+_FRAME_TOKENS = 16
+"""What a format puts around one message, about."""
 
 
 def too_long(size: str, context: int, param: str) -> InvalidRequestError:
@@ -87,3 +90,14 @@ def _visible_characters(message: Message) -> int:
         return content + len(message.name or "")
     # A format may repeat the call's name and id with every result that answers it.
     return content + len(message.call.name) + len(message.call.namespace or "") + len(message.call.id)
+
+
+def history_length(conversation: Conversation, prompt_length: int, vocabulary: Vocabulary) -> int:
+    """About how many of the prompt's tokens come before the messages that follow the last reply. 0 if there is none."""
+    newest: list[str] = []
+    for message in reversed(conversation.messages):
+        if isinstance(message, Assistant):
+            newest_length = sum(len(vocabulary.encode(text)) + _FRAME_TOKENS for text in newest)
+            return max(prompt_length - newest_length, 1)
+        newest.append(message.text if isinstance(message, Instruction) else text_of(message.content))
+    return 0

@@ -16,12 +16,14 @@ from runtime.engine.base import Engine, EngineRequest
 from runtime.engine.parameters import SamplingParameters
 from runtime.errors import ApiError
 from runtime.generation import prompts
+from runtime.generation.ahead import PrefillAhead
 from runtime.generation.caller import Caller
-from runtime.generation.generation import Generation
+from runtime.generation.generation import Generation, Shared
 from runtime.generation.image_notes import with_image_notes
 from runtime.generation.images import ImageSources
 from runtime.generation.job import Job
 from runtime.generation.output import Listener
+from runtime.generation.placement import Placement
 from runtime.generation.plan import Plan, Sampling, Truncation
 from runtime.generation.recall import Recall
 from runtime.generation.sampling import (
@@ -52,6 +54,9 @@ class Service:
         self._recall = Recall(settings.call_record_mb << 20)
         self._images = ImageSources(settings.image_hosts, settings.image_folder)
         self._running: set[Job] = set()
+        placement = Placement(engine, metrics.prefilled_again)
+        ahead = PrefillAhead(model_format, engine, metrics)
+        self._shared = Shared(engine, self.vocabulary, self._recall, metrics, placement, ahead)
 
     def check_model(self, model: str | None) -> None:
         """SGLang's own clients say `default`."""
@@ -94,7 +99,11 @@ class Service:
             parsers = [reply_parser(completed, self.format) for _ in range(sampling.choices)]
             parsers = self._without_own_stop_tokens(parsers, request.parameters)
             one_call_only = not conversation.tool_choice.parallel
-            return Plan(caller, [request], sampling, parsers, one_call_only), completed.images, recalls
+            plan = Plan(caller, [request], sampling, parsers, one_call_only)
+            plan.history_tokens = prompts.history_length(completed, len(prompt), self.vocabulary)
+            if self._settings.prefill_ahead and not (completed.images or completed.prefill):
+                plan.conversation_to_extend = completed
+            return plan, completed.images, recalls
 
         plan, images, recalls = await in_worker(caller, build)
         self._metrics.recalls.update(recalls)
@@ -129,7 +138,7 @@ class Service:
         self.check_engine()
         if plan.sampling.parameters.seed is not None and not self.engine.honours_seed:
             notice_once("A request has a seed, which SGLang reads only under --enable-deterministic-inference")
-        generation = Generation(plan, listener, self.engine, self.vocabulary, self._recall, self._metrics)
+        generation = Generation(plan, listener, self._shared)
         self.track(generation)
         return generation
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from scripts.benchmark.flatness import measure_flatness
 from scripts.benchmark.grammars import measure_grammars
 from scripts.benchmark.measures import Bench, Figures
+from scripts.benchmark.prefill import measure_prefill
 from scripts.benchmark.report import Results, draw_plot, tables
 from scripts.benchmark.stalls import measure_stalls
 from scripts.streams import Api
@@ -32,11 +33,16 @@ _SERVERS = {
     "rust": lambda env: real_engine.stock(*_ENGINE, env=env | {"SGLANG_RUST_SERVER": "1"}),
     "descant": lambda env: real_engine.descant(*_ENGINE, env=env),
 }
-_DESCANT_ONLY = {"flatness": measure_flatness, "grammars": measure_grammars, "stalls": measure_stalls}
+_SEPARATE_PARTS = {
+    "flatness": measure_flatness,
+    "grammars": measure_grammars,
+    "prefill": measure_prefill,
+    "stalls": measure_stalls,
+}
 
 
 def main() -> None:
-    parts = [*_SERVERS, *_DESCANT_ONLY]
+    parts = [*_SERVERS, *_SEPARATE_PARTS]
     parser = argparse.ArgumentParser(prog="make benchmark", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="the parts to run (default: all)")
     parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of this many (default: 3)")
@@ -44,7 +50,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="also write every figure to this file")
     options = parser.parse_args()
     results = _measure_servers([name for name in _SERVERS if name in options.only], options.rounds)
-    results |= {part: measure() for part, measure in _DESCANT_ONLY.items() if part in options.only}
+    results |= {part: measure() for part, measure in _SEPARATE_PARTS.items() if part in options.only}
     print(tables(results))
     if options.json:
         options.json.write_text(json.dumps(results, indent=1))

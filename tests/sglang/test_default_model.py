@@ -13,7 +13,7 @@ QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
 
 @pytest.fixture(scope="module")
 def smol():
-    with servers.started(env={"HF_HUB_OFFLINE": "0", "CUDA_VISIBLE_DEVICES": ""}) as server:
+    with servers.started(env={"HF_HUB_OFFLINE": "0", "CUDA_VISIBLE_DEVICES": ""} | real_engine.ENVIRONMENT) as server:
         server.wait_until_up(seconds=real_engine.START_SECONDS)
         yield server
 

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tests.support import real_engine, servers, wire
+from tests.support.agents import Agent
 from tests.support.harmony import final
 from tests.support.servers import eventually
 
@@ -77,12 +78,27 @@ def test_tensor_parallel_then_a_wedged_rank_then_a_dead_one(one_rank, replay):
             assert server.process.wait(60) == 1
 
 
-def test_data_parallel_ranks_are_all_prepared_then_kill_9(one_rank):
-    with real_engine.descant("--dp-size", 2, "--log-level", "debug", *real_engine.quick_start()) as server:
+def assert_sessions_keep_their_ranks_and_are_prefilled_ahead(server, replay):
+    agents = [Agent(server.http, replay, "Be brief.", seed) for seed in range(2)]
+    for agent in agents:
+        ahead = server.metric("descant_prefilled_ahead_tokens_total")
+        agent.turn(calls=2, result_tokens=400)
+        eventually(lambda: server.metric("descant_prefilled_ahead_tokens_total") > ahead + 900, 30)  # noqa: B023
+    for agent in agents:
+        agent.turn(calls=0)
+        _, *in_the_loop, next_turn = agent.computed()
+        assert max(in_the_loop) < 450 and next_turn < 250, "only a result, or only the user's words"
+    assert server.metric("descant_prefilled_again_tokens_total") == 0
+
+
+def test_data_parallel_ranks_are_all_prepared_then_kill_9(one_rank, replay):
+    flags = "--dp-size", 2, "--prefill-ahead", "--log-level", "debug", *real_engine.quick_start()
+    with real_engine.descant(*flags, env=replay.environment) as server:
         eventually(lambda: server.log().count("Freezing GC in Scheduler") == 2)
         assert all(server.metric("sglang:queue_time_seconds_count", dp_rank=rank) == 3 for rank in "01"), "warmed up"
         assert greedy(server) == one_rank
         eventually(lambda: all(server.metric("sglang:queue_time_seconds_count", dp_rank=rank) > 4 for rank in "01"))
+        assert_sessions_keep_their_ranks_and_are_prefilled_ahead(server, replay)
         with leaving_no_child(server):
             server.process.kill()
 

@@ -26,7 +26,7 @@ class SteppedEngine(Engine):
         return lambda: self.running.discard(receiver)
 
     async def play(self, receiver, steps, cut_off=False, logprobs=False):
-        receiver.on_prefill(Prefill(5, 2, 1))
+        receiver.on_prefill(Prefill(5, 2))
         for step in steps:
             if receiver in self.running:
                 receiver.on_tokens(step, [Logprob(token, -1.0, (), ()) for token in step] if logprobs else None)

@@ -3,6 +3,7 @@ from typing import Any
 from runtime.engine.devices import on_plain_torch
 from runtime.engine.internals import sampling
 from runtime.engine.internals.hub import accept_missing_hub_files
+from runtime.engine.internals.per_token import skip_needless_work_per_token
 from runtime.engine.internals.step_sender import send_steps_directly
 
 
@@ -11,9 +12,12 @@ def run_scheduler(*args: Any, **kwargs: Any) -> None:
     from sglang.srt.managers.scheduler import run_scheduler_process
 
     from runtime.engine.internals.grammars import use_guarded_llguidance
+    from runtime.engine.internals.windows import keep_windows_at_branches
 
     send_steps_directly()
     use_guarded_llguidance()
+    keep_windows_at_branches()
+    skip_needless_work_per_token()
     accept_missing_hub_files()
     sampling.allow_min_p_with_seeds()
     if on_plain_torch():

@@ -1,4 +1,10 @@
-"""A scheduler's output, as steps for Descant and as a few rows for the tokenizer manager."""
+"""A scheduler's output, as steps for Descant and as a few rows for the tokenizer manager.
+
+After each forward pass, stock SGLang builds some forty columns with a row for every request. Most requests have just
+gained one token, and here that is read straight from them. Only the others go through SGLang's own code: those that
+begin, end, have logprobs or have gained several tokens. A rank that sends nothing builds rows only for requests that
+end, since that is what marks them as sent.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -15,6 +21,27 @@ from runtime.engine.step_channel import StepWriter
 
 def send_steps_directly() -> None:
     wrap("managers.scheduler_components.ipc_channels.SchedulerIpcChannels.create", _create_channels)
+    wrap("managers.scheduler_components.output_streamer.SchedulerOutputStreamer._stream_output_generation", _stream)
+
+
+def _stream(
+    stream_rows: Callable[..., None],
+    streamer: Any,
+    requests: Any,
+    return_logprob: bool,
+    skip_req: Any = None,
+    **options: Any,
+) -> None:
+    sender = streamer.send_to_detokenizer
+    is_sending = isinstance(sender, StepSender)
+    if is_sending:
+        others = sender.take_single_tokens(requests, skip_req)
+    else:
+        others = [request for request in requests if request.finished_reason]
+    if others:
+        stream_rows(streamer, others, return_logprob, skip_req, **options)
+    if is_sending:
+        sender.send_step()
 
 
 def _create_channels(create: Callable[..., Any], channels_class: type, **options: Any) -> Any:
@@ -33,45 +60,63 @@ class StepSender:
 
     def __init__(self, writer: StepWriter, to_manager: Any) -> None:
         from sglang.srt.managers import io_struct
+        from sglang.srt.runtime_context import get_serving
 
-        self._writer, self._to_manager, self._structs = writer, to_manager, io_struct
+        self._writer = writer
+        self._to_manager = to_manager
+        self._structs = io_struct
+        self._takes_single_tokens = get_serving().stream_interval == 1
+        self._step = Step([], [], [])
+        self._for_manager: list[Any] = []
+
+    def take_single_tokens(self, requests: Any, skipped: Any) -> list[Any]:
+        """Adds to the step those that go on with one more token, and returns the others."""
+        if not self._takes_single_tokens:
+            return list(requests)
+        keys, tokens, _ = self._step
+        others = []
+        for request in requests:
+            sent = request.send_token_offset
+            output = request.output_ids
+            has_one_more = sent and len(output) == sent + 1
+            if has_one_more and not (request.finished_reason or request.return_logprob or request is skipped):
+                request.send_token_offset = sent + 1
+                keys.append(key_of(request.rid))
+                tokens.append(output[sent])
+            else:
+                others.append(request)
+        return others
 
     def send_output(self, output: Any, recv_obj: object = None) -> None:
+        """What SGLang calls."""
         if isinstance(output, self._structs.BatchTokenIDOutput):
-            self._send_batch(output)
+            self._add_rows(output)
         elif not isinstance(output, self._structs.FreezeGCReq):  # That is an order for the detokenizer itself.
             self._to_manager.send_output(output, recv_obj)
 
-    def _send_batch(self, batch: Any) -> None:
-        if not batch.rids:
-            return
-        step, first_and_last_rows = _to_message(batch)
-        self._writer.write(step)
-        if first_and_last_rows:
-            self._to_manager.send_output(_only_rows(batch, first_and_last_rows))
+    def send_step(self) -> None:
+        """Descant's step goes first, since a client waits for it."""
+        if self._step.keys or self._step.other_rows:
+            self._writer.write(self._step)
+            self._step = Step([], [], [])
+        while self._for_manager:
+            self._to_manager.send_output(_only_rows(*self._for_manager.pop(0)))
 
-
-def _to_message(batch: Any) -> tuple[Step, list[int]]:
-    step, first_and_last_rows = Step([], [], []), []
-    columns = zip(batch.rids, batch.output_ids, batch.completion_tokens, batch.finished_reasons, strict=True)
-    for row, (rid, tokens, total, finish_reason) in enumerate(columns):
-        if not tokens and not finish_reason:  # The overlap scheduler retracted it, perhaps before its first token.
-            continue
-        prefill = _prefill(batch, row) if total == len(tokens) else None
-        has_logprobs = batch.output_token_logprobs_val and batch.output_token_logprobs_val[row]
-        if prefill or finish_reason:
-            first_and_last_rows.append(row)
-        if prefill or finish_reason or has_logprobs or len(tokens) != 1:
+    def _add_rows(self, batch: Any) -> None:
+        first_and_last_rows = []
+        columns = zip(batch.rids, batch.output_ids, batch.completion_tokens, batch.finished_reasons, strict=True)
+        for row, (rid, tokens, total, finish_reason) in enumerate(columns):
+            if not tokens and not finish_reason:  # The overlap scheduler retracted it, perhaps before its first token.
+                continue
+            is_first = total == len(tokens)
+            prefill = Prefill(batch.prompt_tokens[row], batch.cached_tokens[row]) if is_first else None
+            has_logprobs = batch.output_token_logprobs_val and batch.output_token_logprobs_val[row]
             logprobs = _logprobs(batch, row) if has_logprobs else None
-            step.other_rows.append(Row(key_of(rid), list(tokens), prefill, logprobs, finish_reason))
-        else:
-            step.keys.append(key_of(rid))
-            step.tokens.append(tokens[0])
-    return step, first_and_last_rows
-
-
-def _prefill(batch: Any, row: int) -> Prefill:
-    return Prefill(batch.prompt_tokens[row], batch.cached_tokens[row], batch.dp_ranks[row] if batch.dp_ranks else None)
+            self._step.other_rows.append(Row(key_of(rid), list(tokens), prefill, logprobs, finish_reason))
+            if prefill or finish_reason:
+                first_and_last_rows.append(row)
+        if first_and_last_rows:
+            self._for_manager.append((batch, first_and_last_rows))
 
 
 def _logprobs(batch: Any, row: int) -> list[Logprob]:

@@ -120,7 +120,7 @@ async def test_each_token_arrives_once(events, piece):
     async with attached(generate=streaming(*events, piece=piece)) as engine:
         receiver = Receiver(engine, top_logprobs=1)
         assert await receiver.ended == "stop"
-    assert (receiver.prefills, receiver.tokens) == ([Prefill(2, 1, None)], [1, 2, 2, 3])
+    assert (receiver.prefills, receiver.tokens) == ([Prefill(2, 1)], [1, 2, 2, 3])
     assert receiver.logprobs == [Logprob(token, -token, [token + 1], [-0.1]) for token in receiver.tokens]
 
 

@@ -39,6 +39,13 @@ RELIED_ON = {
     "constrained.llguidance_backend:GuidanceGrammar": ["ll_matcher: Optional[LLMatcher]", "def _check_err("],
     "constrained.base_grammar_backend": ["register_grammar_backend", "def set_cache(", "self.cache.get(key)"],
     "managers.scheduler_components.output_streamer:SchedulerOutputStreamer.stream_output": ["reqs: List[Req]"],
+    "managers.scheduler_components.output_streamer": [
+        *("def _stream_output_generation(", "req.send_token_offset = len(output_ids_)", "req.finished_output = True"),
+    ],
+    "managers.scheduler:Scheduler.init_tokenizer": ["self.tokenizer ="],
+    "observability.req_time_stats:SchedulerReqTimeStats.set_last_decode_finish_time": ["RequestStage.DECODE_LOOP"],
+    "mem_cache.unified_radix_cache:UnifiedRadixCache.checkpoint_into_tree": ["up_to: int", "cache_protected_len"],
+    "mem_cache.unified_cache.components.swa": ["req.swa_branching_seqlen", "int(self.tree_core.is_eagle)"],
     "environ:Envs": ["SGLANG_ZMQ_ALLOWED_PEERS", "SGLANG_ZMQ_SOURCE_IP"],
     "layers.sampler": ["multinomial_with_seed("],
     "layers.sampler:top_k_top_p_min_p_sampling_from_probs_torch": ["assert sampling_seed is None"],

@@ -55,7 +55,7 @@ async def test_a_pickle_is_never_loaded(tmp_path):
 
 @pytest.mark.parametrize(("allowed", "count"), [((), 1), (["127.0.0.1"], 1), (["127.0.0.2", "::1"], 0)])
 async def test_only_allowed_peers_are_heard(allowed, count):
-    row = Row(1, [2], Prefill(3, 0, None), [Logprob(2, -math.inf, [4], [-1.5])], {"type": "stop"})
+    row = Row(1, [2], Prefill(3, 0), [Logprob(2, -math.inf, [4], [-1.5])], {"type": "stop"})
     assert await exchange(msgspec.msgpack.encode(Step([], [], [row])), allowed) == [Step([], [], [row])] * count
 
 

@@ -106,17 +106,18 @@ async def test_a_prompt_that_is_slow_to_render_holds_up_no_other(monkeypatch):
 
 async def test_further_choices_wait_for_the_first_and_follow_it_to_its_rank():
     service = serve(LIGHT[0].load())
+    service.engine.dp_ranks = 2
     engine, generation = service.engine, await start(service, Sampling(choices=3))
     assert len(engine.requests) == 1 and not generation.accepted.done()
     await engine.play(engine.receivers[0], [])
-    assert [request.dp_rank for request in engine.requests] == [None, 1, 1]
+    assert [request.dp_rank for request in engine.requests] == [0, 0, 0]
     assert generation.accepted.done() and not generation.ended.done()
 
 
 async def test_one_choices_failure_aborts_the_others():
     service = serve(LIGHT[0].load())
     engine, generation = service.engine, await start(service, Sampling(choices=3))
-    engine.receivers[0].on_prefill(Prefill(5, 0, None))
+    engine.receivers[0].on_prefill(Prefill(5, 0))
     await settle()
     engine.receivers[1].on_failure(engine_error("out of memory"))
     await settle()

@@ -1,0 +1,136 @@
+"""`--prefill-ahead`: after a final answer, prefills the history as the next turn will render it.
+
+That turn drops the reasoning of this one, so all that came after the first reasoning has to be prefilled again. Here it
+is done while the user reads. It gives way to real requests: a rank takes one slice at a time, and only while none of
+them is waiting for its own prefill. So a real request waits for one slice at most.
+"""
+
+import asyncio
+import contextlib
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from time import monotonic
+
+from parsers.conversation import Assistant, Conversation, User
+from parsers.errors import InvalidRequestError
+from parsers.format import Format
+from parsers.tokens.vocabulary import TokenIds
+from runtime.engine.base import Engine, EngineRequest, Logprob, Prefill
+from runtime.engine.parameters import SamplingParameters
+from runtime.errors import ApiError
+from runtime.generation.caller import Caller
+from runtime.generation.placement import Place
+from runtime.generation.prefixes import BLOCK_TOKENS, PromptChecksums
+from runtime.generation.workers import in_worker
+from runtime.logs import log
+from runtime.metrics import Metrics
+
+_SLICE_TOKENS = 2048
+_MOST_WAITING = 64
+"""For each rank. The oldest go first, as their users are the likeliest to have sent the next turn already."""
+_PATIENCE_SECONDS = 60
+_BUSY_PAUSE_SECONDS = 0.05
+
+
+@dataclass(slots=True)
+class FinishedTurn:
+    conversation: Conversation
+    reply: Assistant
+    request: EngineRequest
+    place: Place
+    finished_at: float = field(default_factory=monotonic)
+
+
+class PrefillAhead:
+    def __init__(self, model_format: Format, engine: Engine, metrics: Metrics) -> None:
+        self._format = model_format
+        self._engine = engine
+        self._metrics = metrics
+        self._waiting: dict[int, deque[FinishedTurn]] = defaultdict(lambda: deque(maxlen=_MOST_WAITING))
+        self._workers: dict[int, asyncio.Task[None]] = {}
+
+    def add(self, turn: FinishedTurn) -> None:
+        rank_number = turn.place.rank.number
+        self._waiting[rank_number].append(turn)
+        if rank_number not in self._workers or self._workers[rank_number].done():
+            self._workers[rank_number] = asyncio.create_task(self._work_through(self._waiting[rank_number]))
+
+    async def _work_through(self, waiting: deque[FinishedTurn]) -> None:
+        while waiting:
+            try:
+                # A template may refuse the next turn. Its own request will say so.
+                with contextlib.suppress(InvalidRequestError):
+                    await self._prefill(waiting.popleft())
+            except Exception:
+                log.exception("A prefill ahead failed unexpectedly")
+
+    async def _prefill(self, turn: FinishedTurn) -> None:
+        rank = turn.place.rank
+        caller = Caller(request_bytes=len(turn.request.prompt) * turn.request.prompt.itemsize)
+        history = await in_worker(caller, lambda: self._next_history(turn))
+        if len(history) >= self._engine.max_tokens:
+            return
+        checksums = PromptChecksums(history, turn.request.cache_salt or "")
+        while True:
+            while rank.prefilling and not _is_stale(turn):  # noqa: ASYNC110
+                await asyncio.sleep(_BUSY_PAUSE_SECONDS)
+            done = rank.seen.longest(checksums)  # The next turn may have come meanwhile.
+            if len(history) - done < BLOCK_TOKENS or _is_stale(turn) or not self._engine.ready:
+                return
+            prompt = history[: done + _SLICE_TOKENS]
+            prefill = await self._submit(prompt, turn)
+            if prefill is None:
+                return
+            self._metrics.prefilled_ahead += prefill.prompt_tokens - prefill.cached_tokens
+            rank.seen.add(PromptChecksums(prompt, turn.request.cache_salt or ""))
+
+    def _next_history(self, turn: FinishedTurn) -> TokenIds:
+        """All that the next prompt has before the user's words: what two prompts with different words share."""
+
+        def render(words: str) -> TokenIds:
+            messages = [*turn.conversation.messages, turn.reply, User([words])]
+            return self._format.render(replace(turn.conversation, messages=messages))
+
+        one, other = render("a"), render("b")
+        shared = min(len(one), len(other))
+        while one[:shared] != other[:shared]:
+            shared -= 1
+        return one[:shared]
+
+    async def _submit(self, prompt: TokenIds, turn: FinishedTurn) -> Prefill | None:
+        """None if the engine refused or failed."""
+        parameters = SamplingParameters(max_tokens=1, temperature=0)
+        request = replace(turn.request, prompt=prompt, parameters=parameters, dp_rank=turn.place.dp_rank)
+        receiver = _PrefillReceiver()
+        abort = self._engine.submit(replace(request, top_logprobs=None), receiver)
+        try:
+            await receiver.ended.wait()
+        finally:
+            abort()
+        return receiver.prefill
+
+
+def _is_stale(turn: FinishedTurn) -> bool:
+    return monotonic() - turn.finished_at > _PATIENCE_SECONDS
+
+
+class _PrefillReceiver:
+    def __init__(self) -> None:
+        self.prefill: Prefill | None = None
+        self.ended = asyncio.Event()
+
+    def on_prefill(self, prefill: Prefill) -> None:
+        self.prefill = prefill
+
+    def on_tokens(self, tokens: Sequence[int], logprobs: Sequence[Logprob] | None = None) -> None:
+        pass
+
+    def flush(self) -> None:
+        pass
+
+    def on_finish(self, cut_off: bool) -> None:
+        self.ended.set()
+
+    def on_failure(self, error: ApiError) -> None:
+        self.ended.set()

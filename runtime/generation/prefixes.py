@@ -1,0 +1,63 @@
+"""Which beginnings of prompts one rank has prefilled lately. It keeps checksums, never tokens.
+
+A prompt is remembered by the checksum of its beginning up to each whole block, and up to its end. So a later prompt is
+recognised to the block wherever it branches off, and to the token where it extends a whole earlier prompt. The second
+tells sessions apart whose first messages are shorter than a block.
+"""
+
+import itertools
+import zlib
+
+from parsers.tokens.vocabulary import TokenIds
+
+BLOCK_TOKENS = 128
+_REPLY_OPENING_TOKENS = 4
+"""A prompt's last tokens open the reply, as `<think>` does, and a later prompt may not repeat them."""
+_CHECKSUMS_PER_HALF = 100_000
+"""Over twelve million tokens, which is more than a rank's cache holds."""
+
+
+class PromptChecksums:
+    def __init__(self, prompt: TokenIds, salt: str) -> None:
+        """Prompts with different salts have nothing in common."""
+        self._prompt = memoryview(prompt)
+        checksum = zlib.crc32(salt.encode())
+        self.blocks = [checksum]
+        """At index n, the checksum of the first n blocks."""
+        for end in range(BLOCK_TOKENS, len(prompt) + 1, BLOCK_TOKENS):
+            checksum = zlib.crc32(self._prompt[end - BLOCK_TOKENS : end], checksum)
+            self.blocks.append(checksum)
+
+    def __len__(self) -> int:
+        return len(self._prompt)
+
+    def up_to(self, length: int) -> int:
+        whole_blocks = length // BLOCK_TOKENS
+        return zlib.crc32(self._prompt[whole_blocks * BLOCK_TOKENS : length], self.blocks[whole_blocks])
+
+
+class SeenPrefixes:
+    """When the newer half is full, the older is forgotten."""
+
+    def __init__(self) -> None:
+        self._newer: set[int] = set()
+        self._older: set[int] = set()
+
+    def add(self, prompt: PromptChecksums) -> None:
+        if len(self._newer) > _CHECKSUMS_PER_HALF:
+            self._older, self._newer = self._newer, set()
+        self._newer.update(prompt.blocks[1:])
+        if len(prompt) > _REPLY_OPENING_TOKENS:
+            self._newer.add(prompt.up_to(len(prompt) - _REPLY_OPENING_TOKENS))
+
+    def longest(self, prompt: PromptChecksums) -> int:
+        """How many of the prompt's first tokens have been seen."""
+        seen_blocks = list(itertools.takewhile(self._has, prompt.blocks[1:]))
+        length = len(seen_blocks) * BLOCK_TOKENS
+        for end in range(min(length + BLOCK_TOKENS - 1, len(prompt)), length, -1):
+            if self._has(prompt.up_to(end)):
+                return end
+        return length
+
+    def _has(self, checksum: int) -> bool:
+        return checksum in self._newer or checksum in self._older
