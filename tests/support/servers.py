@@ -70,10 +70,10 @@ def free_port():
 
 
 @contextlib.contextmanager
-def started(*flags, command=DESCANT, env=None, cwd=None):
+def started(*flags, command=DESCANT, env=None, cwd=None, host="127.0.0.1", port=None):
     """Yields at once, without waiting for the server. At the end it kills the server and its children."""
-    port = free_port()
-    url, arguments = f"http://127.0.0.1:{port}", [*map(str, (*command, *flags)), "--port", str(port)]
+    port = port or free_port()
+    url, arguments = f"http://{host}:{port}", [*map(str, (*command, *flags)), "--port", str(port)]
     with tempfile.TemporaryDirectory() as home, open(Path(home) / "log", "wb") as log, client(url) as http:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DESCANT", "TIKTOKEN"))}
         environment = inherited | {"HF_HUB_OFFLINE": "1", "XDG_DATA_HOME": home, "TMPDIR": home} | (env or {})
