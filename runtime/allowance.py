@@ -6,7 +6,9 @@ class Allowance:
 
     def __init__(self, what: str, max_bytes: int, max_values: int) -> None:
         """`what` names the JSON in a refusal."""
-        self._what, self._max_bytes, self._max_values = what, max_bytes, max_values
+        self._what = what
+        self._max_bytes = max_bytes
+        self._max_values = max_values
         self.bytes = 0
         self._values = 0
         self._uncounted: list[bytes] = []

@@ -22,7 +22,8 @@ _USUAL_CONTEXT = 131072
 
 async def load(state: ServerState) -> asyncio.Task[None]:
     """Returns the task that runs the engine. All that can be refused quickly is refused before any weights load."""
-    settings, server_args = state.settings, None
+    settings = state.settings
+    server_args = None
     if not settings.engine_url:
         settings, server_args = await in_parent_thread(functools.partial(prepare_embedded, settings))
     if server_args and server_args.node_rank > 0:

@@ -51,7 +51,9 @@ class Metrics(Collector):
         self.recalls = Counter[str]()
         self.prefilled_again = Counter[str](dict.fromkeys(["evicted", "other_rank", "history_changed"], 0))
         self.prefilled_ahead = 0
-        self.prompt_tokens = self.cached_tokens = self.tool_calls = 0
+        self.prompt_tokens = 0
+        self.cached_tokens = 0
+        self.tool_calls = 0
 
     def collect(self) -> Iterable[Metric]:
         yield self.first_token.family("descant_time_to_first_token_seconds", "From a request to its first token.")
@@ -61,7 +63,7 @@ class Metrics(Collector):
         yield _by("reason", self.aborts, "descant_aborts", "Generations that ended before the model did.")
         yield _by("code", self.refusals, "descant_refusals", "Requests answered with an HTTP error.")
         yield _by("status", self.responses, "descant_http_responses", "Answered requests, less probes and metrics.")
-        yield _by("outcome", self.recalls, "descant_recalls", "Tool-call steps looked up in the call record.")
+        yield _by("outcome", self.recalls, "descant_recalls", "Replies with calls, looked up in the call record.")
         yield CounterMetricFamily("descant_prompt_tokens", "Prompt tokens.", self.prompt_tokens)
         yield CounterMetricFamily("descant_cached_tokens", "Prompt tokens found in the cache.", self.cached_tokens)
         yield _by("cause", self.prefilled_again, "descant_prefilled_again_tokens", "Earlier turns' tokens, not cached.")

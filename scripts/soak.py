@@ -29,7 +29,9 @@ FLAGS = ("--call-record-mb", 1, "--token-cache-mb", 1, "--max-running-requests",
 
 class Soak:
     def __init__(self, server: Server, replay: Replay, streams: int, allowed_growth: int = _ALLOWED_GROWTH) -> None:
-        self._server, self._replay, self._streams = server, replay, streams
+        self._server = server
+        self._replay = replay
+        self._streams = streams
         self._allowed_growth = allowed_growth
         self.outcomes = Counter[str]()
         self.resident_bytes: dict[str, list[int]] = {"server": [], "scheduler": []}
@@ -51,7 +53,8 @@ class Soak:
             for number in numbers:
                 self.outcomes[await self._request(session, number)] += 1
 
-        connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=300)
+        connector = aiohttp.TCPConnector(limit=0)
+        timeout = aiohttp.ClientTimeout(total=300)
         async with aiohttp.ClientSession(self._server.url, connector=connector, timeout=timeout) as session:
             await asyncio.gather(*(work() for _ in range(self._streams)))
 
@@ -61,7 +64,8 @@ class Soak:
         leaves = chance.random() < 0.1
         script, expected = _script(chance, number, endless=leaves)
         turns = [{"role": "user", "content": self._replay.stage(script, pace=0.02)}]
-        is_chat, choices = mode.startswith("chat"), chance.choice([1, 1, 1, 2])
+        is_chat = mode.startswith("chat")
+        choices = chance.choice([1, 1, 1, 2])
         body = {"messages": turns, "n": choices} if is_chat else {"input": turns, "store": chance.random() < 0.3}
         body |= {"stream": mode.endswith("stream"), "tools": wire.tools(mode, "find")}
         if not leaves and chance.random() < 0.2:
@@ -89,7 +93,9 @@ def _script(chance: random.Random, number: int, endless: bool) -> tuple[str, tup
 
     if endless:  # The replay repeats its last token, so this stays in the engine unless it is aborted.
         return f"<|channel|>analysis<|message|>{words()}", ("", "", [])
-    reasoning, answer, arguments = words(), words(), f'{{"q": "{words()}"}}'
+    reasoning = words()
+    answer = words()
+    arguments = f'{{"q": "{words()}"}}'
     if chance.random() < 0.5:
         return think(reasoning) + final(answer), (reasoning, answer, [])
     return think(reasoning) + call("find", arguments), (reasoning, "", [("find", arguments)])
@@ -122,7 +128,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         replay = Replay(folder)
         with real_engine.descant(*FLAGS, env=replay.environment) as server:
-            soak, began = Soak(server, replay, options.streams), time.monotonic()
+            soak = Soak(server, replay, options.streams)
+            began = time.monotonic()
             try:
                 soak.run(options.requests)
             finally:

@@ -23,6 +23,7 @@ MAX_COMPILE_SECONDS = 15
 ANY_OBJECT = Schema({"type": "object", "additionalProperties": {}}, {})
 _UNASKED_BYTES = 256 << 10
 """What the tools that are not strict share, when a call is required."""
+# With none of these, a tool whose `properties` are empty is taken to have no arguments.
 _SAYS_MORE = {"additionalProperties", "patternProperties", "propertyNames", "minProperties"}
 _SAYS_MORE |= {"$ref", "allOf", "anyOf", "oneOf"}
 
@@ -46,7 +47,8 @@ def check_constraints(conversation: Conversation) -> None:
         return
     if conversation.output_format:
         answer_schema(conversation.output_format)
-    total, began = 0, time.thread_time()
+    total = 0
+    began = time.thread_time()
     for tool in conversation.callable_tools:
         stop_if_unwanted()
         if tool.grammar:
@@ -122,7 +124,9 @@ def _arguments(tool: Tool) -> _Prepared:
     if types != "object" and not (isinstance(types, list) and "object" in types):
         return _Prepared(fault='the arguments must be an "object"', place=".type")
     takes_nothing = schema.get("properties") == {} and not (schema.get("required") or schema.keys() & _SAYS_MORE)
-    return _prepare_schema(schema | {"type": "object"} | ({"additionalProperties": False} if takes_nothing else {}))
+    if takes_nothing:
+        schema = schema | {"additionalProperties": False}
+    return _prepare_schema(schema | {"type": "object"})
 
 
 def _refusing_fault(prepared: _Prepared, place: str) -> _Prepared:
@@ -164,4 +168,4 @@ def _rewrite(source: Json, cautious: bool) -> _Prepared:
 
 
 def _spell(path: tuple[str | int, ...]) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)

@@ -151,7 +151,8 @@ class _Rewriter:
 def _can_end(body: list[str], endless: set[str]) -> bool:
     """Writes the body with 1 for what can end and 0 for what can't, and works that out from the inside."""
     formula = "".join("0" if token in endless else token if token in "()[]|?*" else "1" for token in body)
-    formula, reduced = f"({formula})", ""
+    formula = f"({formula})"
+    reduced = ""
     while formula != reduced:
         reduced = formula
         formula = re.sub(r"[01][?*]|\[[01|]*\]", "1", formula)

@@ -11,7 +11,8 @@ from parsers.grammar.blocks import Block
 NAME_MARK = "\0"
 """In a `CustomText`, it stands before each name."""
 _ANY_TEXT = r"/[\s\S]*/"
-_LARGEST_COUNT = 2**31 - 1
+LARGEST_COUNT = 2**31 - 1
+"""llguidance reads no larger count of repeats, items or characters."""
 
 
 def quoted(text: str) -> str:
@@ -95,12 +96,13 @@ class LarkWriter:
     def _define_repeat(self, name: str, most: int | None) -> str:
         if most == 0:
             return self.define('""', is_text=True)
-        count = "*" if most is None else f"{{0,{min(most, _LARGEST_COUNT)}}}"
+        count = "*" if most is None else f"{{0,{min(most, LARGEST_COUNT)}}}"
         return self.define(name + count, is_text=_is_terminal(name))
 
     def _define_custom(self, custom: blocks.CustomText) -> str:
         """The caller's names are numbered. Those of its terminals start with `T`, and those of its rules with `r`."""
-        is_text, unique = custom.is_regular and self.joins_text, len(self._lines)
+        is_text = custom.is_regular and self.joins_text
+        unique = len(self._lines)
 
         def rename(found: re.Match[str]) -> str:
             return f"{'CUSTOM' if is_text or found[1] == 'T' else 'custom'}_{unique}_{found[2]}"

@@ -13,6 +13,7 @@ import orjson
 
 from parsers.conversation import Json
 from parsers.grammar import subschemas as sub
+from parsers.grammar.lark import LARGEST_COUNT
 from parsers.grammar.patterns import FORMAT_PATTERNS, LLGUIDANCE_FORMATS, string_pattern
 from parsers.grammar.subschemas import Path, Subschema, having, settings
 from parsers.grammar.validation import GrammarError, UnenforceableError, fault_in
@@ -20,7 +21,6 @@ from parsers.grammar.validation import GrammarError, UnenforceableError, fault_i
 MAX_SUBSCHEMAS = 100_000
 MAX_MIN_COUNT = 100_000
 MAX_OPTIONAL_PROPERTIES = 1000
-_LARGEST_COUNT = 2**31 - 1
 _LARGEST_EXACT = 2**53
 _LARGEST_BOUND = 2**63 - 1024
 _BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
@@ -47,7 +47,7 @@ class PlainSchema:
     """Raises `GrammarError` if nothing comes of the schema. The first keyword that it has to leave out is `gap`.
 
     A `cautious` pass is for a schema that failed without it. It allows no properties beside named ones, and leaves out
-    the strings and numbers that nothing fits, which llguidance does not always step round.
+    the strings and numbers that nothing fits, which llguidance does not always avoid.
     """
 
     def __init__(self, schema: Json, cautious: bool) -> None:
@@ -137,7 +137,8 @@ class PlainSchema:
                     self._leave_out(schema, keyword, "is not supported beside `enum` or `const`")
                 branches.append({"enum": members})
             elif kind == "integer" and max(map(abs, members)) > _LARGEST_EXACT:  # llguidance would round them.
-                lowest, highest = math.nextafter(min(members), -math.inf), math.nextafter(max(members), math.inf)
+                lowest = math.nextafter(min(members), -math.inf)
+                highest = math.nextafter(max(members), math.inf)
                 branches.append({"type": "integer", "minimum": lowest, "maximum": highest})
             else:
                 patterns = [{"pattern": pattern} for pattern in self._patterns(schemas)] if kind == "string" else []
@@ -152,7 +153,7 @@ class PlainSchema:
         if kind != "object":
             return self._scalar(kind, schemas)
         names = [name for key in ("properties", "required") for each in settings(schemas, key) for name in each]
-        return self._record(schemas, list(dict.fromkeys(names))) if names else self._map(schemas)
+        return self._object_with_names(schemas, list(dict.fromkeys(names))) if names else self._map(schemas)
 
     def _scalar(self, kind: str, schemas: list[Subschema]) -> _Plain:
         parts: list[Json] = []
@@ -167,10 +168,12 @@ class PlainSchema:
         return self._if_possible(_all_of({"type": kind}, parts))
 
     def _if_possible(self, scalar: Json) -> _Plain:
-        fault = (
-            fault_in(f"start: %json {orjson.dumps(scalar).decode()}") if self._is_cautious and len(scalar) > 1 else ""
-        )
-        return False if "Unsatisfiable" in fault or "regex is empty" in fault else scalar
+        """In a cautious pass, False if no value fits its keywords."""
+        if self._is_cautious and len(scalar) > 1:
+            fault = fault_in(f"start: %json {orjson.dumps(scalar).decode()}")
+            if "Unsatisfiable" in fault or "regex is empty" in fault:
+                return False
+        return scalar
 
     def _patterns(self, schemas: list[Subschema]) -> list[str]:
         patterns = []
@@ -189,9 +192,11 @@ class PlainSchema:
             if schema.keywords[keyword] and array.get("maxItems", 2) > 1:
                 self._leave_out(schema, keyword)
         *leading, rest = (self._value(item) for item in sub.item_schemas(schemas))
-        return array | ({"prefixItems": leading} if leading else {}) | {"items": rest}
+        if leading:
+            array["prefixItems"] = leading
+        return array | {"items": rest}
 
-    def _record(self, schemas: list[Subschema], names: list[str]) -> Json:
+    def _object_with_names(self, schemas: list[Subschema], names: list[str]) -> Json:
         """It gets other properties than those named only where its schema says that it takes them."""
         required = {name for listed in settings(schemas, "required") for name in listed}
         if len(names) - len(required) > MAX_OPTIONAL_PROPERTIES:
@@ -202,13 +207,16 @@ class PlainSchema:
             if not _holds_for_any_of(names, required, keyword, schema.keywords[keyword]):
                 self._leave_out(schema, keyword, "is not supported beside these `properties`")
         others = [schema.child(keyword) for schema, keyword in having(schemas, "additionalProperties")]
-        record: Json = {
+        takes_others = others and not (about_keys or self._is_cautious)
+        merged: Json = {
             "type": "object",
             "properties": {name: self._value(sub.property_schemas(schemas, name)) for name in names},
             "required": [name for name in names if name in required],
-            "additionalProperties": self._value(others) if others and not (about_keys or self._is_cautious) else False,
+            "additionalProperties": self._value(others) if takes_others else False,
         }
-        return record | {"minProperties": 1} if any(settings(schemas, "minProperties")) and not required else record
+        if any(settings(schemas, "minProperties")) and not required:
+            merged["minProperties"] = 1
+        return merged
 
     def _map(self, schemas: list[Subschema]) -> Json:
         keys = [_KEY, *(schema.child(keyword) for schema, keyword in having(schemas, "propertyNames"))]
@@ -224,7 +232,8 @@ class PlainSchema:
                 values.append(schema.child("additionalProperties"))
             if schema.keywords.get("minProperties", 0) > 1:
                 self._leave_out(schema, "minProperties", "above 1 is not supported, since keys may repeat")
-        key, value = self._merge(self._expand(keys), frozenset()), self._value(values)
+        key = self._merge(self._expand(keys), frozenset())
+        value = self._value(values)
         return {"type": "object"} | sub.counts(schemas, "Properties", math.inf) | _members(key, value)
 
 
@@ -244,8 +253,11 @@ def _key_pattern(key: _Plain) -> str | None:
     if "enum" in key:
         spelled = ("".join(c if c.isalnum() else f"\\U{ord(c):08x}" for c in name) for name in key["enum"])
         return f"^({'|'.join(spelled)})$"
-    least, most = key.get("minLength", 0), key.get("maxLength", _LARGEST_COUNT)
-    return key.get("pattern") or (rf"^[\s\S]{{{least},{most}}}$" if least <= most else None)
+    least = key.get("minLength", 0)
+    most = key.get("maxLength", LARGEST_COUNT)
+    if "pattern" in key:
+        return str(key["pattern"])
+    return rf"^[\s\S]{{{least},{most}}}$" if least <= most else None
 
 
 def _all_of(merged: Json, parts: list[Json]) -> Json:
@@ -259,7 +271,9 @@ def _all_of(merged: Json, parts: list[Json]) -> Json:
 
 def _any_of(branches: list[_Plain]) -> _Plain:
     possible = [branch for branch in branches if branch is not False]
-    return {"anyOf": possible} if len(possible) > 1 else possible[0] if possible else False
+    if not possible:
+        return False
+    return possible[0] if len(possible) == 1 else {"anyOf": possible}
 
 
 def _types_to_write(schemas: list[Subschema]) -> list[str]:

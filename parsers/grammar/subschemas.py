@@ -1,4 +1,8 @@
-"""Finds one's way around a JSON Schema: its subschemas, their places, their references and their validity."""
+"""Finds one's way around a JSON Schema: its subschemas, their places, their references and their validity.
+
+Most functions here take a list of subschemas that all describe one value, and say what they demand together. A
+*setting* is what a keyword is set to.
+"""
 
 import operator
 from collections.abc import Callable, Hashable, Iterator
@@ -8,19 +12,19 @@ from typing import Any
 from urllib.parse import unquote
 
 from parsers.conversation import Json
+from parsers.grammar.lark import LARGEST_COUNT
 from parsers.grammar.validation import GrammarError
 
 Path = tuple[str | int, ...]
 TYPES = frozenset({"object", "array", "string", "number", "integer", "boolean", "null"})
 MAX_DEPTH = 100
 MAX_BRANCHES = 1000
-_LARGEST_COUNT = 2**31 - 1
 _BOUND_TESTS: dict[str, tuple[tuple[type, ...], Callable[[Any, Any], bool]]] = {
     "minimum": ((int, float), operator.ge),
     "maximum": ((int, float), operator.le),
     "exclusiveMinimum": ((int, float), operator.gt),
     "exclusiveMaximum": ((int, float), operator.lt),
-    "multipleOf": ((int, float), lambda value, step: Fraction(str(value)) % Fraction(str(step)) == 0),
+    "multipleOf": ((int, float), lambda value, unit: Fraction(str(value)) % Fraction(str(unit)) == 0),
     "minLength": ((str,), lambda value, least: len(value) >= least),
     "maxLength": ((str,), lambda value, most: len(value) <= most),
 }
@@ -34,12 +38,12 @@ class Subschema:
     trail: tuple[Path, ...] = ()
     """The subschemas that led here and describe the same value."""
 
-    def child(self, *steps: str | int) -> "Subschema":
+    def child(self, *keys: str | int) -> "Subschema":
         """A subschema for a part of this one's value."""
         value: Any = self.keywords
-        for step in steps:
-            value = value[step]
-        return checked(value, (*self.path, *steps))
+        for key in keys:
+            value = value[key]
+        return checked(value, (*self.path, *keys))
 
     def leading_to(self, other: "Subschema") -> "Subschema":
         """`other`, as one more description of the same value."""
@@ -57,14 +61,15 @@ class Subschema:
         return [self.leading_to(self.child(keyword, index)) for index in range(count)]
 
     def target(self, root: "Subschema") -> "Subschema":
-        pointer, place = self.keywords["$ref"], (*self.path, "$ref")
+        pointer = self.keywords["$ref"]
+        place = (*self.path, "$ref")
         if pointer != "#" and not pointer.startswith("#/"):
             raise GrammarError("only references inside the schema, such as `#/$defs/name`, are supported", place)
         value: Any = root.keywords
         path: list[str | int] = []
         try:
-            for step in unquote(pointer).split("/")[1:]:
-                path.append(int(step) if isinstance(value, list) else step.replace("~1", "/").replace("~0", "~"))
+            for key in unquote(pointer).split("/")[1:]:
+                path.append(int(key) if isinstance(value, list) else key.replace("~1", "/").replace("~0", "~"))
                 value = value[path[-1]]
         except (LookupError, TypeError, ValueError):
             raise GrammarError(f"{pointer!r} refers to nothing", place) from None
@@ -77,8 +82,10 @@ def checked(value: object, path: Path) -> Subschema:
     if not isinstance(value, dict):
         raise GrammarError("a schema is an object or a boolean", path)
     for keyword, setting in value.items():
-        if (rule := _SETTINGS.get(keyword)) and not rule[0](setting):
-            raise GrammarError(f"`{keyword}` must be {rule[1]}", (*path, keyword))
+        if keyword in _SETTINGS:
+            is_valid, wanted = _SETTINGS[keyword]
+            if not is_valid(setting):
+                raise GrammarError(f"`{keyword}` must be {wanted}", (*path, keyword))
     return Subschema(value, path)
 
 
@@ -95,7 +102,9 @@ def allowed_types(schemas: list[Subschema]) -> frozenset[str]:
     types = TYPES
     for setting in settings(schemas, "type"):
         named = {setting} if isinstance(setting, str) else set(setting)
-        types &= named | {"integer"} if "number" in named else named
+        if "number" in named:
+            named.add("integer")
+        types &= named
     return types
 
 
@@ -106,8 +115,10 @@ def counts(schemas: list[Subschema], unit: str, largest_minimum: float) -> dict[
         if schema.keywords[keyword] > largest_minimum:
             raise GrammarError(f"`{keyword}` may be {largest_minimum}", (*schema.path, keyword))
         found[keyword] = int(max(settings(schemas, keyword)))
-    most = min(settings(schemas, f"max{unit}"), default=_LARGEST_COUNT)
-    return found | {f"max{unit}": int(most)} if most < _LARGEST_COUNT else found
+    most = min(settings(schemas, f"max{unit}"), default=LARGEST_COUNT)
+    if most < LARGEST_COUNT:
+        found[f"max{unit}"] = int(most)
+    return found
 
 
 def property_schemas(schemas: list[Subschema], name: str) -> list[Subschema]:
@@ -143,7 +154,8 @@ def listed_values(schemas: list[Subschema]) -> dict[Hashable, Any] | None:
     if not lists:
         return None
     first, *others = ({_identity(value): value for value in values} for values in lists)
-    shared, types = set(first).intersection(*others), allowed_types(schemas)
+    shared = set(first).intersection(*others)
+    types = allowed_types(schemas)
     typed = {identity: value for identity, value in first.items() if identity in shared and type_of(value) in types}
     for schema, keyword in having(schemas, *_BOUND_TESTS):
         kinds, fits = _BOUND_TESTS[keyword]
@@ -153,7 +165,9 @@ def listed_values(schemas: list[Subschema]) -> dict[Hashable, Any] | None:
 
 
 def type_of(value: Any) -> str:
-    return _TYPE_NAMES.get(type(value)) or ("integer" if value == int(value) else "number")
+    if isinstance(value, float):
+        return "integer" if value.is_integer() else "number"
+    return _TYPE_NAMES[type(value)]
 
 
 def are_disjoint(branches: list[list[Subschema]], ignored_type: str | None = None) -> bool:

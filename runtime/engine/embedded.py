@@ -44,7 +44,9 @@ class EmbeddedEngine(Engine):
     def __init__(self, start: Callable[[], "Schedulers"], stall_timeout: float, grammar_backend: str) -> None:
         super().__init__()
         self.grammar_backend = grammar_backend
-        self._start, self._stall_timeout = start, stall_timeout
+        self._start = start
+        self._stall_timeout = stall_timeout
+        # A request is known by a key, a number that is shorter to send in each step than an id.
         self._new_key = itertools.count().__next__
         self._receivers: dict[int, Receiver] = {}
         self._tasks: dict[int, asyncio.Task[None]] = {}
@@ -131,8 +133,12 @@ class EmbeddedEngine(Engine):
             report_fault(receiver)
 
     def _fan_out(self, step: Step) -> None:
-        """The hot path. It wakes no task, and writes last, as each write pushes the parsers out of the CPU's caches."""
-        find, fed = self._receivers.get, []
+        """Runs for every token, so it calls the receivers directly and wakes no task.
+
+        All are fed before any is flushed, because each write to a socket pushes the parsers out of the CPU's caches.
+        """
+        find = self._receivers.get
+        fed = []
         for key, token in zip(step.keys, step.tokens, strict=True):
             if receiver := find(key):
                 fed.append(receiver)
@@ -167,6 +173,7 @@ class EmbeddedEngine(Engine):
 
 
 async def _lost_after(event: Coroutine[Any, Any, object], reason: str) -> None:
+    """Raises once the event has happened."""
     await event
     raise EngineLostError(reason)
 

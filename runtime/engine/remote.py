@@ -41,13 +41,17 @@ class RemoteEngine(Engine):
     def __init__(self, url: str, api_key: str | None, context_length: int, grammar_backend: str = "xgrammar") -> None:
         """`context_length` and `grammar_backend` are for a router, which reports neither of its engines'."""
         super().__init__()
-        self._context_length, self.grammar_backend = context_length, grammar_backend
+        self._context_length = context_length
+        self.grammar_backend = grammar_backend
+        headers = {"Content-Type": "application/json"}
+        if api_key:
+            headers["Authorization"] = f"Bearer {api_key}"
         self._session = aiohttp.ClientSession(
             url.rstrip("/") + "/",
             # An idle connection is dropped before SGLang's 5 s are up, so that no request races the close.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
-            headers={"Content-Type": "application/json"} | ({"Authorization": f"Bearer {api_key}"} if api_key else {}),
+            headers=headers,
         )
         self._receivers: dict[str, Receiver] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -111,6 +115,7 @@ class RemoteEngine(Engine):
             if response.status in (401, 403):
                 raise StartupError("the engine refuses Descant's credentials; set --engine-api-key")
             info = await response.json() if response.ok and response.content_type == "application/json" else {}
+        # Speculative decoding needs room for its draft beyond the output.
         drafted = (info.get("speculative_num_steps") or 0) * (info.get("speculative_eagle_topk") or 1)
         drafted = max(drafted, info.get("speculative_num_draft_tokens") or 0)
         self.max_tokens = (info.get("max_req_input_len") or self._context_length - _CONTEXT_RESERVE) - drafted
@@ -143,7 +148,7 @@ class RemoteEngine(Engine):
         except (aiohttp.ClientConnectorError, TimeoutError):
             self._fail(rid, engine_error("it takes no connections", 503))
         except aiohttp.ClientError as error:
-            error.__traceback__ = None  # The response keeps the error, and that cycle would keep the whole request.
+            error.__traceback__ = None  # aiohttp's response keeps the error: a cycle that would hold the prompt.
             self._fail(rid, engine_error(f"its connection broke ({type(error).__name__})"))
         except ApiError as error:
             self._fail(rid, error)
@@ -158,7 +163,8 @@ class RemoteEngine(Engine):
             receiver.on_failure(error)
 
     async def _relay(self, rid: str, response: aiohttp.ClientResponse, receiver: Receiver) -> None:
-        seen, has_begun = 0, False
+        seen = 0
+        has_begun = False
         async for event in _events(response):
             self._last_output = time.monotonic()
             if rid not in self._receivers:

@@ -27,7 +27,8 @@ class StepWriter:
 
     def __init__(self, endpoint: str, source_ip: str | None = None) -> None:
         """`source_ip` is the address to connect from, on a host that has several."""
-        self._address, self._source_ip = urlsplit(endpoint), source_ip
+        self._address = urlsplit(endpoint)
+        self._source_ip = source_ip
         self._encode = msgspec.msgpack.Encoder().encode
 
     def write(self, step: Step) -> None:

@@ -21,7 +21,8 @@ from runtime.logs import notice_once
 
 # xgrammar takes seconds to compile a longer limit on a string, and then allows no escapes in it.
 _LONGEST_LENGTH = 128
-_ANY_SPACE, _SOME_SPACE = r"[ \n\r\t]*", r"[ \n\r\t]{0,41}"
+_ANY_SPACE = r"[ \n\r\t]*"
+_SOME_SPACE = r"[ \n\r\t]{0,41}"
 
 
 class XgrammarBridge:

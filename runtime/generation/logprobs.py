@@ -11,7 +11,9 @@ class LogprobTable:
 
     def __init__(self) -> None:
         # A row is the chosen token and then its alternatives. `_ends` says where each row ends.
-        self._tokens, self._logprobs, self._ends = array("i"), array("d"), array("i")
+        self._tokens = array("i")
+        self._logprobs = array("d")
+        self._ends = array("i")
 
     def extend(self, logprobs: Iterable[Logprob]) -> None:
         for row in logprobs:

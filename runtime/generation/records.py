@@ -1,4 +1,4 @@
-"""A generated step as JSON, for the store and for sealed reasoning. Version 1 has to be read for ever."""
+"""The record of a reply: its parts and exact ids as JSON, to store or seal. Version 1 has to be read for ever."""
 
 from parsers.conversation import Assistant, Call, Json, Part, Speech, Thought
 from parsers.errors import InvalidRequestError
@@ -6,15 +6,15 @@ from parsers.format import Format
 from parsers.tokens.vocabulary import token_ids
 
 
-def to_record(step: Assistant, model_format: Format) -> Json:
-    parts = [_part_record(part) for part in step.parts]
-    return {"version": 1, "model": _model(model_format), "parts": parts, "ids": list(step.transcript or ())}
+def to_record(reply: Assistant, model_format: Format) -> Json:
+    parts = [_part_record(part) for part in reply.parts]
+    return {"version": 1, "model": _model(model_format), "parts": parts, "ids": list(reply.transcript or ())}
 
 
 def from_record(record: Json, model_format: Format) -> Assistant:
     """Another model's ids mean nothing here, but its reasoning is still good."""
     if record["version"] != 1:
-        message = f"the history has a step that a later Descant recorded, in version {record['version']} of the format"
+        message = f"the history has a reply that a later Descant recorded, in version {record['version']} of the format"
         raise InvalidRequestError(message, "input", "unsupported_version")
     ids = record["ids"] if record["model"] == _model(model_format) else None
     return Assistant([_part(part) for part in record["parts"]], token_ids(ids) if ids else None)

@@ -21,7 +21,8 @@ def _threads(count: int, name: str) -> ThreadPoolExecutor:
 
 
 # Large requests queue among themselves, so ordinary ones never wait for them.
-_ORDINARY, _LARGE = _threads(4, "worker"), _threads(2, "large-worker")
+_ORDINARY = _threads(4, "worker")
+_LARGE = _threads(2, "large-worker")
 
 
 async def in_worker(caller: Caller, work: Callable[[], T]) -> T:

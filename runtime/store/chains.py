@@ -16,7 +16,8 @@ from runtime.store.database import insert_if_new
 from runtime.store.entries import Entry, Location, listed_size
 from runtime.store.schema import history, responses
 
-_FIRST_LOOKUP_SIZE, _LOOKUP_SIZE = 8, 500
+_FIRST_LOOKUP_SIZE = 8
+_LOOKUP_SIZE = 500
 _COUNT_PRESENT = sa.select(sa.func.count()).where(history.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
@@ -40,10 +41,11 @@ def extend(root: str, chain: Chain, entries: Iterable[Entry]) -> Chain:
 
 def save(connection: Connection, owner: str, chain: Chain) -> None:
     """Adds the links that are missing, which includes any that were deleted since the chain was read."""
-    now, rows = time.time(), []
+    now = time.time()
+    rows = []
     for index in range(_present_length(connection, chain), len(chain)):
         link = chain[index]
-        parent = chain[index - 1].id if index else None
+        parent = chain[index - 1].id if index > 0 else None
         rows.append({"id": link.id, "parent": parent, "owner": owner, "created_at": now} | link.entry.columns())
     if rows:
         insert_if_new(connection, history, rows)
@@ -82,7 +84,8 @@ def locate_items(connection: Connection, owner: str, item_ids: Sequence[str]) ->
 
 def prune(connection: Connection, tail: str | None) -> None:
     """Deletes, from this end back, the links that nothing needs now. It takes an exclusive transaction."""
-    link, child = history.alias(), history.alias()
+    link = history.alias()
+    child = history.alias()
     links = sa.select(link.c.id, link.c.parent).where(~sa.exists().where(responses.c.tail == link.c.id))
     has_child = sa.exists().where(child.c.parent == link.c.id)
     unneeded = links.where(link.c.id == tail, ~has_child).cte(recursive=True, nesting=True)
@@ -92,11 +95,13 @@ def prune(connection: Connection, tail: str | None) -> None:
 
 
 def _present_length(connection: Connection, chain: Chain) -> int:
-    """Looks back from the end in growing steps, since a turn mostly adds just a few links."""
-    end, size = len(chain), _FIRST_LOOKUP_SIZE
+    """Looks back from the end in growing batches, since a turn mostly adds just a few links."""
+    end = len(chain)
+    size = _FIRST_LOOKUP_SIZE
     while end:
         start = max(end - size, 0)
         if count := connection.scalar(_COUNT_PRESENT, {"ids": [link.id for link in chain[start:end]]}):
             return start + int(count)  # A link's ancestors are always present.
-        end, size = start, min(size * 8, _LOOKUP_SIZE)
+        end = start
+        size = min(size * 8, _LOOKUP_SIZE)
     return 0

@@ -22,7 +22,8 @@ _PURGE_SIZE = 50
 
 class ConversationStore(Store):
     def __init__(self, database: Database, retention_seconds: float) -> None:
-        self.database, self._retention = database, retention_seconds
+        self.database = database
+        self._retention = retention_seconds
 
     @transaction("write")
     def create(self, connection: Connection, owner: str, body: Json, entries: Sequence[Entry]) -> None:
@@ -52,8 +53,8 @@ class ConversationStore(Store):
     def history(
         self, connection: Connection, owner: str, conversation_id: str, param: str | None = None
     ) -> PackedHistory:
-        _, now = self._find(connection, owner, conversation_id, param)
-        return PackedHistory(owner, now, snapshots.load(connection, now, MAX_HISTORY_BYTES))
+        _, current = self._find(connection, owner, conversation_id, param)
+        return PackedHistory(owner, current, snapshots.load(connection, current, MAX_HISTORY_BYTES))
 
     @transaction("read")
     def page(
@@ -65,19 +66,19 @@ class ConversationStore(Store):
         limit: int,
         newest_first: bool,
     ) -> Page:
-        _, now = self._find(connection, owner, conversation_id)
+        _, current = self._find(connection, owner, conversation_id)
         conditions = []
         if after:
             # From the last match, so that paging ends even where a client gave two items one id.
-            start = _locate_item(connection, now, after, not newest_first, "after").key
+            start = _locate_item(connection, current, after, not newest_first, "after").key
             conditions.append(items.c.position < start if newest_first else items.c.position > start)
-        candidates = snapshots.locate(connection, now, *conditions, newest_first=newest_first, limit=limit + 1)
+        candidates = snapshots.locate(connection, current, *conditions, newest_first=newest_first, limit=limit + 1)
         return read_page(connection, candidates, limit)
 
     @transaction("read")
     def item(self, connection: Connection, owner: str, conversation_id: str, item_id: str) -> Listed:
-        _, now = self._find(connection, owner, conversation_id)
-        found = read_page(connection, [_locate_item(connection, now, item_id)], limit=1).items
+        _, current = self._find(connection, owner, conversation_id)
+        found = read_page(connection, [_locate_item(connection, current, item_id)], limit=1).items
         if not found:
             raise not_found("item", item_id)
         return found[0]

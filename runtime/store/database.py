@@ -1,4 +1,8 @@
-"""Transactions and migrations. Any failure of the database leaves here as a 503."""
+"""Transactions and migrations. Any failure of the database leaves here as a 503.
+
+The stores write plain blocking functions of a connection, and `transaction` turns each into a coroutine. A driver runs
+the function whole: SQLite's on a thread, and PostgreSQL's on the event loop, through SQLAlchemy's async bridge.
+"""
 
 import asyncio
 import contextlib
@@ -43,13 +47,13 @@ class Database:
 
     async def run(self, work: Callable[[sa.Connection], T], access: Access) -> T:
         """One transaction. `work` may be called on another thread."""
-        with self._guard(StartupError):
+        with self._failures_as_503(StartupError):
             await self._migrate_once()
             return await self._run_unless_stalled(work, access)
 
     async def migrate(self) -> None:
         """For start-up: a store that this version can never use is a `StartupError`, and not an outage."""
-        with self._guard():
+        with self._failures_as_503():
             await self._migrate_once()
 
     async def close(self) -> None:
@@ -67,14 +71,14 @@ class Database:
                 self._migrated = True
 
     async def _run_unless_stalled(self, work: Callable[[sa.Connection], T], access: Access) -> T:
-        """A long queue is no outage while it moves."""
+        """It gives up only when no transaction of this kind has ended for a while. A long queue is no outage."""
         # A thread can't be cancelled, so the transaction and its timeout race for this. If the timeout wins, the
         # transaction rolls back. If the transaction wins, the caller waits for its commit.
-        last_word = threading.Lock()
+        decision = threading.Lock()
 
         def work_unless_given_up(connection: sa.Connection) -> T:
             result = work(connection)
-            if not last_word.acquire(blocking=False):
+            if not decision.acquire(blocking=False):
                 raise TimeoutError
             return result
 
@@ -84,7 +88,7 @@ class Database:
         try:
             while not running.done():
                 seconds_left = max(queued, self._last_success[queue]) + TIMEOUT_SECONDS - monotonic()
-                if seconds_left <= 0 and last_word.acquire(blocking=False):
+                if seconds_left <= 0 and decision.acquire(blocking=False):
                     raise TimeoutError
                 await asyncio.wait([running], timeout=seconds_left if seconds_left > 0 else None)
         finally:
@@ -94,7 +98,7 @@ class Database:
         return result
 
     @contextlib.contextmanager
-    def _guard(self, *other_failures: type[Exception]) -> Iterator[None]:
+    def _failures_as_503(self, *other_failures: type[Exception]) -> Iterator[None]:
         try:
             yield
         except _FAILURES + other_failures as error:

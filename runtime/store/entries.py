@@ -26,7 +26,7 @@ class Entry:
     item: Json
     """In the Responses API's own shape."""
     record: Json | None = None
-    """On one item of a step that ended in calls: what the model generated, to the token. On a compaction item: what
+    """On one item of a reply that ended in calls: what the model generated, to the token. On a compaction item: what
     it seals."""
     logprobs: bytes | None = None
     """A message's, as JSON. They have a column of their own, which only a listing reads."""

@@ -1,4 +1,9 @@
-"""Responses: written when they begin and when they end, and leased to their runner in between."""
+"""Responses, each written twice: when it begins and when it ends.
+
+In between, its row names its *runner*, the process that generates it, which renews a lease every few seconds. A reader
+that finds the lease lapsed, or the process gone, marks the response as failed. Other replicas reach the runner only
+through that row: they set a flag to ask for a cancel, or for the events so far.
+"""
 
 import asyncio
 import time
@@ -30,7 +35,8 @@ _PURGE_SIZE = 50
 _RUNNER_DIED = {"code": "server_error", "message": "the server stopped before the response was finished"}
 # Every stored response runs these, and building a statement costs more than running it.
 _THIS = responses.c.id == sa.bindparam("this")
-_INSERT, _UPDATE = sa.insert(responses), sa.update(responses).where(_THIS)
+_INSERT = sa.insert(responses)
+_UPDATE = sa.update(responses).where(_THIS)
 _LOCK = sa.select(responses.c.runner).where(_THIS).with_for_update()
 _ALL_BUT_THE_BODY = [column for column in responses.c if column.name != "body"]
 
@@ -65,7 +71,8 @@ class ReplicaRequest(NamedTuple):
 
 class ResponseStore(Store):
     def __init__(self, database: Database, retention_seconds: float) -> None:
-        self.database, self._retention = database, retention_seconds
+        self.database = database
+        self._retention = retention_seconds
 
     @transaction("write")
     def begin(self, connection: Connection, body: Json, history: History) -> History:
@@ -87,7 +94,7 @@ class ResponseStore(Store):
             "watched": False,
         }
         chains.save(connection, history.owner, history.chain)
-        connection.execute(_INSERT, row | _state(body, history))
+        connection.execute(_INSERT, row | _body_and_tail(body, history))
         return history
 
     @transaction("write")
@@ -96,14 +103,15 @@ class ResponseStore(Store):
     ) -> Json:
         """All in one commit, which is safe to repeat. `turn` is added to the response's conversation.
 
-        Returns the body that stands: a response ends once, and a reader may have given this one up for dead.
+        Returns the body as it is stored. That is another one if a reader has marked the response as failed meanwhile.
         """
         this = {"this": body["id"]}
-        if not connection.scalar(_LOCK, this):
-            standing = connection.scalar(sa.select(responses.c.body).where(_THIS), this)
-            return dict(orjson.loads(standing)) if standing else body
+        is_running = connection.scalar(_LOCK, this)
+        if not is_running:
+            stored_body = connection.scalar(sa.select(responses.c.body).where(_THIS), this)
+            return dict(orjson.loads(stored_body)) if stored_body else body
         chains.save(connection, history.owner, history.chain)
-        connection.execute(_UPDATE, this | {"runner": None} | _state(body, history))
+        connection.execute(_UPDATE, this | {"runner": None} | _body_and_tail(body, history))
         if events:
             event_batches.save(connection, body["id"], events)
         if turn:
@@ -134,7 +142,7 @@ class ResponseStore(Store):
         """Its input, earlier turns included, and then its output."""
         links = chains.load(connection, response.tail, MAX_HISTORY_BYTES)
         earlier = snapshots.load(connection, response.snapshot, MAX_HISTORY_BYTES) if response.snapshot else []
-        # Nothing of a history is deleted while its response is there, so if it still is, all of it was read.
+        # A history is deleted only after its response. So if the response is still there, nothing was missed.
         if not connection.scalar(sa.select(responses.c.id).filter_by(id=response.id)):
             raise not_found("response", response.id, param)
         return PackedHistory(response.owner, response.snapshot, earlier, links)
@@ -169,7 +177,7 @@ class ResponseStore(Store):
         return {location.item_id: entry for location, (entry,) in rows.items()}
 
     async def delete(self, owner: str, response_id: str) -> None:
-        if not await self._delete(self._one(owner, response_id)):
+        if not await self._delete(self._visible_to(owner, response_id)):
             raise not_found("response", response_id)
 
     async def purge(self) -> None:
@@ -202,10 +210,11 @@ class ResponseStore(Store):
 
     async def events(self, response_id: str, start: int) -> list[event_batches.Event]:
         """Those from sequence number `start` on."""
-        batches = await self.database.run(lambda own: event_batches.load(own, response_id, start), "read")
+        batches = await self.database.run(lambda connection: event_batches.load(connection, response_id, start), "read")
         return await asyncio.to_thread(event_batches.unpack, batches, start)
 
-    def _one(self, owner: str, response_id: str) -> sa.ColumnElement[bool]:
+    def _visible_to(self, owner: str, response_id: str) -> sa.ColumnElement[bool]:
+        """The condition for this response's row, if it is the owner's and has not expired."""
         if not is_identifier(response_id):
             return sa.false()
         is_current = responses.c.created_at >= time.time() - self._retention
@@ -213,7 +222,7 @@ class ResponseStore(Store):
 
     @transaction("read")
     def _row(self, connection: Connection, owner: str, response_id: str) -> Any:
-        return connection.execute(sa.select(*_ALL_BUT_THE_BODY).where(self._one(owner, response_id))).first()
+        return connection.execute(sa.select(*_ALL_BUT_THE_BODY).where(self._visible_to(owner, response_id))).first()
 
     @transaction("write")
     def _fail(self, connection: Connection, row: Any) -> None:
@@ -252,5 +261,5 @@ async def _is_abandoned(row: Any) -> bool:
     return True
 
 
-def _state(body: Json, history: History) -> Json:
+def _body_and_tail(body: Json, history: History) -> Json:
     return {"body": orjson.dumps(body), "tail": history.chain[-1].id if history.chain else None}

@@ -31,7 +31,8 @@ class Sqlite:
         url = sa.URL.create("sqlite", database=str(path))
         self._engine = sa.create_engine(url, connect_args={"timeout": TIMEOUT_SECONDS}, hide_parameters=True)
         sa.event.listen(self._engine, "connect", _configure)
-        self._readers, self._writer = ThreadPoolExecutor(4, "store-reader"), ThreadPoolExecutor(1, "store-writer")
+        self._readers = ThreadPoolExecutor(4, "store-reader")
+        self._writer = ThreadPoolExecutor(1, "store-writer")
 
     async def run(self, work: Callable[[sa.Connection], T], access: Access, seconds: float) -> T:
         def transaction() -> T:

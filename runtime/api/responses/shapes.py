@@ -46,10 +46,16 @@ def shape_of(item: Item, reasoning_events: ReasoningEvents) -> ItemShape:
 def opening_fields(item: Item, shape: ItemShape) -> Json:
     if item.call:
         call = {"call_id": item.call_id, "name": item.call.name, shape.text_field: ""}
-        return call | {"namespace": item.call.namespace} if item.call.namespace else call
-    return {"role": "assistant", "content": []} if shape is MESSAGE else {"summary": [], shape.parts_field: []}
+        if item.call.namespace:
+            call["namespace"] = item.call.namespace
+        return call
+    if shape is MESSAGE:
+        return {"role": "assistant", "content": []}
+    return {"summary": [], shape.parts_field: []}
 
 
 def part(shape: ItemShape, text: str = "", **message_fields: object) -> Json:
     fields: Json = {"type": shape.part_type, "text": text}
-    return fields | {"annotations": [], "logprobs": []} | message_fields if shape is MESSAGE else fields
+    if shape is MESSAGE:
+        fields |= {"annotations": [], "logprobs": []} | message_fields
+    return fields

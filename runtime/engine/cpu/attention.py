@@ -52,7 +52,8 @@ class WindowAndSinkAttention(TorchNativeAttnBackend):  # type: ignore[misc]
 
     def _attend(self, queries: Any, position: int, slots: Any, layer: Any, sinks: Any) -> Any:
         """For consecutive tokens of one request, from `position` on. `slots` has each token's place in the cache."""
-        pool, end = self.token_to_kv_pool, position + len(queries)
+        pool = self.token_to_kv_pool
+        end = position + len(queries)
         reach = layer.sliding_window_size if _has_window(layer) else end
         start = max(position - reach, 0)
         slots = slots[start:end]

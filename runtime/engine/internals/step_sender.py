@@ -120,7 +120,8 @@ class StepSender:
 
 
 def _logprobs(batch: Any, row: int) -> list[Logprob]:
-    tokens, values = batch.output_token_logprobs_idx[row], batch.output_token_logprobs_val[row]
+    tokens = batch.output_token_logprobs_idx[row]
+    values = batch.output_token_logprobs_val[row]
     no_alternatives = [()] * len(tokens)
     top_tokens = batch.output_top_logprobs_idx[row] or no_alternatives
     top_values = batch.output_top_logprobs_val[row] or no_alternatives
