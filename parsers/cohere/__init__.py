@@ -27,7 +27,9 @@ class _Command(Format):
         """Models share tokenizers and architectures, so a chat template must use the tokens too: Aya's doesn't."""
         names = (cls.dialect.start_text, START_ACTION)
         templates = f"{files.chat_template or ''}{files.tokenizer_config.get('chat_template') or ''}"
-        return all(name in files.vocabulary.controls and (not templates or name in templates) for name in names)
+        has_tokens = all(name in files.vocabulary.controls for name in names)
+        uses_tokens = all(name in templates for name in names)
+        return has_tokens and (uses_tokens or not templates)
 
     def with_options_read(self, conversation: Conversation) -> Conversation:
         return with_effort_from_options(conversation)

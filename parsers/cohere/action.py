@@ -32,6 +32,7 @@ class _Entry:
     arguments: str | None = None
     """None until their key has come; then as much of them as had to be read before the name."""
     surplus: list[str] = field(default_factory=list)
+    """Members that a call has no place for. They are returned as text."""
     reported: bool = False
 
 
@@ -41,33 +42,46 @@ class ActionReader:
         self._cursor = parser.cursor
         self._calls = 0
         self._outside: list[str] = []
+        """The text that is part of no call."""
 
     def read(self) -> Reading[None]:
         """Reads up to the next mark."""
         parser = self._parser
         while (yield from self._cursor.until(("{",), self._outside.append)) == "{":
             yield from self._entry()
-        outside, calls = "".join(self._outside), self._calls
-        is_regular = calls and (parser.constrained or "".join(outside.split()) == f"[{',' * (calls - 1)}]")
-        if not is_regular:
+        outside = "".join(self._outside)
+        if not self._is_regular_list(outside):
             parser.repair("malformed_action")
-        if not calls and not parser.cut_off:
+        if not self._calls and not parser.cut_off:
             parser.say(outside.strip())
         elif outside.strip(_PUNCTUATION + "}"):
             parser.say(outside.strip(_PUNCTUATION))
 
+    def _is_regular_list(self, outside: str) -> bool:
+        """Whether there were calls, with just the brackets and commas of a list around them."""
+        if not self._calls:
+            return False
+        commas = "," * (self._calls - 1)
+        return self._parser.constrained or "".join(outside.split()) == f"[{commas}]"
+
     def _entry(self) -> Reading[None]:
-        cursor, entry = self._cursor, _Entry()
-        cursor.start_recording()
-        cursor.advance(1)
-        while (key := (yield from self._key())) is not None:
-            yield from self._member(entry, key)
-            if entry.name and entry.arguments is not None and not entry.reported and not (yield from self._call(entry)):
-                break
-        else:
+        """Reads one object of the list, from its opening brace."""
+        entry = _Entry()
+        self._cursor.start_recording()
+        self._cursor.advance(1)
+        if (yield from self._members(entry)):
             yield from self._close(entry)
         if entry.name:
             self._outside.append(", ".join(entry.surplus))
+
+    def _members(self, entry: _Entry) -> Reading[bool]:
+        """False when the entry's end has been read too, or will never come."""
+        while (key := (yield from self._key())) is not None:
+            yield from self._member(entry, key)
+            is_due = entry.name and entry.arguments is not None and not entry.reported
+            if is_due and not (yield from self._call(entry)):
+                return False
+        return True
 
     def _member(self, entry: _Entry, key: str) -> Reading[None]:
         if key in _UNUSED_KEYS:
@@ -77,12 +91,15 @@ class ActionReader:
         elif key in _NAME_KEYS and not entry.name and self._cursor.unread[0] == '"':
             entry.name = yield from self._string()
         elif key in _ARGUMENT_KEYS and entry.arguments is None:
-            entry.arguments = "" if entry.name else (yield from self._value())
+            if entry.name:  # They stream from here, in `_call`.
+                entry.arguments = ""
+            else:
+                entry.arguments = yield from self._value()
         elif value := (yield from self._value()):
             entry.surplus.append(f'"{key}": {value}')
 
     def _call(self, entry: _Entry) -> Reading[bool]:
-        """False when the rest of the entry has been read too, or will never come."""
+        """Reports the call, reading again any arguments that came before the name. It returns as `_members` does."""
         entry.reported = True
         self._calls += 1
         self._cursor.unread = f"{entry.arguments}{self._cursor.unread}"
@@ -95,7 +112,7 @@ class ActionReader:
         if not closed:
             parser.repair("malformed_action")
         if not entry.name:
-            if entry.arguments or entry.surplus or not parser.cut_off:  # A cut-off header holds nothing yet.
+            if entry.arguments or entry.surplus or not parser.cut_off:  # An entry cut off at its start is dropped.
                 self._outside.append(source)
         elif not entry.reported:
             self._calls += 1

@@ -2,6 +2,9 @@
 
 Melody reads each citation's sources. The text around the tags goes past it, because its filter takes a control token's
 spelling for the token, drops trailing whitespace and a `</` inside a span, and rescans an open span on every token.
+
+The filter sits after the parser. Text passes at once, a span's too, and only what may be the start of a tag is held
+back. A span is also kept aside until its closing tag comes, to be reported as a `Citation`.
 """
 
 import re
@@ -25,11 +28,14 @@ class CitationFilter:
         self._kinds = kinds
         self._repair = repair
         self._kind: type[Text | Reasoning] = Reasoning
+        """That of the last event in which tags were read."""
         self._text_length = 0
         self._held = ""
         self._span: list[str] | None = None
+        """The text since `<co>`. None outside a span."""
 
     def apply(self, events: Sequence[Event]) -> Sequence[Event]:
+        # Most tokens give one event with no tag in it or open before it, which passes unchanged.
         if len(events) == 1 and not self._held and self._span is None:
             event = events[0]
             if type(event) not in self._kinds:
@@ -40,7 +46,8 @@ class CitationFilter:
         return [result for event in events for result in self._filter(event)]
 
     def flush(self) -> list[Event]:
-        held, self._held = self._held, ""
+        held = self._held
+        self._held = ""
         self._abandon_span()
         return [self._emit(held)] if held else []
 
@@ -58,7 +65,7 @@ class CitationFilter:
         cut = unfinished.start() if unfinished else len(text)
         self._held = text[cut:]
         for position, piece in enumerate(_TAG.split(text[:cut])):
-            if position % 2 == 0:
+            if position % 2 == 0:  # `split` gives text and tags by turns.
                 if piece:
                     yield self._emit(piece)
             elif piece == _OPEN:
@@ -78,7 +85,8 @@ class CitationFilter:
             self._text_length += len(text)
 
     def _cite(self, closing_tag: str) -> Iterator[Citation]:
-        span, self._span = "".join(self._span or ()), None
+        span = "".join(self._span or ())
+        self._span = None
         sources = self._sources(closing_tag)
         if not span or not sources:
             self._repair("malformed_citation")
@@ -86,11 +94,14 @@ class CitationFilter:
             yield Citation(self._text_length - len(span), self._text_length, span, sources)
 
     def _sources(self, closing_tag: str) -> list[Source]:
-        # Both generations write citations alike.
+        # Command 4 writes citations as Command 3 does.
         citations = PyFilter.cmd3().write_decoded(f"{_OPEN}span{closing_tag}").citations
-        calls = (call for citation in citations for call in citation.sources)
-        groups = (self._numbering.sources(call.tool_call_index, call.tool_result_indices) for call in calls)
-        return list({(source.kind, source.id): source for group in groups for source in group}.values())
+        distinct: dict[tuple[str, str], Source] = {}
+        for citation in citations:
+            for cited in citation.sources:
+                for source in self._numbering.sources(cited.tool_call_index, cited.tool_result_indices):
+                    distinct[source.kind, source.id] = source
+        return list(distinct.values())
 
     def _abandon_span(self) -> None:
         if self._span is not None:

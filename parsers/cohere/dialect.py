@@ -1,4 +1,4 @@
-"""What sets the two generations apart, and the control tokens that they write."""
+"""What sets Command 3 and Command 4 apart, and the control tokens that they write."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Dialect:
         return self.always_thinks and conversation.effort != "none"
 
     def opening(self, conversation: Conversation) -> str:
-        """What the prompt writes of the model's turn."""
+        """What the prompt writes of the reply."""
         if conversation.effort == "none":
             return START_THINKING + END_THINKING
         return START_THINKING if self.always_thinks else ""
@@ -57,11 +57,13 @@ class Tokens:
     def __init__(self, dialect: Dialect, vocabulary: Vocabulary, eos_tokens: frozenset[int]) -> None:
         self.dialect = dialect
         self.vocabulary = vocabulary
-        find = vocabulary.control
-        self.start_thinking, self.end_thinking = find(START_THINKING), find(END_THINKING)
-        self.start_text, self.end_text = find(dialect.start_text), find(dialect.end_text)
-        self.start_action, self.end_action = find(START_ACTION), find(END_ACTION)
-        self.end_of_turn = find(END_OF_TURN)
+        self.start_thinking = vocabulary.control(START_THINKING)
+        self.end_thinking = vocabulary.control(END_THINKING)
+        self.start_text = vocabulary.control(dialect.start_text)
+        self.end_text = vocabulary.control(dialect.end_text)
+        self.start_action = vocabulary.control(START_ACTION)
+        self.end_action = vocabulary.control(END_ACTION)
+        self.end_of_turn = vocabulary.control(END_OF_TURN)
         self.stops = eos_tokens | {self.end_of_turn}
         for name in _PROMPT_ONLY:
-            find(name)  # A missing one would go into every prompt as ordinary text.
+            vocabulary.control(name)  # It raises for a missing one, which would go into every prompt as ordinary text.

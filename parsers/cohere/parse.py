@@ -24,14 +24,21 @@ THINKING, END_THINKING, TEXT, END_TEXT, ACTION = map(mark, range(1, 6))
 
 class CommandParser(TextParser):
     def __init__(self, model: Format, conversation: Conversation, tokens: Tokens) -> None:
-        marks = {tokens.start_thinking: THINKING, tokens.start_text: TEXT, tokens.start_action: ACTION}
-        marks |= {tokens.end_thinking: END_THINKING, tokens.end_text: END_TEXT, tokens.end_action: END_ACTION}
+        marks = {
+            tokens.start_thinking: THINKING,
+            tokens.end_thinking: END_THINKING,
+            tokens.start_text: TEXT,
+            tokens.end_text: END_TEXT,
+            tokens.start_action: ACTION,
+            tokens.end_action: END_ACTION,
+        }
         super().__init__(model, conversation, marks)
         numbering = Numbering(conversation, tokens)
         self._starts_thinking = tokens.dialect.starts_thinking(conversation)
         self._end_of_turn = tokens.end_of_turn
         self._citations: CitationFilter | None = None
-        if conversation.tools or numbering.next_call:
+        has_calls_or_documents = numbering.next_call > 0
+        if conversation.tools or has_calls_or_documents:
             kinds = (Reasoning,) if conversation.output_format else (Reasoning, Text)
             self._citations = CitationFilter(numbering, kinds, self.repair)
 
@@ -41,7 +48,9 @@ class CommandParser(TextParser):
 
     def finish(self, cut_off: bool) -> Sequence[Event]:
         events = super().finish(cut_off)
-        return [*self._citations.apply(events), *self._citations.flush()] if self._citations else events
+        if not self._citations:
+            return events
+        return [*self._citations.apply(events), *self._citations.flush()]
 
     def transcript(self) -> Sequence[int] | None:
         generated = super().transcript()
@@ -65,7 +74,7 @@ class CommandParser(TextParser):
                 yield from self._after_mark(cursor.advance(1))
 
     def _after_mark(self, opener: str) -> Reading[None]:
-        yield from self.cursor.peek()  # The opening token itself is framing.
+        yield from self.cursor.peek()  # Waits for the next token, so that the opening one counts as framing.
         if opener == THINKING:
             yield from self._section(Reasoning, END_THINKING)
         elif opener == TEXT:
@@ -89,5 +98,5 @@ class CommandParser(TextParser):
             if found == closer:
                 return
             self.repair("stray_token")
-        if kind is Reasoning:  # Models often leave the text unframed.
+        if kind is Reasoning:  # Text that is never closed is too common to count as a repair.
             self.repair("unclosed_section")

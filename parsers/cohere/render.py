@@ -1,7 +1,8 @@
 """A conversation as a Command prompt, laid out by melody in one pass.
 
 Melody would parse past arguments and dump them again, refuse those that aren't JSON, and drop the text beside a call.
-So it gets a slot for each call's arguments, and the turns with slots are completed here.
+So it gets a random word, the *slot*, for each call's arguments. Its output is then split where each reply starts. A
+reply with a slot in it is completed here, or is replaced by its exact ids if those are known.
 """
 
 import re
@@ -32,31 +33,34 @@ _RESULT_NUMBER = re.compile(r'(?<=\n        "tool_call_id": ")\d+')
 
 
 def render_prompt(conversation: Conversation, tokens: Tokens) -> TokenIds:
-    numbering, vocabulary = Numbering(conversation, tokens), tokens.vocabulary
+    vocabulary = tokens.vocabulary
+    numbering = Numbering(conversation, tokens)
     opening = tokens.dialect.opening(conversation)
-    *turns, last = _lay_out(conversation, numbering, tokens).split(CHATBOT)
-    steps = _steps(conversation, numbering)
+    replies = _replies_with_calls(conversation, numbering)
+    # Each segment but the first is a reply, with what follows it up to the next one.
+    *segments, last = _lay_out(conversation, numbering, tokens).split(CHATBOT)
     ids = token_ids()
-    for turn in turns:
+    for segment in segments:
         if numbering.as_written:
-            turn = _renumber_results(turn, numbering.as_written)
-        if _SLOT in turn:
-            message, transcript = next(steps)
-            body, _, rest = turn.partition(END_OF_TURN)
+            segment = _renumber_results(segment, numbering.as_written)
+        if _SLOT in segment:
+            reply, transcript = next(replies)
+            body, _, following = segment.partition(END_OF_TURN)
             if transcript:
                 ids += encode_markup(opening, vocabulary)
                 ids.extend(transcript)
-                turn = rest
+                segment = following
             else:
-                turn = _complete(body, message, tokens) + END_OF_TURN + rest
-        ids += encode_markup(turn + CHATBOT, vocabulary)
+                segment = _fill_slots(body, reply, tokens) + END_OF_TURN + following
+        ids += encode_markup(segment + CHATBOT, vocabulary)
     return ids + encode_markup(last + opening, vocabulary)
 
 
 def _lay_out(conversation: Conversation, numbering: Numbering, tokens: Tokens) -> str:
     options = _options(conversation, numbering)
     if output := conversation.output_format:
-        options |= {"json_mode": True, "json_schema": None if output.schema is None else dump(output.schema)}
+        options["json_mode"] = True
+        options["json_schema"] = None if output.schema is None else dump(output.schema)
         options |= tokens.dialect.no_citations  # Their markup has no place in a JSON answer.
     try:
         return tokens.dialect.render(shield(options, tokens.vocabulary))
@@ -65,7 +69,8 @@ def _lay_out(conversation: Conversation, numbering: Numbering, tokens: Tokens) -
 
 
 def _options(conversation: Conversation, numbering: Numbering) -> Json:
-    messages, open_turn = conversation.messages, conversation.open_turn_start
+    messages = conversation.messages
+    open_turn_start = conversation.open_turn_start
     preamble = leading_instructions(conversation)
     about_output = conversation.output_format.description if conversation.output_format else ""
     options: Json = {
@@ -73,7 +78,7 @@ def _options(conversation: Conversation, numbering: Numbering) -> Json:
         "available_tools": [declaration(tool) for tool in conversation.tools],
         "documents": [document.data for document in conversation.documents],
         "messages": [
-            _message(messages[index], numbering.of_message.get(index, 0), keep_reasoning=index >= open_turn)
+            _message(messages[index], numbering.of_message.get(index, 0), keep_reasoning=index >= open_turn_start)
             for index in range(len(preamble), len(messages))
         ],
     }
@@ -83,6 +88,7 @@ def _options(conversation: Conversation, numbering: Numbering) -> Json:
 
 
 def _message(message: Message, number: int, keep_reasoning: bool) -> Json:
+    """`number` is that of a reply's first call, or of the call that a result answers."""
     match message:
         case Instruction():
             return {"role": "system", "content": [_text(message.text)]}
@@ -90,24 +96,30 @@ def _message(message: Message, number: int, keep_reasoning: bool) -> Json:
             return {"role": "user", "content": [_text(text_of(message.content))]}
         case ToolResult():
             return {"role": "tool", "tool_call_id": str(number), "content": [_text(text_of(message.content))]}
-    reasoning = message.reasoning if keep_reasoning else ""
-    content = [{"type": "thinking", "thinking": reasoning}] if reasoning else []
+    content: list[Json] = []
+    if keep_reasoning and message.reasoning:
+        content.append({"type": "thinking", "thinking": message.reasoning})
+    if not message.calls:
+        content.append(_text(message.text))
     calls = [
         {"id": str(number + offset), "name": qualify(call.namespace, call.name), "parameters": _SLOT}
         for offset, call in enumerate(message.calls)
     ]
-    return {"role": "chatbot", "content": content if calls else [*content, _text(message.text)], "tool_calls": calls}
+    return {"role": "chatbot", "content": content, "tool_calls": calls}
 
 
 def _text(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _steps(conversation: Conversation, numbering: Numbering) -> Iterator[tuple[Assistant, Sequence[int] | None]]:
-    """Each message that has calls, with the ids that stand for it if it is to be repeated as generated."""
+def _replies_with_calls(
+    conversation: Conversation, numbering: Numbering
+) -> Iterator[tuple[Assistant, Sequence[int] | None]]:
+    """Each with the ids that stand for it if it is to be repeated as generated."""
     for index, message in enumerate(conversation.messages):
         if isinstance(message, Assistant) and message.calls:
-            yield message, message.transcript if index in numbering.replayed else None
+            transcript = message.transcript if index in numbering.replayed else None
+            yield message, transcript
 
 
 def _renumber_results(markup: str, as_written: dict[int, int]) -> str:
@@ -117,8 +129,13 @@ def _renumber_results(markup: str, as_written: dict[int, int]) -> str:
     return _RESULTS.sub(lambda results: _RESULT_NUMBER.sub(renumber, results[0]), markup)
 
 
-def _complete(body: str, message: Assistant, tokens: Tokens) -> str:
-    if text := shield(message.text, tokens.vocabulary):
-        body = body.replace(START_ACTION, tokens.dialect.start_text + text + tokens.dialect.end_text + START_ACTION)
-    arguments = shield([arguments_text(call) for call in message.calls], tokens.vocabulary)
-    return "".join(frame + inside for frame, inside in zip(body.split(_SLOT), [*arguments, ""], strict=True))
+def _fill_slots(body: str, reply: Assistant, tokens: Tokens) -> str:
+    """Puts in the calls' arguments, and the text that melody left out."""
+    if text := shield(reply.text, tokens.vocabulary):
+        framed = tokens.dialect.start_text + text + tokens.dialect.end_text
+        body = body.replace(START_ACTION, framed + START_ACTION)
+    start, *after_slots = body.split(_SLOT)
+    pieces = [start]
+    for call, following in zip(reply.calls, after_slots, strict=True):
+        pieces += [shield(arguments_text(call), tokens.vocabulary), following]
+    return "".join(pieces)

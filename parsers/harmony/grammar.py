@@ -18,7 +18,7 @@ class HarmonyGrammar(ReplyGrammar):
     def reasoning(self, max_tokens: int | None) -> Block | None:
         if self.conversation.effort == "none":
             return None
-        if max_tokens == 0:
+        if max_tokens == 0:  # No reasoning at all, but unlike None this obliges the model to answer.
             return sequence()
         thought = sequence(self._header("analysis"), free_text(self._syntax.vocabulary, max_tokens), self._next_message)
         return repeated(thought) if max_tokens is None else optional(thought)
@@ -46,7 +46,9 @@ class HarmonyGrammar(ReplyGrammar):
         return sequence(self._header("final", content_type), content)
 
     def _call(self, tool: Tool) -> Block:
-        channel, recipient = Token(self._syntax.channel), f" to={address(tool)}"
+        """The model puts the recipient after the channel or before it."""
+        channel = Token(self._syntax.channel)
+        recipient = f" to={address(tool)}"
         fields = either(sequence(channel, "commentary" + recipient), sequence(recipient, channel, "commentary"))
         content_type = None if tool.raw else optional(either(" json", self._json_type))
         return sequence(fields, content_type, Token(self._syntax.message), self._arguments(tool))

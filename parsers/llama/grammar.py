@@ -1,4 +1,8 @@
-"""The grammar of a Llama generation. Calls are in the prompt's syntax, or in a built-in tool's own."""
+"""The grammar of a Llama generation. Calls are in the prompt's syntax, or in a built-in tool's own.
+
+Llama's calls are ordinary text, and the parser reads every syntax. So the grammar also has to keep free text from
+spelling a call, or the parser would report one whose arguments nothing has checked.
+"""
 
 import re
 
@@ -36,7 +40,8 @@ _KEYWORD = "[A-Za-z_][A-Za-z0-9_]{0,63}"
 class LlamaGrammar(ReplyGrammar):
     def __init__(self, conversation: Conversation, vocabulary: Vocabulary, syntax: ToolPromptFormat) -> None:
         super().__init__(conversation)
-        self._vocabulary, self._syntax = vocabulary, syntax
+        self._vocabulary = vocabulary
+        self._syntax = syntax
         self._tools = conversation.callable_tools
 
     def reasoning(self, max_tokens: int | None) -> None:
@@ -58,7 +63,9 @@ class LlamaGrammar(ReplyGrammar):
     def _texts(self) -> list[Block]:
         """Text that the parser won't take for a call. Only at its start could a JSON or Python call be."""
         signs = '"parameters"', '"arguments"', *(f"[{tool.qualified_name}(" for tool in self._tools)
-        return [sequence(_STARTS_NO_CALL, TextWithout((FUNCTION_TAG,))), TextWithout((FUNCTION_TAG, *signs))]
+        plainly_prose = sequence(_STARTS_NO_CALL, TextWithout((FUNCTION_TAG,)))
+        with_any_start = TextWithout((FUNCTION_TAG, *signs))
+        return [plainly_prose, with_any_start]
 
     def _tagged_calls(self) -> Block:
         built_in = filter(None, map(self._built_in_call, self._tools))
@@ -95,7 +102,8 @@ class LlamaGrammar(ReplyGrammar):
         if is_search(tool):
             return self._python_call(f"{tool.name}.call(", tool)
         if tool.qualified_name == CODE_TOOL and self._takes_any_code(tool):
-            # Code starts like no other call. The searches' names lack their first letter, which is matched apart.
+            # Bare code must not spell a search. Its first character is matched on its own, so what is ruled out in
+            # the rest is each search's name less its first letter.
             return sequence(_STARTS_NO_CALL, TextWithout(tuple(f"{name[1:]}.call(" for name in SEARCH_TOOLS)))
         return None
 

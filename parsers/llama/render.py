@@ -12,6 +12,7 @@ from parsers.conversation import (
     Conversation,
     Instruction,
     Json,
+    ToolResult,
     User,
     qualify,
 )
@@ -27,15 +28,18 @@ BEGIN, START_HEADER, END_HEADER = "<|begin_of_text|>", "<|start_header_id|>", "<
 def render(
     conversation: Conversation, vocabulary: Vocabulary, syntax: ToolPromptFormat, today: datetime.date
 ) -> TokenIds:
-    prompt, open_turn_start = _Prompt(vocabulary), conversation.open_turn_start
+    prompt = _Prompt(vocabulary)
+    open_turn_start = conversation.open_turn_start
     instructions = leading_instructions(conversation)
     if system := system_text(conversation, instructions, syntax, today):
         prompt.message("system", [system])
     for index, message in enumerate(conversation.messages[len(instructions) :], start=len(instructions)):
         if isinstance(message, Instruction):
             prompt.message("system", [message.text])
-        elif not isinstance(message, Assistant):
-            prompt.message("user" if isinstance(message, User) else "ipython", message.content)
+        elif isinstance(message, User):
+            prompt.message("user", message.content)
+        elif isinstance(message, ToolResult):
+            prompt.message("ipython", message.content)
         elif message.transcript and index >= open_turn_start:
             prompt.header("assistant")
             prompt.ids.extend(message.transcript)
@@ -70,11 +74,22 @@ class _Prompt:
         self._text(message.text)
         calls = message.calls
         built_in = _built_in(calls[0]) if len(calls) == 1 else None
-        if calls and (built_in or syntax != "function_tag"):
-            self._control(PYTHON_TAG)
-        if calls:
-            self._text(built_in or _written_calls(calls, syntax))
-        self._control(END_OF_MESSAGE if built_in or (calls and syntax == "json") else END_OF_TURN)
+        if not calls:
+            self._control(END_OF_TURN)
+        elif built_in:
+            self._tagged(built_in, END_OF_MESSAGE)
+        elif syntax == "json":
+            self._tagged("; ".join(map(_as_json, calls)), END_OF_MESSAGE)
+        elif syntax == "python_list":
+            self._tagged(f"[{', '.join(map(_as_python, calls))}]", END_OF_TURN)
+        else:
+            self._text("\n".join(map(_as_function_tag, calls)))
+            self._control(END_OF_TURN)
+
+    def _tagged(self, text: str, terminator: str) -> None:
+        self._control(PYTHON_TAG)
+        self._text(text)
+        self._control(terminator)
 
     def _control(self, name: str) -> None:
         self.ids.append(self._vocabulary.control(name))
@@ -83,33 +98,44 @@ class _Prompt:
         self.ids += self._vocabulary.encode(text)
 
 
-def _written_calls(calls: list[Call], syntax: ToolPromptFormat) -> str:
-    named = [(qualify(call.namespace, call.name), arguments_text(call)) for call in calls]
-    if syntax == "json":
-        return "; ".join(f'{{"name": {dump(name)}, "parameters": {arguments}}}' for name, arguments in named)
-    if syntax == "function_tag":
-        return "\n".join(f"{FUNCTION_TAG}{name}>{arguments}{END_FUNCTION_TAG}" for name, arguments in named)
-    return f"[{', '.join(f'{name}({_keywords(arguments)})' for name, arguments in named)}]"
+def _as_json(call: Call) -> str:
+    return f'{{"name": {dump(qualify(call.namespace, call.name))}, "parameters": {arguments_text(call)}}}'
+
+
+def _as_function_tag(call: Call) -> str:
+    return f"{FUNCTION_TAG}{qualify(call.namespace, call.name)}>{arguments_text(call)}{END_FUNCTION_TAG}"
+
+
+def _as_python(call: Call) -> str:
+    return f"{qualify(call.namespace, call.name)}({_keywords(arguments_text(call))})"
 
 
 def _built_in(call: Call) -> str | None:
+    """The call in a built-in tool's own syntax, if it has one."""
     name = qualify(call.namespace, call.name)
     if name in SEARCH_TOOLS and not call.raw:
         return f"{name}.call({_keywords(arguments_text(call))})"
     if name == CODE_TOOL:
         values = list((_object(arguments_text(call)) or {}).values())
-        return values[0] if len(values) == 1 and isinstance(values[0], str) else None
+        if len(values) == 1 and isinstance(values[0], str):
+            return values[0]
     return None
 
 
 def _keywords(arguments: str) -> str:
+    """`a=1, b="x"`, or `**{...}` for arguments that can't be written so."""
     values = _object(arguments)
     if values is None or not all(map(str.isidentifier, values)):
         return f"**{arguments}"
     try:
-        return ", ".join(f"{key}={dump(v) if isinstance(v, str) else repr(v)}" for key, v in values.items())
+        return ", ".join(f"{key}={_python_literal(value)}" for key, value in values.items())
     except RecursionError:
         return f"**{arguments}"
+
+
+def _python_literal(value: object) -> str:
+    """Llama writes a string in double quotes."""
+    return dump(value) if isinstance(value, str) else repr(value)
 
 
 def _object(arguments: str) -> Json | None:

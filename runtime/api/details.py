@@ -35,7 +35,11 @@ class Citations:
         annotations = []
         for source in citation.sources:
             data = self._documents.get(source.id, {}) if source.kind == "document" else {}
-            url = str(data.get("url") or f"{source.kind.replace('_', '-')}:{quote(source.id)}")
-            names = {"title": str(data.get("title") or source.id), "url": url}
-            annotations.append(span | names | {"source": {"type": source.kind, "id": source.id}})
+            scheme = source.kind.replace("_", "-")  # For a source with no URL of its own.
+            described = {
+                "title": str(data.get("title") or source.id),
+                "url": str(data.get("url") or f"{scheme}:{quote(source.id)}"),
+                "source": {"type": source.kind, "id": source.id},
+            }
+            annotations.append(span | described)
         return annotations

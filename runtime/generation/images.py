@@ -41,8 +41,10 @@ class ImageSources:
             if scheme in ("http", "https"):
                 async with asyncio.timeout(IMAGE_FETCH_SECONDS):
                     content = await self._fetch(URL(url))
-            elif scheme in ("data", "file"):
-                content = await asyncio.to_thread(_decode_data_url if scheme == "data" else self._read, url)
+            elif scheme == "data":
+                content = await asyncio.to_thread(_decode_data_url, url)
+            elif scheme == "file":
+                content = await asyncio.to_thread(self._read, url)
             else:
                 raise ValueError("its URL must start with data:, http:, https: or file:")
             return await asyncio.get_running_loop().run_in_executor(_DECODERS, _checked_data_url, content)
@@ -56,7 +58,7 @@ class ImageSources:
     async def _fetch(self, url: URL) -> bytes:
         async with aiohttp.ClientSession() as session:
             for _ in range(MAX_IMAGE_REDIRECTS + 1):
-                if url.scheme not in ("http", "https") or not {url.host, f"{url.host}:{url.port}"} & set(self.hosts):
+                if not self._allows(url):
                     raise ValueError(f"the host {url.host!r} is not in this server's --image-host list")
                 async with session.get(url, allow_redirects=False) as response:
                     if response.status == 200:
@@ -65,6 +67,10 @@ class ImageSources:
                         raise ValueError(f"its host answered {response.status}")
                     url = url.join(URL(response.headers["Location"]))
         raise ValueError(f"it is behind more than {MAX_IMAGE_REDIRECTS} redirects")
+
+    def _allows(self, url: URL) -> bool:
+        is_listed = url.host in self.hosts or f"{url.host}:{url.port}" in self.hosts
+        return is_listed and url.scheme in ("http", "https")
 
     def _read(self, url: str) -> bytes:
         if self.folder is None:
@@ -88,8 +94,9 @@ async def _read_bounded(response: aiohttp.ClientResponse) -> bytes:
 
 
 def _decode_data_url(url: str) -> bytes:
-    kind, _, data = url.partition(",")
-    return base64.b64decode(unquote_to_bytes(data)) if kind.endswith(";base64") else unquote_to_bytes(data)
+    kind, _, quoted = url.partition(",")
+    data = unquote_to_bytes(quoted)
+    return base64.b64decode(data) if kind.endswith(";base64") else data
 
 
 def _checked_data_url(content: bytes) -> str:

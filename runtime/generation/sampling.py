@@ -25,8 +25,8 @@ def within_room(parameters: SamplingParameters, sampling: Sampling, room: int, p
     """Cuts the token limits to the `room` that the prompt leaves. Agents ask for more without knowing it."""
     max_tokens = min(parameters.max_tokens, room) if parameters.max_tokens else None
     if sampling.holds_logprobs:
-        logprobs_per_step = prompt_count * sampling.choices * (1 + (sampling.top_logprobs or 0))
-        max_tokens = min(max_tokens or room, MAX_HELD_LOGPROBS // logprobs_per_step)
+        logprobs_per_position = prompt_count * sampling.choices * (1 + (sampling.top_logprobs or 0))
+        max_tokens = min(max_tokens or room, MAX_HELD_LOGPROBS // logprobs_per_position)
     min_tokens = min(parameters.min_tokens, max_tokens or room) if parameters.min_tokens else None
     return replace(parameters, max_tokens=max_tokens, min_tokens=min_tokens)
 

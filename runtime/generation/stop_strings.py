@@ -17,16 +17,34 @@ class StopStrings:
     def feed(self, text: str) -> str:
         text = self._held + text
         if self._whole.search(text):
-            # The one that starts first would depend on where the pieces of the text end.
-            end, start = min((at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0)
-            self.cut, self._held = text[start:], ""
+            start, end = self._first_to_end(text)
             self.found = text[start:end]
+            self.cut = text[start:]
+            self._held = ""
             return text[:start]
-        starts = (found.start() for found in self._first_character.finditer(text))
-        hold_from = next((at for at in starts if any(stop.startswith(text[at:]) for stop in self._stops)), len(text))
+        hold_from = self._start_of_unfinished(text)
         self._held = text[hold_from:]
         return text[:hold_from]
 
     def release(self) -> str:
-        held, self._held = self._held, ""
+        held = self._held
+        self._held = ""
         return held
+
+    def _first_to_end(self, text: str) -> tuple[int, int]:
+        """A longer stop string may start earlier, but whether it is whole yet depends on how the text is split."""
+        spans = []
+        for stop in self._stops:
+            start = text.find(stop)
+            if start >= 0:
+                spans.append((start + len(stop), start))
+        end, start = min(spans)
+        return start, end
+
+    def _start_of_unfinished(self, text: str) -> int:
+        """Where the text ends in the beginning of a stop string, or else its length."""
+        for found in self._first_character.finditer(text):
+            rest = text[found.start() :]
+            if any(stop.startswith(rest) for stop in self._stops):
+                return found.start()
+        return len(text)

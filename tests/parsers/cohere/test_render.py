@@ -49,14 +49,14 @@ def test_an_ordinary_conversation_is_melodys_prompt(model):
     messages = [Instruction("system", "Be brief."), Instruction("developer", "Use °C."), HELLO]
     messages += [Assistant([Thought("Dropped."), Speech("Hello.")]), Instruction("system", "Late."), User(["Rain?"])]
     messages += [Assistant([Thought("Kept."), CALL]), ToolResult(CALL, ["No."])]
-    step = {"role": "chatbot", "content": [{"type": "thinking", "thinking": "Kept."}]}
+    reply = {"role": "chatbot", "content": [{"type": "thinking", "thinking": "Kept."}]}
     options = {
         "dev_instruction": "Be brief.\n\nUse °C.",
         "available_tools": [{"name": "weather", "description": "Looks it up.", "parameters": SCHEMA}],
         "documents": [{"title": "Atlas"}],
         "messages": [
             *(said("user", "Hi"), said("chatbot", "Hello."), said("system", "Late."), said("user", "Rain?")),
-            step | {"tool_calls": [{"id": "a", "name": "weather", "parameters": CALL.arguments}]},
+            reply | {"tool_calls": [{"id": "a", "name": "weather", "parameters": CALL.arguments}]},
             said("tool", "No.") | {"tool_call_id": "a"},
         ],
     }

@@ -97,10 +97,10 @@ def test_a_chat_matches_the_library_token_for_token(harmony, oracle):
 
 
 def test_only_the_open_turn_keeps_its_reasoning(harmony):
-    def step(thought):
+    def call_and_result(thought):
         return [Assistant([Thought(thought), Speech("Looking."), FIND]), ToolResult(FIND, ["grey"])]
 
-    prompt = text(harmony, HI, *step("STALE"), Assistant([Speech("Grey.")]), HI, *step("FRESH"))
+    prompt = text(harmony, HI, *call_and_result("STALE"), Assistant([Speech("Grey.")]), HI, *call_and_result("FRESH"))
     assert "STALE" not in prompt
     assert prompt.endswith(
         f"<|start|>assistant{think('FRESH')}<|channel|>commentary<|message|>Looking.<|end|>"
