@@ -39,6 +39,10 @@ def not_found(what: str, identifier: str, param: str | None = None) -> ApiError:
     return ApiError(404, "not_found", f"no {what} with id {identifier[:200]!r} was found", param)
 
 
+def shutting_down() -> ApiError:
+    return ApiError(503, "shutting_down", "the server is shutting down")
+
+
 def client_left() -> ApiError:
     """Nobody receives this; it gives the log line its status."""
     return ApiError(499, "client_closed_request", "the client closed the connection")

@@ -54,6 +54,7 @@ class Metrics(Collector):
         self.prompt_tokens = 0
         self.cached_tokens = 0
         self.tool_calls = 0
+        self.open_websockets = 0
 
     def collect(self) -> Iterable[Metric]:
         yield self.first_token.family("descant_time_to_first_token_seconds", "From a request to its first token.")
@@ -73,6 +74,7 @@ class Metrics(Collector):
         yield GaugeMetricFamily("descant_cache_hit_ratio", "Cached over all prompt tokens, since start-up.", hit_ratio)
         running = self._count_running()
         yield GaugeMetricFamily("descant_running_requests", "Requests admitted and not yet ended.", running)
+        yield GaugeMetricFamily("descant_open_websockets", "WebSocket connections.", self.open_websockets)
 
     def exposition(self) -> bytes:
         return generate_latest(self)

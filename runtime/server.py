@@ -92,6 +92,8 @@ async def _drain(state: ServerState, must_stop: Callable[[], bool]) -> None:
         return bool(state.open_requests or state.admission.taken)
 
     state.draining = True
+    for open_socket in state.sockets:
+        open_socket.drain()
     service = state.loaded_service
     if service is None:
         if state.loaded and not must_stop():
@@ -135,7 +137,7 @@ def _http_server(state: ServerState) -> uvicorn.Server:
     config = uvicorn.Config(
         create_app(state),
         http=Connection,
-        ws="none",
+        ws="none",  # A route takes the connection over itself: see runtime/transport/websocket.py.
         lifespan="off",
         log_config=None,
         log_level="error",

@@ -51,13 +51,13 @@ async def read_body_as(request: Request, choose_shape: Callable[[Json], type[M]]
 
     def read() -> M:
         exchange.allowance.spend(body)
-        data = _parse(body)
-        return _validate(data, choose_shape(data))
+        data = parse_object(body)
+        return validate(data, choose_shape(data))
 
     return await in_worker_unless_small(exchange.caller, read)
 
 
-def _parse(body: bytes) -> Json:
+def parse_object(body: bytes) -> Json:
     try:
         data = orjson.loads(body.removeprefix(codecs.BOM_UTF8) or b"{}")
     except orjson.JSONDecodeError as error:
@@ -68,7 +68,7 @@ def _parse(body: bytes) -> Json:
     return data
 
 
-def _validate(data: Json, shape: type[M]) -> M:
+def validate(data: Json, shape: type[M]) -> M:
     try:
         return shape.model_validate(data)
     except pydantic.ValidationError as invalid:

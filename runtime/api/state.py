@@ -1,18 +1,23 @@
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NoReturn, cast
+from dataclasses import dataclass, field
+from typing import NoReturn, Protocol, cast
 
 from fastapi import Request
 
 from runtime.engine.base import Engine
-from runtime.errors import ApiError
+from runtime.errors import ApiError, shutting_down
 from runtime.generation.admission import Admission
 from runtime.generation.service import Service
 from runtime.metrics import Metrics
 from runtime.responses.backend import Backend
 from runtime.settings import Settings
 from runtime.transport.exchange import Exchange
+
+
+class OpenSocket(Protocol):
+    def drain(self) -> None:
+        """Tells it to close once its responses have ended."""
 
 
 @dataclass
@@ -28,6 +33,7 @@ class ServerState:
     loaded: bool = False
     draining: bool = False
     open_requests: int = 0
+    sockets: set[OpenSocket] = field(default_factory=set)
 
     @staticmethod
     def of(request: Request) -> "ServerState":
@@ -48,12 +54,15 @@ class ServerState:
     @contextlib.contextmanager
     def admitted(self) -> Iterator[Service]:
         """Holds a place for a request that needs the engine."""
+        self.check_can_serve()
+        with self.admission.place():
+            yield self.service
+
+    def check_can_serve(self) -> None:
         service = self.service
         if self.draining:
-            raise ApiError(503, "shutting_down", "the server is shutting down")
+            raise shutting_down()
         service.check_engine()
-        with self.admission.place():
-            yield service
 
     def _not_yet(self) -> NoReturn:
         reason = "this node only runs schedulers; send requests to rank 0" if self.loaded else "the model is loading"

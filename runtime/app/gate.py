@@ -1,23 +1,19 @@
 """What every request passes: its id, the API key check, the error shape and the log line."""
 
-import datetime
 import re
 import secrets
 from collections.abc import Mapping
-from time import monotonic
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from runtime.allowance import Allowance
+from runtime.api.accounting import account_for
 from runtime.api.conventions import OPENAI, Conventions
 from runtime.api.state import ServerState
 from runtime.app.errors import error_response, explain
 from runtime.errors import ApiError
 from runtime.generation.caller import Caller
-from runtime.limits import MAX_JSON_VALUES
-from runtime.logs import log_request
 from runtime.transport.connection import Connection
-from runtime.transport.exchange import SCOPE_KEY, Exchange
+from runtime.transport.exchange import SCOPE_KEY, Exchange, request_allowance
 from runtime.transport.keys import ApiKeys
 
 _PROBE_PATHS = {"/health", "/ready", "/metrics"}
@@ -45,8 +41,7 @@ class Gate:
         reply = _Reply(send, request_id, self._state, conventions)
 
         settings = self._state.settings
-        allowance = Allowance("the request, with all that it refers to,", settings.max_body_mb << 20, MAX_JSON_VALUES)
-        exchange = Exchange(caller, connection, reply.send, settings, allowance)
+        exchange = Exchange(request_id, caller, connection, reply.send, settings, request_allowance(settings))
         if not is_probe:
             self._state.open_requests += 1
         try:
@@ -59,7 +54,8 @@ class Gate:
             # would keep the whole request until a full collection.
             failure.__traceback__ = None
             caller.log_fields["error"] = error.code
-            if reply.status:  # Too late for a status. Breaking the connection keeps the reply from looking whole.
+            if reply.status or connection.is_switched:
+                # Too late for a status. Breaking the connection keeps the reply from looking whole.
                 connection.transport.close()
             else:
                 self._state.metrics.refusals[error.code] += 1
@@ -67,7 +63,8 @@ class Gate:
         finally:
             if not is_probe:
                 self._state.open_requests -= 1
-                self._log(scope, reply, caller)
+                status = 101 if connection.is_switched else reply.status
+                account_for(caller, request_id, scope["method"], scope["path"], status, self._state.metrics)
 
     def _conventions_of(self, path: str) -> Conventions:
         for prefix, conventions in self._conventions_by_path.items():
@@ -80,20 +77,6 @@ class Gate:
         if owner is None:
             raise ApiError(401, "invalid_api_key", f"send a valid API key as {conventions.how_to_give_a_key}")
         return owner
-
-    def _log(self, scope: Scope, reply: "_Reply", caller: Caller) -> None:
-        self._state.metrics.responses[str(reply.status)] += 1
-        fields = {
-            "time": datetime.datetime.now(datetime.UTC),
-            "request_id": reply.request_id,
-            "method": scope["method"],
-            "path": scope["path"][:200],
-            "status": reply.status,
-            "duration_ms": round((monotonic() - caller.arrived) * 1000, 1),
-        }
-        if caller.traceparent:
-            fields["trace_id"] = caller.traceparent.split("-")[1]
-        log_request(fields | caller.log_fields)
 
 
 class _Reply:

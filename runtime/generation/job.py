@@ -22,6 +22,10 @@ class Job(ABC):
     def is_broken_off(self) -> bool:
         return self.cancelled or self.error is not None
 
+    @property
+    def is_active(self) -> bool:
+        return not (self.ended.done() or self.is_broken_off)
+
     def fail(self, error: ApiError) -> None:
         """Does nothing if the job has ended, failed or been cancelled."""
         if self.ended.done() or self.is_broken_off:

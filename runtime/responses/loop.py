@@ -3,6 +3,8 @@
 What comes next is up to the `Course`, a coroutine that calls `Loop.generate` as often as it needs to. The loop owns
 what those generations share. It adds up their usage, and a cancel or a failure reaches whichever one is running. After
 that `generate` raises, which ends the course.
+
+A loop can also be *stopped*, which is a cancel that the client can go on from. It then has a `stop_reason`.
 """
 
 import asyncio
@@ -27,6 +29,8 @@ class Loop(Job):
         super().__init__()
         self.finish_reason: FinishReason | None = None
         """That of the last generation."""
+        self.stop_reason: str | None = None
+        self._reason_to_go_no_further: str | None = None
         self._service = service
         self._generation: Generation | None = None
         self._task: asyncio.Task[None] | None = None
@@ -37,12 +41,15 @@ class Loop(Job):
 
     async def generate(self, plan: Plan, listener: Listener) -> Output:
         """Runs a plan that has one choice to its end."""
+        if self._reason_to_go_no_further and self.accepted.done():
+            self.stop(self._reason_to_go_no_further)
         self._check_unbroken()
         generation = self._generation = self._service.start(plan, listener)
         await asyncio.wait([generation.accepted, generation.ended], return_when=asyncio.FIRST_COMPLETED)
         if generation.accepted.done() and not self.accepted.done():
             self.accepted.set_result(None)
         await generation.ended
+        self._generation = None  # Its listener may refer to this loop.
         self.usage.add(generation.usage)
         if generation.error:
             self.fail(generation.error)
@@ -57,8 +64,17 @@ class Loop(Job):
         self.usage.output_tokens = self.usage.reasoning_tokens = 0
         self.finish_reason = "stop"
 
+    def stop(self, reason: str) -> None:
+        """A listener may call this, so the generation is cancelled only when the engine's step has been read."""
+        if self.is_active and not self.stop_reason:
+            self.stop_reason = reason
+            asyncio.get_running_loop().call_soon(self.cancel, reason)
+
+    def stop_before_next_generation(self, reason: str) -> None:
+        self._reason_to_go_no_further = reason
+
     def _check_unbroken(self) -> None:
-        if self.is_broken_off:
+        if self.is_broken_off or self.stop_reason:
             raise _BrokenOffError
 
     async def _follow(self, course: Course) -> None:

@@ -6,9 +6,10 @@ once, on any replica.
 """
 
 import asyncio
+import functools
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -43,12 +44,32 @@ class Turn:
     conversation: Conversation
 
 
+@dataclass(frozen=True, slots=True)
+class HeldHistory:
+    """A response's input and output, held in memory for the response that continues it."""
+
+    entries: Sequence[Entry] = ()
+    stored: History | None = None
+    """The same, if the response was stored."""
+    size: int = 0
+
+
+def size_of(entries: Sequence[Entry]) -> int:
+    return sum(len(entry.dumps()) for entry in entries)
+
+
 class Writer(Protocol):
     items: list[Json]
     """The response's output so far."""
 
     def entries(self) -> list[Entry]:
         """The same, as it is stored."""
+
+    def stop_after_item(self, stop: Callable[[], None]) -> None:
+        """At the next place where the output can end, it calls `stop` and writes no more."""
+
+    def discard_partial_items(self, response_id: str) -> None:
+        """From now on, an item that is cut off is left out of the output."""
 
 
 class Run:
@@ -59,16 +80,17 @@ class Run:
         self.id = f"resp_{secrets.token_hex(16)}"
         self.owner = caller.owner
         self.loop = loop
+        self.events = events
         self.response = _new_response(self.id) | settings
         self.log = events.sink if isinstance(events.sink, EventLog) else None
         self.error: ApiError | None = None
         self.concluded: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         caller.log_fields["response_id"] = self.id
 
-        self._events = events
         self._writer = writer
         self._store = store
         self._history: History | None = None
+        self._committed: History | None = None
         self._given_count = 0
         self._stored_event_count = 0
         self._storing_events = asyncio.Lock()
@@ -77,9 +99,24 @@ class Run:
         if turn.history:
             self._history = await self._store.begin(self.response, turn.history)
             self._given_count = turn.given_count
-        self._events.emit("response.created", response=self.response)
-        self._events.emit("response.in_progress", response=self.response)
+        self.events.emit("response.created", response=self.response)
+        self.events.emit("response.in_progress", response=self.response)
         self.loop.start(course)
+
+    def stop_after_item(self, reason: str) -> None:
+        """The response is `incomplete` for this reason, unless it had no more to say."""
+        self.loop.stop_before_next_generation(reason)
+        self._writer.stop_after_item(functools.partial(self.loop.stop, reason))
+
+    def interrupt(self) -> None:
+        self._writer.discard_partial_items(self.id)
+        self.loop.stop("interrupted")
+        self.loop.cancel("interrupted")
+
+    def held_history(self, turn: Turn, input_size: int) -> HeldHistory:
+        """Only after `conclude`."""
+        output = self._writer.entries()
+        return HeldHistory([*turn.entries, *output], self._committed, input_size + size_of(output))
 
     async def conclude(self) -> None:
         try:
@@ -93,9 +130,10 @@ class Run:
             except StoreUnavailableError as error:
                 self.error = error
                 self.response |= self._outcome()
-            if self._events.sink:
-                self._events.sink.send(*self._last_event())
-                self._events.flush()
+            if self.events.sink:
+                self.events.sink.send(*self._last_event())
+                self.events.next_number += 1  # On a WebSocket, news of a steer may follow.
+                self.events.flush()
         finally:
             self.concluded.set_result(None)
 
@@ -111,13 +149,15 @@ class Run:
         return await asyncio.to_thread(pack, self._stored_event_count, events[self._stored_event_count :])
 
     def _last_event(self) -> Event:
-        return last_event(self._events.next_number, self.response)
+        return last_event(self.events.next_number, self.response)
 
     def _outcome(self) -> Json:
         if self.error:
             code = "invalid_prompt" if self.error.status == 400 else "server_error"
             failure = {"code": code, "message": str(self.error)}
             return {"status": "failed", "error": failure, "completed_at": None, "incomplete_details": None}
+        if self.loop.stop_reason:
+            return {"status": "incomplete", "incomplete_details": {"reason": self.loop.stop_reason}}
         if self.loop.cancelled:
             return {"status": "cancelled"}
         if self.loop.finish_reason == "length":
@@ -125,7 +165,7 @@ class Run:
         return {"status": "completed", "completed_at": int(time.time())}
 
     async def _commit(self, input_history: History) -> Json:
-        history = input_history.extended(self._writer.entries())
+        history = self._committed = input_history.extended(self._writer.entries())
         # A turn that failed or was cancelled stays out of its conversation, so that a retry doesn't repeat the input.
         added_to_conversation: list[Entry] = []
         if self.response["conversation"] and self.response["status"] in ("completed", "incomplete"):

@@ -1,10 +1,11 @@
 """uvicorn's HTTP protocol, extended so that a stream can write to its socket from a plain callback.
 
 Through ASGI each token would wake a task and pass every middleware's `send`. It also bounds what one client can
-make the server buffer, in either direction.
+make the server buffer, in either direction, and lets a route take the connection over for a WebSocket.
 """
 
 import asyncio
+from collections.abc import Callable
 from typing import cast
 
 import httptools
@@ -23,6 +24,8 @@ class Connection(HttpToolsProtocol):
     lost: asyncio.Future[None]
     streamed_bytes = 0
     was_dropped = False
+    is_switched = False
+    _on_switched_data: Callable[[bytes], None] | None = None
     _head_bytes = 0
     _head_timeout: asyncio.TimerHandle | None = None
     _backlog_check: asyncio.TimerHandle | None = None
@@ -42,6 +45,28 @@ class Connection(HttpToolsProtocol):
         else:
             self.transport.writelines([b"%x\r\n" % size, *pieces, b"\r\n"])
 
+    def switch_protocol(self, reply: bytes, on_data: Callable[[bytes], None]) -> None:
+        """Sends a 101 reply. From then on, all that arrives goes to `on_data`, and `write` answers it."""
+        self.is_switched = True
+        self._on_switched_data = on_data
+        self.cycle.response_started = self.cycle.response_complete = True  # Or uvicorn would send a reply of its own.
+        self.flow.resume_reading()
+        self.write([reply])
+
+    def write(self, pieces: list[bytes]) -> None:
+        """Only after `switch_protocol`."""
+        if not self.transport.is_closing():
+            data = b"".join(pieces)
+            self.streamed_bytes += len(data)
+            self.transport.write(data)
+
+    def end_writing(self) -> None:
+        """A full close while the client is still sending would reset the connection, and lose what it has not read."""
+        if self.transport.can_write_eof() and not self.transport.is_closing():
+            self.transport.write_eof()
+        else:
+            self.transport.close()
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.lost = self.loop.create_future()
@@ -54,10 +79,14 @@ class Connection(HttpToolsProtocol):
         self._stop_waiting_for_head()
         self._unset_keepalive_if_required()
         self.lost.set_result(None)
+        self._on_switched_data = None
         # What uvicorn keeps of the last request refers to this connection. That cycle would wait for a full collection.
         self.cycle = self.scope = None  # type: ignore[assignment]
 
     def data_received(self, data: bytes) -> None:
+        if self._on_switched_data:
+            self._on_switched_data(data)
+            return
         self._unset_keepalive_if_required()
         self._head_bytes += len(data)
         try:
@@ -101,8 +130,13 @@ class Connection(HttpToolsProtocol):
         self._stop_checking()
 
     def _should_upgrade(self) -> bool:
-        """Keeps uvicorn from starting on the request, which `_decline_upgrade` reads anew."""
-        return any(name == b"upgrade" for name, _ in self.headers)
+        """Keeps uvicorn from starting on the request, which `_decline_upgrade` reads anew.
+
+        A WebSocket's handshake has no body, so it goes to its route as it is.
+        """
+        offers = [value.lower() for name, value in self.headers if name == b"upgrade"]
+        is_handshake = offers == [b"websocket"] and self.parser.get_method() == b"GET"
+        return bool(offers) and not is_handshake
 
     def _decline_upgrade(self, rest: bytes) -> None:
         """httptools skips the body of a request that offers an upgrade, as each one from Java's HttpClient does."""

@@ -6,11 +6,12 @@ from typing import Any, cast
 
 import orjson
 from fastapi import Request, Response
-from starlette.types import Send
+from starlette.types import Receive, Scope, Send
 
 from runtime.allowance import Allowance
 from runtime.generation.caller import Caller
 from runtime.generation.job import Job
+from runtime.limits import MAX_JSON_VALUES
 from runtime.settings import Settings
 from runtime.transport.connection import Connection
 
@@ -19,6 +20,7 @@ SCOPE_KEY = "descant.exchange"
 
 @dataclass(slots=True)
 class Exchange:
+    request_id: str
     caller: Caller
     connection: Connection
     send: Send
@@ -44,6 +46,17 @@ class Exchange:
     def abandon(self, job: Job) -> None:
         """Cancels the job if it is still running."""
         job.cancel("slow_client" if self.connection.was_dropped else "disconnect")
+
+
+class AlreadySent(Response):
+    """What a route returns when it has written its reply itself."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        pass
+
+
+def request_allowance(settings: Settings) -> Allowance:
+    return Allowance("the request, with all that it refers to,", settings.max_body_mb << 20, MAX_JSON_VALUES)
 
 
 def json_response(body: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:

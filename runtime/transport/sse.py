@@ -9,11 +9,10 @@ from collections.abc import Awaitable
 from typing import Any
 
 from fastapi import Response
-from starlette.types import Receive, Scope, Send
 
 from runtime.generation.job import Job
 from runtime.transport.connection import TOO_LARGE_TO_COPY
-from runtime.transport.exchange import Exchange
+from runtime.transport.exchange import AlreadySent, Exchange
 
 _HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
@@ -86,7 +85,7 @@ class EventStream:
         """Returns what the route has to return."""
         self.flush()
         await self._exchange.send({"type": "http.response.body"})
-        return _AlreadySent()
+        return AlreadySent()
 
     async def _keep_alive_until(self, end: asyncio.Future[Any]) -> None:
         while not (end.done() or self._connection.lost.done()):
@@ -95,8 +94,3 @@ class EventStream:
             if self._connection.streamed_bytes == streamed_before and not end.done():
                 self.send_keep_alive()
                 self.flush()
-
-
-class _AlreadySent(Response):
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        pass

@@ -17,7 +17,9 @@ from runtime.generation.choice import Choice, ChoiceOptions
 from runtime.generation.output import Listener
 from tests.support import garbage, messages, servers, sockets, wire
 from tests.support.harmony import call, final, think
+from tests.support.responses import FIND, results, user
 from tests.support.servers import eventually
+from tests.support.websocket import Socket
 
 pytestmark = pytest.mark.slow
 
@@ -94,6 +96,32 @@ def test_messages_requests_are_freed_as_they_end(engine, uncollected, stream):
         connection.sendall(sockets.post_bytes(messages.PATH, messages.body_for(play.marker, **fields)))
         eventually(lambda: play.requests)
     eventually(lambda: play.aborts and not uncollected.metric("descant_running_requests"))
+    assert garbage.collect(uncollected) == {}
+
+
+def test_a_socket_and_its_responses_are_freed_as_they_end(engine, uncollected):
+    """Through a tool loop, a compaction, each kind of refusal, a steer, an interrupt and a disconnect."""
+    garbage.collect(uncollected)
+    with Socket(uncollected) as socket:
+        called = socket.create(engine.stage(call("find", "{}")).marker, tools=FIND)
+        summarised = results(called, engine.stage(" Gist.<|return|>").marker)
+        socket.create([*summarised, {"type": "compaction_trigger"}], previous_response_id=called["id"])
+        socket.create([user(engine.stage(" <|return|>").marker), {"type": "compaction_trigger"}])
+        for fields in {"temperature": "hot"}, {"stream_id": ""}, {"previous_response_id": "none"}:
+            socket.refusal("Hi.", **fields)
+        socket.refusal("word " * 140_000)
+        play = engine.stage(think("Hm.") + final("Yes."), hold_after=0)
+        endless = engine.stage(final("word " * 50), hold_after=9)
+        steered = socket.begun(play.marker)
+        socket.send("steer", previous_response_id=steered, input=[])
+        socket.send("steer", previous_response_id=steered, input=endless.marker)
+        socket.until("response.steer.accepted")
+        play.release()
+        socket.until()
+        socket.send("interrupt", response_id=socket.until("response.output_text.delta")[0]["response"]["id"])
+        socket.until()
+        socket.begun(endless.marker)
+    eventually(lambda: not uncollected.metric("descant_open_websockets"))
     assert garbage.collect(uncollected) == {}
 
 

@@ -8,6 +8,7 @@ from runtime.api.responses.compact import CompactRequest, compact
 from runtime.api.responses.create import create_response
 from runtime.api.responses.paging import PagingQuery, item_list
 from runtime.api.responses.request import ResponsesRequest
+from runtime.api.responses.socket.session import serve_socket
 from runtime.api.responses.stream import ResponseStream
 from runtime.api.responses.turn import render_request
 from runtime.api.state import ServerState, backend_and_owner
@@ -16,6 +17,7 @@ from runtime.transport.exchange import Exchange, json_response
 
 router = APIRouter(prefix="/v1/responses")
 router.post("", openapi_extra=takes(ResponsesRequest))(create_response)
+router.get("", include_in_schema=False)(serve_socket)  # OpenAPI has no way to describe a WebSocket.
 router.post("/compact", openapi_extra=takes(CompactRequest))(compact)
 
 

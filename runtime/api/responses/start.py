@@ -21,8 +21,15 @@ async def start_response(
     body: ResponsesRequest, caller: Caller, allowance: Allowance, sink: EventSink | None, state: ServerState
 ) -> Run:
     """The run's `conclude` has to be awaited next."""
+    turn = await read_turn(body, caller, allowance, state.service, state.backend)
+    return await start_run(body, caller, turn, sink, state)
+
+
+async def start_run(
+    body: ResponsesRequest, caller: Caller, turn: Turn, sink: EventSink | None, state: ServerState
+) -> Run:
+    """The same, from a turn that has been read."""
     service, backend = state.service, state.backend
-    turn = await read_turn(body, caller, allowance, service, backend)
     events = Events(sink)
     seal = functools.partial(backend.sealer.seal, caller.owner) if body.seals_reasoning else None
     wants_logprobs = body.to_sampling().top_logprobs is not None

@@ -19,7 +19,7 @@ from runtime.generation.service import Service
 from runtime.generation.workers import in_worker_unless_small
 from runtime.responses import compacted
 from runtime.responses.backend import Backend
-from runtime.responses.run import Turn
+from runtime.responses.run import HeldHistory, Turn
 from runtime.store.entries import Entry
 from runtime.store.history import History, PackedHistory
 
@@ -32,10 +32,18 @@ async def render_request(
 
 
 async def read_turn(
-    body: ResponsesRequest, caller: Caller, allowance: Allowance, service: Service, backend: Backend
+    body: ResponsesRequest,
+    caller: Caller,
+    allowance: Allowance,
+    service: Service,
+    backend: Backend,
+    held: HeldHistory | None = None,
 ) -> Turn:
+    """`held` is the history of the previous response, if its connection has that. The store is then not asked."""
     body.check()
     service.check_model(body.model)
+    if held:
+        return await _continue_held(body, caller, allowance, service, backend, held)
     packed = await _earlier(body, caller.owner, backend)
     caller.request_bytes += packed.size
     given = await to_entries(body.items, caller, allowance, backend, "input")
@@ -46,6 +54,25 @@ async def read_turn(
             earlier = _without_replaced(earlier)
         entries = [*earlier.entries, *given]
         history = earlier.extended(given) if body.stores else None
+        return Turn(entries, history, len(given), conversation_of(body, entries, service))
+
+    return await in_worker_unless_small(caller, build)
+
+
+async def _continue_held(
+    body: ResponsesRequest, caller: Caller, allowance: Allowance, service: Service, backend: Backend, held: HeldHistory
+) -> Turn:
+    allowance.check_room(held.size)
+    given = await to_entries(body.items, caller, allowance, backend, "input")
+    caller.request_bytes += held.size
+
+    def build() -> Turn:
+        entries = [*compacted.without_replaced(held.entries), *given]
+        history = None
+        if body.stores and held.stored:
+            history = _without_replaced(held.stored).extended(given)
+        elif body.stores:
+            history = History(caller.owner).extended(entries)
         return Turn(entries, history, len(given), conversation_of(body, entries, service))
 
     return await in_worker_unless_small(caller, build)

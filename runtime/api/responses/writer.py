@@ -16,7 +16,7 @@ from parsers.conversation import Conversation, Json
 from parsers.events import Citation
 from runtime.api.details import Citations, logprob_entry
 from runtime.api.responses.shapes import MESSAGE, opening_fields, part, shape_of
-from runtime.generation.output import Item, Listener, Output, WriteDelta
+from runtime.generation.output import Item, Listener, Output, WriteDelta, ignore_delta
 from runtime.generation.records import to_record
 from runtime.generation.service import Service
 from runtime.responses.events import Events
@@ -50,6 +50,9 @@ class ResponseWriter(Listener):
         """Each closed message's, as JSON, by the message's index."""
         self._records: dict[int, Json] = {}
         """Each generation's exact ids, by the index of its first item, and what `end_item` was given."""
+        self._stop: Callable[[], None] | None = None
+        self._has_stopped = False
+        self._interrupted_response_id: str | None = None
 
         # Of the generation that is running:
         self._output = Output(0)
@@ -61,6 +64,11 @@ class ResponseWriter(Listener):
 
     def open_item(self, output: Output, item: Item) -> WriteDelta:
         self._output = output
+        if self._stop and self._can_end_before(item):
+            self._has_stopped = True
+            self._stop()
+        if self._has_stopped:
+            return ignore_delta
         self._annotations = []
         if item.kind == "text" and not item.is_preamble and self._events.sink:
             self._announce_done()  # An answer is taken to lead to no call, so the reasoning need not wait.
@@ -80,6 +88,8 @@ class ResponseWriter(Listener):
         return lambda text: self._events.emit(delta_event, **place, delta=text, logprobs=self._take_logprobs(item))
 
     def cite(self, output: Output, item: Item, citation: Citation) -> None:
+        if self._has_stopped:
+            return
         for fields in self._citations.fields(citation, item.offset):
             annotation = {"type": "url_citation"} | fields
             added = {"annotation_index": len(self._annotations), "annotation": annotation}
@@ -87,6 +97,11 @@ class ResponseWriter(Listener):
             self._annotations.append(annotation)
 
     def close_item(self, output: Output, item: Item) -> None:
+        if self._has_stopped:
+            return
+        if self._interrupted_response_id and not item.complete:
+            self.drop_item()
+            return
         shape = shape_of(item, self._reasoning_events)
         place = self._place(item)
         written = self.items[-1]
@@ -110,7 +125,7 @@ class ResponseWriter(Listener):
 
     def end_generation(self) -> None:
         """Reasoning that was done before text that then led to a call has the ids only in the final response."""
-        if self._output.finish_reason == "tool_calls":
+        if self._output.finish_reason == "tool_calls" and not self._has_stopped:
             record = to_record(self._output.to_message(), self._format)
             # On the first item, because Vercel's SDK refers to reasoning and text by id but sends calls anew.
             self._records[self._first_index] = record
@@ -143,8 +158,16 @@ class ResponseWriter(Listener):
         self._events.flush()
 
     def drop_item(self) -> None:
-        """Leaves the item that was begun out of the output. The response has to end next, and not as completed."""
+        """Leaves the open item out of the output. The response has to end next, and not as completed."""
+        if self._interrupted_response_id:
+            self.report("response.output_item.interrupted", response_id=self._interrupted_response_id)
         self.items.pop()
+
+    def stop_after_item(self, stop: Callable[[], None]) -> None:
+        self._stop = stop
+
+    def discard_partial_items(self, response_id: str) -> None:
+        self._interrupted_response_id = response_id
 
     def entries(self) -> list[Entry]:
         """The items as they are stored: without sealed reasoning, and with their logprobs apart."""
@@ -157,6 +180,10 @@ class ResponseWriter(Listener):
                 stored["content"] = [item["content"][0] | {"logprobs": []}]
             entries.append(Entry(stored, self._records.get(index), self._logprobs.get(index)))
         return entries
+
+    def _can_end_before(self, item: Item) -> bool:
+        """An item is known to be whole only when the next one opens. Calls are let through, with their exact ids."""
+        return item is not self._output.items[0] and not self._output.calls
 
     def _take_logprobs(self, item: Item) -> orjson.Fragment:
         """Those of the delta that is being written."""

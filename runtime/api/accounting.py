@@ -1,0 +1,22 @@
+import datetime
+from time import monotonic
+
+from runtime.generation.caller import Caller
+from runtime.logs import log_request
+from runtime.metrics import Metrics
+
+
+def account_for(caller: Caller, request_id: str, method: str, path: str, status: int, metrics: Metrics) -> None:
+    """Counts a request that has been answered, and writes its log line."""
+    metrics.responses[str(status)] += 1
+    fields = {
+        "time": datetime.datetime.now(datetime.UTC),
+        "request_id": request_id,
+        "method": method,
+        "path": path[:200],
+        "status": status,
+        "duration_ms": round((monotonic() - caller.arrived) * 1000, 1),
+    }
+    if caller.traceparent:
+        fields["trace_id"] = caller.traceparent.split("-")[1]
+    log_request(fields | caller.log_fields)
