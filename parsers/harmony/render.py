@@ -6,11 +6,11 @@ response format; the rest of the conversation; and the start of the reply. tests
 
 import orjson
 
-from parsers.calls.functions import leading_instructions
 from parsers.conversation import (
     Assistant,
     Call,
     Conversation,
+    Instruction,
     Message,
     OutputFormat,
     Speech,
@@ -27,7 +27,7 @@ from parsers.tokens.vocabulary import TokenIds, token_ids
 def render_prompt(conversation: Conversation, syntax: Syntax, system: str) -> TokenIds:
     prompt = _Prompt(syntax)
     prompt.add_plain("system", system)
-    instructions = leading_instructions(conversation)
+    instructions = _opening_instructions(conversation)
     if developer := _developer_text(instructions, conversation):
         prompt.add_plain("developer", developer)
     open_turn_start = conversation.open_turn_start
@@ -97,6 +97,24 @@ class _Prompt:
     def _add_on_channel(self, channel: str, text: str) -> None:
         syntax = self._syntax
         self.ids += syntax.assistant + syntax.channel_headers[channel] + syntax.write(text, syntax.end)
+
+
+def _opening_instructions(conversation: Conversation) -> list[str]:
+    """Those before a second developer message.
+
+    Codex warms the cache with one developer message and its tools, and adds another with the first question. Joined to
+    the first, that would come before the tools, and all of them would be prefilled again.
+    """
+    instructions: list[str] = []
+    developer_count = 0
+    for message in conversation.messages:
+        if not isinstance(message, Instruction):
+            break
+        developer_count += message.role == "developer"
+        if developer_count == 2:
+            break
+        instructions.append(message.text)
+    return instructions
 
 
 def _developer_text(instructions: list[str], conversation: Conversation) -> str:

@@ -36,6 +36,7 @@ class CompactRequest(ResponsesRequest):
 
 
 async def compact(request: Request) -> Response:
+    """Summarises a history into one compaction item, with which to start the next input. Nothing is stored."""
     state, exchange = ServerState.of(request), Exchange.of(request)
     with state.admitted():
         response = await run_to_end(await read_body(request, CompactRequest), exchange, state)

@@ -18,6 +18,7 @@ from runtime.transport.exchange import Exchange, json_response
 
 
 async def create_response(request: Request) -> Response:
+    """Creates a response: whole, streamed or in the background. A GET on this path opens a WebSocket."""
     state, exchange = ServerState.of(request), Exchange.of(request)
     with contextlib.ExitStack() as place:
         place.enter_context(state.admitted())

@@ -55,6 +55,7 @@ class MessageItem(Shape):
     role: Annotated[Literal["system", "developer", "user", "assistant"], IN_ANY_CASE]
     content: str | list[ContentPart] | None = None
     phase: Any = None
+    """`final_answer` marks where a generation ended. Send an assistant's message back with the one that it had."""
 
     def normalised(self, param: str) -> Json:
         if self.content is None and self.role == "user":
@@ -68,6 +69,8 @@ class MessageItem(Shape):
 
 
 class ReasoningItem(Shape):
+    """Its text comes from `content`, or else `encrypted_content`, or else `summary`."""
+
     type: Literal["reasoning"]
     id: str | None = None
     content: str | list[ContentPart] | None = None
@@ -148,6 +151,8 @@ class CompactionTrigger(Shape):
 
 
 class ItemReference(Shape):
+    """An item of a stored response or conversation."""
+
     type: Literal["item_reference"] | None = None
     id: str
 

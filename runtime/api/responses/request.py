@@ -33,38 +33,47 @@ class ConversationReference(Shape):
 
 class CompactionRule(Shape):
     type: Literal["compaction"]
-    compact_threshold: TokenLimit | None = Field(
-        None, description="A longer prompt is compacted first. The default, and the most, is 7/8 of the context."
-    )
+    compact_threshold: TokenLimit | None = None
+    """A longer prompt is compacted before the model answers. The default, and the most, is 7/8 of the context."""
 
 
 class PromptCacheOptions(Shape):
-    prewarm: bool | None = Field(None, description="True is the same as `generate: false`, and overrides that field.")
+    prewarm: bool | None = None
+    """True is the same as `generate: false`, and overrides that field."""
 
 
 class ResponsesRequest(PromptFields):
     input: str | Annotated[list[InputItem], Field(max_length=MAX_MESSAGES)] | None = None
     instructions: str | None = None
+    """A system message for this request alone. A continuation inherits neither it nor the tools."""
     previous_response_id: str | None = None
+    """A response that has ended. Give this or `conversation`, not both."""
     conversation: str | ConversationReference | None = None
     tools: Annotated[list[DeclaredTool], Field(max_length=MAX_TOOLS)] | None = None
     tool_choice: ChoiceMode | ChosenTools | None = None
     text: TextOptions | None = None
     max_output_tokens: _EchoedLimit | None = None
+    """Counts reasoning too. At the limit, the response and its last item are `incomplete`."""
     top_logprobs: TopLogprobs | None = None
+    """A value above 0 turns logprobs on."""
     include: list[str] | None = None
+    """`reasoning.encrypted_content` and `message.output_text.logprobs`. Other entries are ignored."""
     truncation: Literal["auto", "disabled"] | None = None
     """With `auto`, a history that is too long loses its oldest turns, and then the oldest calls of its last turn."""
     store: bool | None = None
+    """True by default. `background` and `conversation` need it."""
     background: bool | None = None
     metadata: Metadata | None = None
     max_tool_calls: _EchoedLimit | None = None
     prompt_cache_key: str | None = None
+    """Like `safety_identifier` and `user`, it is only repeated in the response. The cache needs no key."""
     safety_identifier: str | None = None
     user: str | None = None
     prompt: Any = None
+    """Refused: there are no prompt templates."""
     context_management: Annotated[list[CompactionRule], Field(max_length=1)] | None = None
-    generate: bool | None = Field(None, description="False only fills the cache. The response can be continued.")
+    generate: bool | None = None
+    """False only fills the cache. The response has no output, and can be continued."""
     prompt_cache_options: PromptCacheOptions | None = None
 
     @property

@@ -23,6 +23,7 @@ router.post("/compact", openapi_extra=takes(CompactRequest))(compact)
 
 @router.post("/input_tokens", openapi_extra=takes(ResponsesRequest))
 async def count_input_tokens(request: Request) -> Response:
+    """Counts the prompt of a create's body, and generates nothing."""
     state, exchange = ServerState.of(request), Exchange.of(request)
     with state.admitted() as service:
         body = await read_body(request, ResponsesRequest)
@@ -37,6 +38,7 @@ async def retrieve_response(
     stream: bool = False,
     starting_after: Annotated[int, Query(ge=-1, lt=2**30)] = -1,
 ) -> Response:
+    """With `stream`, it resumes a background response's events after the number `starting_after`."""
     backend, owner = backend_and_owner(request)
     if stream:
         relay = await background.find_relay(backend, owner, response_id)
@@ -47,6 +49,7 @@ async def retrieve_response(
 
 @router.delete("/{response_id}")
 async def delete_response(request: Request, response_id: str) -> Response:
+    """It also stops a response that is running in the background."""
     backend, owner = backend_and_owner(request)
     await backend.responses.delete(owner, response_id)
     return json_response({"id": response_id, "object": "response", "deleted": True})
@@ -54,11 +57,13 @@ async def delete_response(request: Request, response_id: str) -> Response:
 
 @router.post("/{response_id}/cancel")
 async def cancel_response(request: Request, response_id: str) -> Response:
+    """Stops a background response, and returns it as it ended."""
     return json_response(await background.cancel(*backend_and_owner(request), response_id))
 
 
 @router.get("/{response_id}/input_items")
 async def list_input_items(request: Request, response_id: str, paging: PagingQuery) -> Response:
+    """Earlier turns are included, less what a compaction in them replaced."""
     backend, owner = backend_and_owner(request)
     stored = await backend.responses.find(owner, response_id)
     page = await backend.responses.input_page(stored, paging.after, paging.limit, paging.newest_first)

@@ -117,6 +117,12 @@ def test_every_instruction_is_shown_and_a_late_one_leaves_the_prefix_alone(harmo
     assert text(harmony, *early, Instruction("system", "C")) == before + late
 
 
+def test_a_second_developer_message_leaves_the_prefix_of_the_first_alone(harmony):
+    first = Instruction("developer", "A")
+    warmed = text(harmony, first).removesuffix("<|start|>assistant")
+    assert text(harmony, first, Instruction("developer", "B"), HI).startswith(f"{warmed}<|start|>developer")
+
+
 def test_the_identity_can_be_set(harmony):
     renamed = Harmony(harmony.files, FormatSettings(identity="You are Ada."))
     assert text(renamed, HI).startswith("<|start|>system<|message|>You are Ada.\nKnowledge cutoff")
