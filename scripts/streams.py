@@ -8,19 +8,30 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import orjson
+from websockets.frames import Frame, Opcode
+from websockets.protocol import CLIENT, OPEN, Protocol
 
-Api = Literal["chat", "responses"]
+Api = Literal["chat", "responses", "websocket"]
 Json = dict[str, Any]
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses"}
 _TIMEOUT = 900
+_HANDSHAKE = (
+    "GET /v1/responses HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+    "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+)
+_LAST_EVENT = re.compile(rb'\{"type":"(?:error|response\.(?:completed|incomplete|failed))"')
 
 
 def encode_request(url: str, api: Api, turns: list[tuple[str, str]], tool: Json | None = None, **more: object) -> bytes:
+    """For a `Stream`. On a WebSocket it is one frame, for a `Socket`."""
     messages = [{"role": role, "content": text} for role, text in turns]
     body: Json = {"messages": messages} if api == "chat" else {"input": messages, "store": False}
     if tool:
         body["tools"] = [{"type": "function"} | ({"function": tool} if api == "chat" else tool)]
-    payload = orjson.dumps({"model": "gpt-oss", "stream": True} | body | more)
+    body = {"model": "gpt-oss"} | body | more
+    if api == "websocket":
+        return Frame(Opcode.TEXT, orjson.dumps({"type": "response.create"} | body)).serialize(mask=True)
+    payload = orjson.dumps({"stream": True} | body)
     head = f"POST {PATHS[api]} HTTP/1.1\r\nHost: {urlsplit(url).netloc}\r\nConnection: close\r\n"
     return f"{head}Content-Type: application/json\r\nContent-Length: {len(payload)}\r\n\r\n".encode() + payload
 
@@ -66,6 +77,67 @@ class Stream(asyncio.Protocol):
     def times_of(self, text: bytes) -> list[float]:
         """When each occurrence of the text arrived."""
         return [when for when, data in self.reads for _ in range(data.count(text))]
+
+
+class SocketReply(Stream):
+    """One response on a WebSocket. Its frames are not parsed until its last event has begun."""
+
+    _is_ending = False
+    _tail = b""
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        self._is_ending = self._is_ending or bool(_LAST_EVENT.search(self._tail + data))
+        self._tail = (self._tail + data)[-40:]
+        if self._is_ending and any(map(_LAST_EVENT.match, self._messages()[-1:])):
+            self.closed.set()
+
+    def events(self) -> list[Json]:
+        events = [orjson.loads(message) for message in self._messages()]
+        assert events and events[-1]["type"] == "response.completed", events[-1:]
+        return events
+
+    def _messages(self) -> list[bytes]:
+        parser = Protocol(CLIENT, state=OPEN, max_size=None)
+        parser.receive_data(b"".join(data for _, data in self.reads))
+        frames = [event for event in parser.events_received() if isinstance(event, Frame)]
+        return [bytes(frame.data) for frame in frames if frame.opcode is Opcode.TEXT]
+
+
+class Socket(asyncio.Protocol):
+    """A WebSocket that takes one request at a time. It is an asynchronous context manager."""
+
+    def __init__(self, url: str) -> None:
+        self._address = urlsplit(url)
+        self._accepted: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        self._reply = SocketReply()
+
+    async def __aenter__(self) -> "Socket":
+        host, port = self._address.hostname, self._address.port
+        assert host and port
+        self._transport, _ = await asyncio.get_running_loop().create_connection(lambda: self, host, port)
+        self._transport.write((_HANDSHAKE % self._address.netloc).encode())
+        head = await asyncio.wait_for(self._accepted, _TIMEOUT)
+        assert head.startswith(b"HTTP/1.1 101") and head.endswith(b"\r\n\r\n"), head
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._transport.close()
+
+    async def ask(self, request: bytes) -> Stream:
+        self._reply = SocketReply(sent_at=time.monotonic())
+        self._transport.write(request)
+        await asyncio.wait_for(self._reply.closed.wait(), _TIMEOUT)
+        return self._reply
+
+    def data_received(self, data: bytes) -> None:
+        if self._accepted.done():
+            self._reply.data_received(data)
+        else:
+            self._accepted.set_result(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._reply.connection_lost(exc)
 
 
 def _delta(event: Json) -> str:

@@ -95,6 +95,8 @@ def _loads(bench: Bench, server_name: str) -> dict[str, Callable[[], Awaitable[F
             loads[f"tokens {api}"] = functools.partial(paced, api, False)
     if server_name == "descant":
         loads["turn stored"] = functools.partial(bench.next_turn, "responses", False, store=True)
+        loads["tokens websocket"] = functools.partial(paced, "websocket", False)
+        loads["turn websocket"] = bench.next_turn_on_socket
     loads["first token"] = functools.partial(bench.first_token, plain_only)
     loads["saturation"] = functools.partial(bench.token_cost, "chat", plain_only, streams=128, tokens=1000, pace=0)
     return loads

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from scripts.benchmark.usage import cpu_seconds, resident_bytes
-from scripts.streams import Api, Json, Stream, encode_request
+from scripts.streams import Api, Json, Socket, Stream, encode_request
 from tests.support import o200k
 from tests.support.harmony import call, final, think
 from tests.support.replay import Replay
@@ -48,7 +48,8 @@ class Bench:
         script = final(parts[0]) if plain else think(parts[0]) + call("save_note", parts[1])
         request = self._request(api, [("user", self.replay.stage(script, pace=pace))], plain, tokens)
         before = cpu_seconds(self.server.process)
-        replies = await asyncio.gather(*(self._send(request) for _ in range(streams)))
+        send = self._send_on_socket if api == "websocket" else self._send
+        replies = await asyncio.gather(*(send(request) for _ in range(streams)))
         spent = cpu_seconds(self.server.process).since(before)
         deltas = [reply.deltas() for reply in replies]
         assert all("".join(parts) in "".join(each) for each in deltas), "".join(deltas[0])[-300:]
@@ -73,6 +74,23 @@ class Bench:
             costs.append(cpu_seconds(self.server.process).since(before).front_end * 1e3)
             assert "Noted." in "".join(reply.deltas())
             turns.append(("assistant", "Noted."))
+        return {"first_cpu_ms": costs[0], "cpu_ms": statistics.median(costs[1:])}
+
+    async def next_turn_on_socket(self) -> Figures:
+        """The same history and turns, but after the first only the new message is sent."""
+        question = ("user", self.replay.stage(final("Noted.")))
+        turns = [*history(60_000, 200), question]
+        previous_id = None
+        costs = []
+        async with Socket(self.server.url) as socket:
+            for _ in range(10):
+                request = self._request("websocket", turns, plain=False, previous_response_id=previous_id)
+                before = cpu_seconds(self.server.process)
+                reply = await socket.ask(request)
+                costs.append(cpu_seconds(self.server.process).since(before).front_end * 1e3)
+                response = reply.events()[-1]["response"]
+                assert "Noted." in "".join(reply.deltas()) and response["usage"]["input_tokens"] > 55_000
+                turns, previous_id = [question], response["id"]
         return {"first_cpu_ms": costs[0], "cpu_ms": statistics.median(costs[1:])}
 
     async def gaps(self, api: Api, plain: bool) -> Figures:
@@ -126,3 +144,7 @@ class Bench:
 
     async def _send(self, request: bytes) -> Stream:
         return await Stream().run(self.server.url, request)
+
+    async def _send_on_socket(self, request: bytes) -> Stream:
+        async with Socket(self.server.url) as socket:
+            return await socket.ask(request)

@@ -38,6 +38,8 @@ _ROWS = [
     *(_CHAT, _RESPONSES, _PLAIN, _NEXT_TURN),
     _Row("CPU for the next turn at 60k tokens, Responses (ms)", "turn responses", "cpu_ms"),
     _Row("The same with `store` on (ms)", "turn stored", "cpu_ms"),
+    _Row("CPU per token, Responses over WebSocket (µs)", "tokens websocket", "cpu_us"),
+    _Row("CPU for the next turn at 60k tokens, over WebSocket (ms)", "turn websocket", "cpu_ms"),
     _Row("CPU for the first turn at 60k tokens, Chat (ms)", "turn chat", "first_cpu_ms"),
     *_GAPS,
     _Row("Tokens a second at saturation", "saturation", "tokens_per_second", more_is_better=True),
