@@ -10,7 +10,7 @@ working on, word for word. But clients send different things in front of it:
 - The whole history that it replaces. That is dropped, but for its opening instructions.
 - Messages that the client chose to keep, as Codex does. They stay, and take the place of the item's own copies.
 
-The last two are told apart by what they hold. Only messages from the user, the developer or the system count as
+The last two are told apart by what they hold. Only messages that were given to the model count as
 chosen, and only if they are not the very ones that the item replaces.
 """
 
@@ -97,7 +97,9 @@ def opening_instructions(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def is_given_message(entry: Entry) -> bool:
-    """Whether it is a message from the user, the developer or the system."""
+    """Whether it is a message from the user, the developer, the system or another agent."""
+    if entry.item["type"] == "agent_message":
+        return True
     return entry.item.get("role") in ("system", "developer", "user") and not is_summary(entry)
 
 
@@ -118,6 +120,8 @@ def digest_of_messages(entries: Sequence[Entry]) -> str | None:
 
 
 def _words(message: Entry) -> list[str]:
+    if message.item["type"] == "agent_message":  # Its fields are unchecked.
+        return ["agent", orjson.dumps(message.item.get("content")).decode()]
     parts = [part.get("text") or part.get("image_url") or "" for part in message.item["content"]]
     return [message.item["role"], *parts]
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import orjson
+
 from parsers.conversation import Json
 from parsers.tokens.vocabulary import Vocabulary
 from runtime.responses import compacted
@@ -63,11 +65,17 @@ def _open_request(entries: Sequence[Entry], first: int) -> tuple[int, int]:
 
 
 def _is_longer(messages: Sequence[Entry], tokens: int, vocabulary: Vocabulary) -> bool:
-    texts = [part.get("text", "") for message in messages for part in message.item["content"]]
+    texts = [text for message in messages for text in _texts(message.item)]
     if sum(map(len, texts)) > tokens * _MOST_CHARACTERS_PER_TOKEN:  # No need to encode megabytes.
         return True
     return sum(len(vocabulary.encode(text)) for text in texts) > tokens
 
 
+def _texts(message: Json) -> list[str]:
+    if message["type"] == "agent_message":  # Its fields are unchecked.
+        return [orjson.dumps(message).decode()]
+    return [part.get("text", "") for part in message["content"]]
+
+
 def _items(messages: Sequence[Entry]) -> list[Json]:
-    return [{"type": "message", "role": each.item["role"], "content": each.item["content"]} for each in messages]
+    return [message.item for message in messages]

@@ -3,6 +3,7 @@
 import json
 import random
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +12,6 @@ from runtime.generation.sealing import COMPACTION, Sealer
 from runtime.responses.compacted import expanded, summary_text, without_replaced
 from runtime.responses.compaction import divide
 from runtime.store.entries import Entry
-from tests.support.every_format import SETUPS
 
 FILES = Path(__file__).with_name("compaction_1")
 SEALED = (FILES / "sealed.txt").read_text().strip()
@@ -47,6 +47,11 @@ def test_version_1_opens_whole_and_knows_what_it_replaces(read):
         ]
 
 
+def test_it_does_not_open_under_another_api_key():
+    with pytest.raises(InvalidRequestError, match="another API key"):
+        SEALER.open("someone else", SEALED, "field", COMPACTION)
+
+
 def test_a_later_version_is_a_clear_error():
     with pytest.raises(InvalidRequestError, match="a later Descant"):
         SEALER.open(ALICE, SEALED.replace("dcp1", "dcp2"), "field", COMPACTION)
@@ -55,7 +60,7 @@ def test_a_later_version_is_a_clear_error():
 
 
 def test_a_history_reads_the_same_whoever_cuts_it():
-    vocabulary, chance = SETUPS[0].load().vocabulary, random.Random(1)
+    vocabulary, chance = SimpleNamespace(encode=str.split), random.Random(1)
     for _ in range(200):
         history = []
         for number in range(chance.randrange(2, 12)):

@@ -91,6 +91,14 @@ def test_messages_that_the_client_kept_stay_in_the_place_of_the_items_own(http, 
     assert prompt.count("TASK") == 1
 
 
+def test_another_agents_task_is_kept_like_a_users(engine, http):
+    summary, _ = stage_summary(engine)
+    task = {"type": "agent_message", "author": "root", "content": [{"type": "input_text", "text": "TASK"}]}
+    (item,) = create(http, [user("OLD"), said(summary.marker), task, TRIGGER])["output"]
+    assert order_in(rendered(http, [item]), "TASK", "GIST", "OLD") == ["GIST", "TASK"]
+    assert order_in(rendered(http, [user("OLD"), task, item]), "TASK", "GIST", "OLD") == ["OLD", "GIST", "TASK"]
+
+
 def test_a_history_of_one_long_message_shrinks_too(engine, http):
     summary, _ = stage_summary(engine)
     history = [user(f"{'filler ' * 20_000} {summary.marker}")]
@@ -230,11 +238,8 @@ def test_what_cannot_be_compacted_or_opened_is_refused(http, mid_loop):
 
 
 @pytest.mark.slow
-def test_an_item_opens_on_another_replica_under_the_same_api_key_only(engine, server, mid_loop):
+def test_an_item_opens_on_another_replica(engine, server, mid_loop):
     _, item = mid_loop
     (database,) = server.home.rglob("responses.db")
     with servers.attached(engine, "--store", f"sqlite:///{database}") as replica:
         assert "GIST" in rendered(replica.http, [item])
-    with servers.attached(engine, "--store", f"sqlite:///{database}", "--api-key", "bob") as replica:
-        reply = replica.http.post(RESPONSES, json={"input": [item]}, headers={"Authorization": "Bearer bob"})
-        assert refusal(reply)[1] == "invalid_encrypted_content"
