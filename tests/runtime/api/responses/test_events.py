@@ -8,6 +8,7 @@ import pytest
 from openai.types.responses import Response, ResponseStreamEvent
 
 from tests.support import servers, wire
+from tests.support.event_types import OPEN_EVENTS, by_type
 from tests.support.harmony import NEXT, call, final, think
 from tests.support.responses import FIND, SEALED, create, refusal, results, resume, retrieve, stream, user
 from tests.support.scripted_engine import CACHED_TOKENS
@@ -36,16 +37,7 @@ CUSTOM = (
 )
 
 
-def by_type(models):
-    def name(model):
-        annotation = model.model_fields["type"].annotation
-        return next(iter(typing.get_args(annotation) or annotation))
-
-    return {name(model): model for model in models}
-
-
 SDK_EVENTS = by_type(typing.get_args(typing.get_args(ResponseStreamEvent)[0]))
-OPEN_EVENTS = by_type(model for name, model in vars(open_responses).items() if name.endswith("StreamingEvent"))
 
 
 def events_of(engine, http, case):
@@ -181,14 +173,13 @@ def test_summary_mode_shows_reasoning_as_a_summary_and_reads_it_back(engine):
 
 
 @pytest.mark.slow
-def test_open_responses_mode_fits_that_specification(engine):
-    with servers.attached(engine, "--reasoning-events", "open-responses") as server:
-        http = server.http
-        for case in CASES.values():
-            assert_valid(events_of(engine, http, case), OPEN_EVENTS)
-        marker = engine.stage(think() + final("Yes.")).marker
-        assert outline(stream(http, marker))[4:6] == ["reasoning.delta", "reasoning.done"]
-        assert open_responses.ResponseResource.model_validate(create(http, marker)).status == "completed"
-        replies = [wire.post(http, RESPONSES, input=marker, stream=True, background=flag) for flag in (False, True)]
-        replies.append(http.get(f"{RESPONSES}/{wire.events(replies[1])[0]['response']['id']}?stream=true"))
-        assert all(reply.text.endswith("}\n\ndata: [DONE]\n\n") for reply in replies)
+def test_open_responses_mode_fits_that_specification(engine, open_server):
+    http = open_server.http
+    for case in CASES.values():
+        assert_valid(events_of(engine, http, case), OPEN_EVENTS)
+    marker = engine.stage(think() + final("Yes.")).marker
+    assert outline(stream(http, marker))[4:6] == ["reasoning.delta", "reasoning.done"]
+    assert open_responses.ResponseResource.model_validate(create(http, marker)).status == "completed"
+    replies = [wire.post(http, RESPONSES, input=marker, stream=True, background=flag) for flag in (False, True)]
+    replies.append(http.get(f"{RESPONSES}/{wire.events(replies[1])[0]['response']['id']}?stream=true"))
+    assert all(reply.text.endswith("}\n\ndata: [DONE]\n\n") for reply in replies)
