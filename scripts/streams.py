@@ -11,9 +11,9 @@ import orjson
 from websockets.frames import Frame, Opcode
 from websockets.protocol import CLIENT, OPEN, Protocol
 
-Api = Literal["chat", "responses", "websocket"]
+Api = Literal["chat", "responses", "websocket", "messages"]
 Json = dict[str, Any]
-PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses"}
+PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
 _TIMEOUT = 900
 _HANDSHAKE = (
     "GET /v1/responses HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
@@ -25,15 +25,25 @@ _LAST_EVENT = re.compile(rb'\{"type":"(?:error|response\.(?:completed|incomplete
 def encode_request(url: str, api: Api, turns: list[tuple[str, str]], tool: Json | None = None, **more: object) -> bytes:
     """For a `Stream`. On a WebSocket it is one frame, for a `Socket`."""
     messages = [{"role": role, "content": text} for role, text in turns]
-    body: Json = {"messages": messages} if api == "chat" else {"input": messages, "store": False}
+    body: Json = {"messages": messages} if api in ("chat", "messages") else {"input": messages, "store": False}
     if tool:
-        body["tools"] = [{"type": "function"} | ({"function": tool} if api == "chat" else tool)]
+        body["tools"] = [_declared(api, tool)]
     body = {"model": "gpt-oss"} | body | more
     if api == "websocket":
         return Frame(Opcode.TEXT, orjson.dumps({"type": "response.create"} | body)).serialize(mask=True)
     payload = orjson.dumps({"stream": True} | body)
     head = f"POST {PATHS[api]} HTTP/1.1\r\nHost: {urlsplit(url).netloc}\r\nConnection: close\r\n"
     return f"{head}Content-Type: application/json\r\nContent-Length: {len(payload)}\r\n\r\n".encode() + payload
+
+
+def _declared(api: Api, tool: Json) -> Json:
+    if api == "chat":
+        return {"type": "function", "function": tool}
+    if api == "responses":
+        return {"type": "function"} | tool
+    # Without eager streaming the input would come in one piece, which costs less than it does on the other APIs.
+    fields = {"input_schema": tool["parameters"], "eager_input_streaming": True}
+    return {"name": tool["name"], "description": tool["description"]} | fields
 
 
 @dataclass
@@ -71,7 +81,7 @@ class Stream(asyncio.Protocol):
         return [orjson.loads(line[5:]) for line in self.body().split(b"\n") if line.startswith(b"data: {")]
 
     def deltas(self) -> list[str]:
-        """Each piece of reasoning, text or arguments, on either API."""
+        """Each piece of reasoning, text or arguments, on any API."""
         return [delta for event in self.events() if (delta := _delta(event))]
 
     def times_of(self, text: bytes) -> list[float]:
@@ -141,6 +151,10 @@ class Socket(asyncio.Protocol):
 
 
 def _delta(event: Json) -> str:
+    if event.get("type") == "content_block_delta":
+        return "".join(event["delta"].get(field, "") for field in ("thinking", "text", "partial_json"))
+    if event.get("type") == "message_delta":
+        return ""
     if not event.get("choices"):
         return str(event.get("delta", ""))
     delta = event["choices"][0]["delta"]

@@ -72,6 +72,8 @@ async def _take_turns(benches: dict[str, Bench], rounds: int) -> Results:
         plain_only = name == "rust"
         for api in _apis(plain_only):
             await bench.token_cost(api, plain_only, streams=4, tokens=100, pace=0)  # Warms up.
+        if not plain_only:
+            await bench.token_cost("messages", False, streams=4, tokens=100, pace=0)
         runs[name]["memory"].append(await bench.memory(plain_only))
     loads = {name: _loads(bench, name) for name, bench in benches.items()}
     titles = dict.fromkeys(itertools.chain(*loads.values()))
@@ -93,6 +95,8 @@ def _loads(bench: Bench, server_name: str) -> dict[str, Callable[[], Awaitable[F
         loads[f"gaps {api}"] = functools.partial(bench.gaps, api, plain_only)
         if not plain_only:
             loads[f"tokens {api}"] = functools.partial(paced, api, False)
+    if not plain_only:
+        loads["tokens messages"] = functools.partial(paced, "messages", False)
     if server_name == "descant":
         loads["turn stored"] = functools.partial(bench.next_turn, "responses", False, store=True)
         loads["tokens websocket"] = functools.partial(paced, "websocket", False)

@@ -139,7 +139,7 @@ class Bench:
 
     def _request(self, api: Api, turns: list[tuple[str, str]], plain: bool, tokens: int = 0, **more: object) -> bytes:
         """The scheduler sets cache aside for each request's limit, so a high one would keep streams queueing."""
-        limit = {"max_tokens" if api == "chat" else "max_output_tokens": tokens + 100}
+        limit = {"max_output_tokens" if api == "responses" else "max_tokens": tokens + 100}
         return encode_request(self.server.url, api, turns, None if plain else TOOL, **limit, **more)
 
     async def _send(self, request: bytes) -> Stream:

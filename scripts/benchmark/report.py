@@ -23,6 +23,7 @@ class _Row(NamedTuple):
 
 _CHAT = _Row("CPU per token, Chat (µs)", "tokens chat", "cpu_us")
 _RESPONSES = _Row("CPU per token, Responses (µs)", "tokens responses", "cpu_us")
+_MESSAGES = _Row("CPU per token, Messages (µs)", "tokens messages", "cpu_us")
 _PLAIN = _Row("CPU per token, plain chat (µs)", "tokens plain", "cpu_us")
 _NEXT_TURN = _Row("CPU for the next turn at 60k tokens, Chat (ms)", "turn chat", "cpu_ms")
 _GAPS = [
@@ -35,7 +36,7 @@ _GAPS = [
     for api in ("chat", "responses")
 ]
 _ROWS = [
-    *(_CHAT, _RESPONSES, _PLAIN, _NEXT_TURN),
+    *(_CHAT, _RESPONSES, _MESSAGES, _PLAIN, _NEXT_TURN),
     _Row("CPU for the next turn at 60k tokens, Responses (ms)", "turn responses", "cpu_ms"),
     _Row("The same with `store` on (ms)", "turn stored", "cpu_ms"),
     _Row("CPU per token, Responses over WebSocket (µs)", "tokens websocket", "cpu_us"),
@@ -49,8 +50,8 @@ _ROWS = [
     _Row("Scheduler's own CPU per token, plain chat (µs)", "tokens plain", "scheduler_us"),
     _Row("Idle Gloo threads' CPU per token, plain chat (µs)", "tokens plain", "gloo_us"),
     *(_Row(f"Tokens per event, {title}", load, "tokens_per_event") for title, load in [
-        ("Chat", "tokens chat"), ("Responses", "tokens responses"), ("plain chat", "tokens plain"),
-        ("at saturation", "saturation"),
+        ("Chat", "tokens chat"), ("Responses", "tokens responses"), ("Messages", "tokens messages"),
+        ("plain chat", "tokens plain"), ("at saturation", "saturation"),
     ]),
 ]  # fmt: skip
 
