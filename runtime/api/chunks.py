@@ -3,7 +3,8 @@
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 
 from fastapi import Response
 from orjson import dumps
@@ -11,12 +12,17 @@ from orjson import dumps
 from parsers.conversation import Json
 from runtime.api.body import Shape
 from runtime.api.conventions import openai_error
+from runtime.engine.base import Logprob
+from runtime.generation.generation import Generation
 from runtime.generation.output import Listener, Output, Usage
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
 from runtime.transport.exchange import Exchange
 from runtime.transport.long_json import LazyArray, long_json_response
 from runtime.transport.sse import EventStream
+
+ArrayOf = Callable[[Iterable[object]], object]
+"""`list` in a chunk, and `LazyArray` in a whole reply."""
 
 
 class StreamOptions(Shape):
@@ -59,6 +65,8 @@ class ChunkWriter(Listener, ABC):
         }
         if self._includes_usage:
             self._envelope["usage"] = None
+        self._exact_tokens_sent = Counter[int]()
+        """By the choice's index."""
         self.stream = _ChunkStream(exchange, self._envelope, self.empty_choice())
         self.flush = self.stream.flush  # type: ignore[method-assign]
 
@@ -72,8 +80,33 @@ class ChunkWriter(Listener, ABC):
     @abstractmethod
     def begin_choice(self, index: int) -> None: ...
 
+    @abstractmethod
+    def exact_output_fields(self, index: int, ids: list[int], logprobs: list[Logprob]) -> Json:
+        """What a chunk's choice says of these tokens, which are the next ones of its exact output."""
+
+    def reply_fields(self, outputs: Sequence[Output]) -> Json:
+        """What the reply has beside its choices and usage. A stream sends it in a last chunk with no choices."""
+        return {}
+
     def chunk(self, choice: Json) -> bytes:
         return dumps(self._envelope | {"choices": [choice]})
+
+    def send_choice(self, output: Output, choice: Json) -> None:
+        """With the exact tokens that have come since the choice's last chunk."""
+        self.stream.send_data(self.chunk(choice | self._take_exact_fields(output)))
+
+    def add_exact_tokens(self, output: Output) -> None:
+        """Tokens that brought no delta, such as control tokens, get a chunk of their own."""
+        if fields := self._take_exact_fields(output):
+            self.stream.send_data(self.chunk(self.empty_choice() | {"index": output.index} | fields))
+
+    def _take_exact_fields(self, output: Output) -> Json:
+        drawn = output.exact_output
+        sent = self._exact_tokens_sent[output.index]
+        if drawn is None or len(drawn.ids) == sent:
+            return {}
+        self._exact_tokens_sent[output.index] = len(drawn.ids)
+        return self.exact_output_fields(output.index, drawn.ids[sent:].tolist(), drawn.logprobs.take())
 
     async def send_whole(self) -> Response:
         generation = self._service.start(self.plan, Listener())
@@ -81,7 +114,7 @@ class ChunkWriter(Listener, ABC):
         generation.raise_if_broken_off()
         choices = LazyArray(map(self.whole_choice, generation.outputs))
         reply = {"object": self.whole_object, "choices": choices, "usage": _usage(generation.usage)}
-        return long_json_response(self._envelope | reply)
+        return long_json_response(self._envelope | reply | self.reply_fields(generation.outputs))
 
     async def send_stream(self) -> Response:
         generation = self._service.start(self.plan, self)
@@ -93,10 +126,16 @@ class ChunkWriter(Listener, ABC):
             generation.raise_if_broken_off()
         if generation.error:
             self.stream.send_data(dumps(openai_error(generation.error)))
-        elif self._includes_usage:
-            self.stream.send_data(dumps(self._envelope | {"choices": [], "usage": _usage(generation.usage)}))
+        else:
+            self._send_last_chunks(generation)
         self.stream.send_data(b"[DONE]")
         return await self.stream.close()
+
+    def _send_last_chunks(self, generation: Generation) -> None:
+        if fields := self.reply_fields(generation.outputs):
+            self.stream.send_data(dumps(self._envelope | {"choices": []} | fields))
+        if self._includes_usage:
+            self.stream.send_data(dumps(self._envelope | {"choices": [], "usage": _usage(generation.usage)}))
 
 
 def _usage(usage: Usage) -> Json:

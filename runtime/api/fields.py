@@ -96,7 +96,7 @@ class SamplingFields(Shape):
             top_logprobs=top_logprobs,
             choices=choices or 1,
             cache_salt=repr([self.cache_salt, self.extra_key]) if self.extra_key else self.cache_salt,
-            holds_logprobs=top_logprobs is not None and not self.stream,
+            is_streamed=bool(self.stream),
         )
 
     def refuse(self, *names: str) -> None:

@@ -23,9 +23,10 @@ _OFF_WHEN_EMPTY = (
     *("min_dynamic_patch", "max_dynamic_patch"),
     # More in the reply.
     *("logprob_token_ids", "return_tokens_as_token_ids", "return_flat_raw_output_top_logprobs"),
-    *("return_token_ids", "return_prompt_token_ids", "return_prompt_text", "enable_response_messages"),
-    *("return_input_ids_in_sglext", "return_output_ids_in_sglext", "return_meta_info", "return_sampling_mask"),
+    *("return_prompt_text", "enable_response_messages", "return_meta_info", "return_sampling_mask"),
     *("return_hidden_states", "return_routed_experts", "return_cached_tokens_details", "return_spec_tokens_details"),
+    # These are unknown only to the APIs that don't serve them.
+    *("return_token_ids", "return_prompt_token_ids", "return_input_ids_in_sglext", "return_output_ids_in_sglext"),
 )
 
 

@@ -28,6 +28,8 @@ class EngineRequest:
     parameters: SamplingParameters
     top_logprobs: int | None = None
     """None asks for no logprobs at all."""
+    scores_prompt: bool = False
+    """Whether the prompt's tokens get logprobs too. None of them can then come from the cache."""
     images: Sequence[str] = ()
     """As `data:` URLs, so that the engine never fetches anything."""
     cache_salt: str | None = None
@@ -45,6 +47,8 @@ class EngineRequest:
         fields: Json = {"rid": rid, "sampling_params": parameters.for_sglang(), "stream": True}
         if self.top_logprobs is not None:
             fields |= {"return_logprob": True, "top_logprobs_num": self.top_logprobs}
+        if self.scores_prompt:
+            fields["logprob_start_len"] = 0
         optional = {
             "image_data": list(self.images) or None,
             "cache_salt": self.cache_salt,
@@ -53,16 +57,18 @@ class EngineRequest:
         return fields | {name: value for name, value in optional.items() if value is not None}
 
 
-class Prefill(NamedTuple):
-    prompt_tokens: int
-    cached_tokens: int
-
-
 class Logprob(NamedTuple):
     token: int
     logprob: float
     top_tokens: Sequence[int]
     top_logprobs: Sequence[float]
+
+
+class Prefill(NamedTuple):
+    prompt_tokens: int
+    cached_tokens: int
+    logprobs: list[Logprob] | None = None
+    """From the prompt's second token on, if the request `scores_prompt`."""
 
 
 class Receiver(Protocol):

@@ -5,7 +5,7 @@ import contextlib
 import math
 import secrets
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from typing import Any
 
 import aiohttp
@@ -177,13 +177,13 @@ class RemoteEngine(Engine):
                 raise error
             if not has_begun and (meta["completion_tokens"] or meta["finish_reason"]):
                 has_begun = True
-                receiver.on_prefill(Prefill(meta["prompt_tokens"], meta.get("cached_tokens", 0)))
+                receiver.on_prefill(Prefill(meta["prompt_tokens"], meta.get("cached_tokens", 0), _of_prompt(meta)))
             # Counting from the end suits cumulative and incremental output alike.
             if fresh := meta["completion_tokens"] - seen:
                 if len(event["output_ids"]) < fresh:
                     raise engine_error("it left tokens out of its stream")
                 seen += fresh
-                receiver.on_tokens(event["output_ids"][-fresh:], _logprobs(meta, fresh))
+                receiver.on_tokens(event["output_ids"][-fresh:], _of_output(meta, fresh))
                 receiver.flush()
             if meta["finish_reason"] and self._receivers.pop(rid, None):
                 receiver.on_finish(cut_off=meta["finish_reason"]["type"] == "length")
@@ -215,10 +215,22 @@ async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
                 yield orjson.loads(line[6:])
 
 
-def _logprobs(meta: Json, count: int) -> list[Logprob] | None:
+def _of_prompt(meta: Json) -> list[Logprob] | None:
+    """The first entry, which has no logprob, is left out."""
+    chosen = meta.get("input_token_logprobs") or ()
+    if len(chosen) < 2:
+        return None
+    return _last_logprobs(chosen, meta.get("input_top_logprobs"), len(chosen) - 1)
+
+
+def _of_output(meta: Json, count: int) -> list[Logprob] | None:
     if not (chosen := meta.get("output_token_logprobs")):
         return None
-    tops = (meta.get("output_top_logprobs") or [None] * count)[-count:]
+    return _last_logprobs(chosen, meta.get("output_top_logprobs"), count)
+
+
+def _last_logprobs(chosen: Sequence[Any], alternatives: Sequence[Any] | None, count: int) -> list[Logprob]:
+    tops = (alternatives or [None] * count)[-count:]
     logprobs = []
     for (logprob, token, _), top in zip(chosen[-count:], tops, strict=True):
         top_tokens = [top_token for _, top_token, _ in top or ()]

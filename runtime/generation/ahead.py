@@ -103,7 +103,7 @@ class PrefillAhead:
         parameters = SamplingParameters(max_tokens=1, temperature=0)
         request = replace(turn.request, prompt=prompt, parameters=parameters, dp_rank=turn.place.dp_rank)
         receiver = _PrefillReceiver()
-        abort = self._engine.submit(replace(request, top_logprobs=None), receiver)
+        abort = self._engine.submit(replace(request, top_logprobs=None, scores_prompt=False), receiver)
         try:
             await receiver.ended.wait()
         finally:

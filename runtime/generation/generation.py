@@ -9,14 +9,17 @@ when it is prefilled and when it ends.
 
 import asyncio
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from time import monotonic
 
 from parsers.tokens.vocabulary import Vocabulary
-from runtime.engine.base import Abort, Engine, Prefill
+from runtime.engine.base import Abort, Engine, Prefill, Receiver
 from runtime.errors import ApiError
 from runtime.generation.ahead import FinishedTurn, PrefillAhead
 from runtime.generation.choice import Choice, ChoiceOptions
+from runtime.generation.exact import ExactTokens
+from runtime.generation.exact_receiver import ExactReceiver
 from runtime.generation.job import Job
 from runtime.generation.output import Listener
 from runtime.generation.placement import Place, Placement
@@ -50,11 +53,12 @@ class Generation(Job):
         self._prompts_waiting = len(plan.prompts)
         self._choices_running = len(plan.parsers)
 
-        options = ChoiceOptions(shared.vocabulary, plan.stops, plan.wants_logprobs, plan.one_call_only)
+        options = ChoiceOptions(shared.vocabulary, plan.stops, plan.items_have_logprobs, plan.one_call_only)
         self._choices = [
             Choice(index, parser, listener, options, metrics.token_gap.observe)
             for index, parser in enumerate(plan.parsers)
         ]
+        self._receivers: Sequence[Receiver] = self._exact_receivers() if plan.sampling.is_exact else self._choices
         self.outputs = [choice.output for choice in self._choices]
         for index, choice in enumerate(self._choices):
             choice.ended.add_done_callback(functools.partial(self._on_choice_ended, index))
@@ -66,12 +70,21 @@ class Generation(Job):
             self._choices[first_index].prefilled.add_done_callback(functools.partial(self._on_prefilled, first_index))
             self._submit(first_index)
 
+    def _exact_receivers(self) -> list[ExactReceiver]:
+        sampling = self._plan.sampling
+        prompts = [ExactTokens(request.prompt) for request in self._plan.prompts]
+        return [
+            ExactReceiver(choice, prompts[index // sampling.choices], sampling, self._listener)
+            for index, choice in enumerate(self._choices)
+        ]
+
     def _place_of(self, index: int) -> Place:
         return self._places[index // self._plan.sampling.choices]
 
     def _submit(self, index: int) -> None:
         place = self._place_of(index)
-        self._aborts[index] = self._shared.engine.submit(self._plan.request(index, place.dp_rank), self._choices[index])
+        request = self._plan.request(index, place.dp_rank)
+        self._aborts[index] = self._shared.engine.submit(request, self._receivers[index])
         place.rank.running += 1
 
     def _leave_engine(self, index: int) -> None:

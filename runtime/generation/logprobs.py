@@ -21,6 +21,9 @@ class LogprobTable:
             self._logprobs.extend([row.logprob, *row.top_logprobs])
             self._ends.append(len(self._tokens))
 
+    def __len__(self) -> int:
+        return len(self._ends)
+
     def __iter__(self) -> Iterator[Logprob]:
         start = 0
         for end in self._ends:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from parsers.conversation import Assistant, Call, Part, Speech, Thought
 from parsers.events import CallOpened, Citation
+from runtime.generation.exact import ExactTokens
 from runtime.generation.logprobs import LogprobTable
 
 FinishReason = Literal["stop", "length", "tool_calls"]
@@ -59,6 +60,9 @@ class Output:
     """The one that ended the choice."""
     transcript: Sequence[int] | None = None
     """Set only when the choice ended in calls, since only then does a later prompt repeat it."""
+    exact_prompt: ExactTokens | None = None
+    exact_output: ExactTokens | None = None
+    """Both are set if the sampling `is_exact`. A token is added before any delta that it brings is written."""
 
     def to_message(self) -> Assistant:
         return Assistant([item.to_part() for item in self.items], self.transcript)
@@ -97,6 +101,12 @@ class Listener:
 
     def close_item(self, output: Output, item: Item) -> None:
         pass
+
+    def begin_exact_tokens(self, output: Output) -> None:
+        """Called when the output's `exact_prompt` is whole, before its first token."""
+
+    def add_exact_tokens(self, output: Output) -> None:
+        """Called after each of the engine's steps that the output's `exact_output` has grown by."""
 
     def finish_choice(self, output: Output) -> None:
         pass

@@ -79,6 +79,8 @@ class Placement:
             place.checksums
         ):  # The engine has expanded images, which checksums don't cover.
             return
+        if prefill.logprobs:  # Scoring a prompt takes a whole prefill, whatever is cached.
+            return
         again = max(place.seen_anywhere, place.history_tokens) - prefill.cached_tokens
         if again >= BLOCK_TOKENS:  # Neither figure is exact, and the engine caches whole pages only.
             self._prefilled_again[_cause(place, prefill)] += again

@@ -23,8 +23,18 @@ class Sampling:
     top_logprobs: int | None = None
     choices: int = 1
     cache_salt: str | None = None
-    holds_logprobs: bool = False
-    """Whether the reply keeps its logprobs to the end, as one that is not streamed does."""
+    is_streamed: bool = False
+    is_exact: bool = False
+    """Whether each output keeps its exact tokens. Its logprobs are then with those, and not with its items."""
+    prompt_logprobs: int | None = None
+    """How many alternatives to give for each of the prompt's tokens. Like `only_scores`, it needs `is_exact`."""
+    only_scores: bool = False
+    """Drops the one token that the engine has to draw after a prompt."""
+
+    @property
+    def holds_logprobs(self) -> bool:
+        """Whether the reply keeps its logprobs to the end."""
+        return self.top_logprobs is not None and not self.is_streamed
 
 
 @dataclass(slots=True)
@@ -55,10 +65,16 @@ class Plan:
     def wants_logprobs(self) -> bool:
         return self.sampling.top_logprobs is not None
 
+    @property
+    def items_have_logprobs(self) -> bool:
+        return self.wants_logprobs and not self.sampling.is_exact
+
     def request(self, index: int, dp_rank: int | None = None) -> EngineRequest:
         """Choices are numbered prompt by prompt. Each has a seed of its own, or they would all be alike."""
         prompt, repeat = divmod(index, self.sampling.choices)
         request = dataclasses.replace(self.prompts[prompt], dp_rank=dp_rank)
+        if repeat:  # The first choice has scored the prompt for all.
+            request.scores_prompt = False
         if request.parameters.seed is not None:
             seed = (request.parameters.seed + repeat * _SEED_STRIDE) % 2**63
             request.parameters = dataclasses.replace(request.parameters, seed=seed)

@@ -1,13 +1,14 @@
 """Settles a request's sampling parameters, from its own fields, the defaults, and what the engine can do."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
+from runtime.engine.base import EngineRequest
 from runtime.engine.parameters import SamplingParameters
 from runtime.generation.plan import Sampling
-from runtime.limits import MAX_HELD_LOGPROBS
+from runtime.limits import MAX_HELD_LOGPROBS, MAX_STREAMED_PROMPT_LOGPROBS
 from runtime.logs import notice_once
 from runtime.settings import Settings
 
@@ -29,6 +30,21 @@ def within_room(parameters: SamplingParameters, sampling: Sampling, room: int, p
         max_tokens = min(max_tokens or room, MAX_HELD_LOGPROBS // logprobs_per_position)
     min_tokens = min(parameters.min_tokens, max_tokens or room) if parameters.min_tokens else None
     return replace(parameters, max_tokens=max_tokens, min_tokens=min_tokens)
+
+
+def check_scoring(requests: Sequence[EngineRequest], sampling: Sampling, has_images: bool) -> None:
+    if sampling.prompt_logprobs is None:
+        return
+    if has_images:  # The engine expands each image's placeholder, so its rows would not match the prompt's ids.
+        message = "prompt_logprobs: a prompt with images can't be scored"
+        raise InvalidRequestError(message, "prompt_logprobs", "unsupported_parameter")
+    count = sum(len(request.prompt) for request in requests) * sampling.choices * (1 + sampling.prompt_logprobs)
+    # A stream has a prompt's logprobs in one chunk, and other streams wait while that is written.
+    most = MAX_STREAMED_PROMPT_LOGPROBS if sampling.is_streamed else MAX_HELD_LOGPROBS
+    if count > most:
+        kind = "a stream" if sampling.is_streamed else "a reply"
+        message = f"the prompts would have {count} logprobs with their alternatives, and {kind} may have {most}"
+        raise InvalidRequestError(message, "prompt_logprobs")
 
 
 def with_grammar(parameters: SamplingParameters, grammar: str) -> SamplingParameters:

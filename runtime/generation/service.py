@@ -27,6 +27,7 @@ from runtime.generation.placement import Placement
 from runtime.generation.plan import Plan, Sampling, Truncation
 from runtime.generation.recall import Recall
 from runtime.generation.sampling import (
+    check_scoring,
     check_stop_tokens,
     check_token_ids,
     sampling_defaults,
@@ -92,6 +93,7 @@ class Service:
             completed, recalls = self._complete(caller, conversation, truncation, param)
             prompt = prompts.render(completed, self.format, self._context(), param)
             request = self._request(caller, prompt, sampling, param)
+            check_scoring([request], sampling, bool(completed.images))
             stop_tokens = self.format.stop_tokens.union(sampling.parameters.stop_tokens or ())
             request.parameters = replace(request.parameters, stop_tokens=sorted(stop_tokens))
             if grammar := self.format.grammar(completed):
@@ -124,6 +126,7 @@ class Service:
         def build() -> list[EngineRequest]:
             encoded = (self._plain_prompt(text, adds_leading_tokens) for text in texts)
             requests = [self._request(caller, ids, sampling, "prompt", len(texts)) for ids in encoded]
+            check_scoring(requests, sampling, has_images=False)
             if shape:
                 grammar = self.engine.write_grammar(plain_grammar(shape, self.format.files.eos_tokens))
                 for request in requests:
@@ -198,9 +201,13 @@ class Service:
             parameters = without_min_p(parameters, sampling)
         check_token_ids(parameters.logit_bias or (), self.format, "logit_bias")
         check_stop_tokens(parameters.stop_tokens or (), self.format)
-        return EngineRequest(
+        request = EngineRequest(
             prompt, parameters, sampling.top_logprobs, cache_salt=sampling.cache_salt, traceparent=caller.traceparent
         )
+        if sampling.prompt_logprobs is not None:
+            request.scores_prompt = True
+            request.top_logprobs = max(sampling.top_logprobs or 0, sampling.prompt_logprobs)
+        return request
 
     def _without_own_stop_tokens(self, parsers: list[Parser], parameters: SamplingParameters) -> list[Parser]:
         """The format's stop tokens are part of its syntax, so its parser still gets those."""

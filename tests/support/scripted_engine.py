@@ -188,4 +188,8 @@ def _event(body, shown, total, finish):
         ranks = range(body["top_logprobs_num"])
         meta["output_token_logprobs"] = [[-0.5, token, None] for token in shown]
         meta["output_top_logprobs"] = [[[-0.5 - rank, token + rank, None] for rank in ranks] for token in shown]
+    if body.get("logprob_start_len") == 0:
+        first, *rest = body["input_ids"]
+        meta["input_token_logprobs"] = [[None, first, None], *([-0.25, token, None] for token in rest)]
+        meta["input_top_logprobs"] = [None, *([[-0.25 - rank, token + rank, None] for rank in ranks] for token in rest)]
     return {"output_ids": shown, "meta_info": meta | {"cached_tokens": CACHED_TOKENS}}

@@ -9,6 +9,7 @@ from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
 from runtime.api.chat.messages import ChatMessage, to_messages
 from runtime.api.chunks import StreamOptions
+from runtime.api.exact_fields import ExactFields
 from runtime.api.fields import ChoiceCount, PromptFields, Refused, TokenLimit, TopLogprobs
 from runtime.api.tools import ChoiceMode, CustomFields, FunctionFields, check_tools, choose, force
 from runtime.api.unsupported import unsupported
@@ -48,7 +49,7 @@ class ChatToolChoice(Shape):
         raise InvalidRequestError(f"tool_choice: the {self.type} field is missing", "tool_choice")
 
 
-class ChatRequest(PromptFields):
+class ChatRequest(PromptFields, ExactFields):
     messages: Annotated[list[ChatMessage], Field(min_length=1, max_length=MAX_MESSAGES)]
     tools: Annotated[list[ChatTool], Field(max_length=MAX_TOOLS)] | None = None
     tool_choice: ChoiceMode | ChatToolChoice | None = None
@@ -59,7 +60,7 @@ class ChatRequest(PromptFields):
     n: ChoiceCount | None = None
     """The first choice fills the prompt's cache, and the others then share it."""
     logprobs: bool | None = None
-    """For the tokens of `content` only."""
+    """For the tokens of `content` only. If the request asks for any token ids, for every token that was drawn."""
     top_logprobs: TopLogprobs | None = None
     include_reasoning: bool | None = None
     """False is the same as `reasoning.exclude`."""
@@ -67,6 +68,12 @@ class ChatRequest(PromptFields):
     modalities: list[Literal["text"]] | None = None
     store: bool | None = None
     """Accepted, but a chat completion is never stored."""
+    return_prompt_token_ids: bool | None = None
+    """Like `return_token_ids`, for the prompt alone."""
+    return_input_ids_in_sglext: bool | None = None
+    """Puts the prompt's ids in `sglext.input_ids`, which a stream sends after its choices have ended."""
+    return_output_ids_in_sglext: bool | None = None
+    """The same for `sglext.output_ids`, with a list for each choice."""
     audio: Refused = None
     functions: Refused = None
     function_call: Refused = None
@@ -94,4 +101,9 @@ class ChatRequest(PromptFields):
         if self.top_logprobs and not self.logprobs:
             raise InvalidRequestError("top_logprobs needs logprobs to be true", "top_logprobs")
         top_logprobs = (self.top_logprobs or 0) if self.logprobs else None
-        return self.sampling(self.max_completion_tokens or self.max_tokens, top_logprobs, self.n)
+        sampling = self.sampling(self.max_completion_tokens or self.max_tokens, top_logprobs, self.n)
+        in_choices = self.return_token_ids or self.return_prompt_token_ids
+        in_sglext = self.return_input_ids_in_sglext or self.return_output_ids_in_sglext
+        sampling.is_exact = bool(in_choices or in_sglext) or self.prompt_logprobs is not None
+        sampling.prompt_logprobs = self.prompt_logprobs
+        return sampling

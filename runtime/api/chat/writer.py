@@ -1,14 +1,18 @@
 """A choice's items as chat completion chunks, or as a whole message."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from orjson import dumps
 
 from parsers.conversation import Conversation, Json
 from parsers.events import Citation
 from runtime.api.chat.request import ChatRequest
-from runtime.api.chunks import ChunkWriter
+from runtime.api.chunks import ArrayOf, ChunkWriter
 from runtime.api.details import Citations, logprob_entry
+from runtime.api.exact_fields import prompt_logprob_entries
+from runtime.engine.base import Logprob
+from runtime.generation.exact import ExactTokens
 from runtime.generation.output import Item, Output, WriteDelta, ignore_delta
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
@@ -26,6 +30,7 @@ class ChatWriter(ChunkWriter):
         self, exchange: Exchange, service: Service, plan: Plan, body: ChatRequest, conversation: Conversation
     ) -> None:
         super().__init__(exchange, service, plan, body.stream_options)
+        self._body = body
         self._hides_reasoning = body.hides_reasoning
         self._reasoning_field = exchange.settings.reasoning_field
         self._citations = Citations(conversation)
@@ -42,34 +47,48 @@ class ChatWriter(ChunkWriter):
             message["tool_calls"] = [_call(item, item.text) for item in output.calls]
         if citations := [citation for item in output.items for citation in item.citations]:
             message["annotations"] = [annotation for each in citations for annotation in self._annotations(each)]
-        logprobs = None
-        if self.plan.wants_logprobs:
-            entries = (logprob_entry(row, self.vocabulary) for item in output.items for row in item.logprobs)
-            logprobs = {"content": LazyArray(entries), "refusal": None}
-        return {"index": output.index, "message": message, "logprobs": logprobs, "finish_reason": output.finish_reason}
+        choice = {"index": output.index, "message": message, "logprobs": None, "finish_reason": output.finish_reason}
+        if output.exact_prompt and output.exact_output:
+            choice |= self._prompt_fields(output.exact_prompt, LazyArray)
+            choice |= self._output_fields(output.exact_output.ids.tolist(), output.exact_output.logprobs, LazyArray)
+        elif self.plan.wants_logprobs:
+            choice["logprobs"] = self._logprobs((row for item in output.items for row in item.logprobs), LazyArray)
+        return choice
+
+    def reply_fields(self, outputs: Sequence[Output]) -> Json:
+        sglext: Json = {}
+        if self._body.return_input_ids_in_sglext:
+            sglext["input_ids"] = self.plan.prompts[0].prompt.tolist()
+        if self._body.return_output_ids_in_sglext:
+            sglext["output_ids"] = [output.exact_output.ids.tolist() for output in outputs if output.exact_output]
+        return {"sglext": sglext} if sglext else {}
+
+    def begin_exact_tokens(self, output: Output) -> None:
+        assert output.exact_prompt
+        if fields := self._prompt_fields(output.exact_prompt, list):
+            self.send_choice(output, _choice(output.index, {}) | fields)
+
+    def exact_output_fields(self, index: int, ids: list[int], logprobs: list[Logprob]) -> Json:
+        return self._output_fields(ids, logprobs, list)
 
     def empty_choice(self) -> Json:
         return {"delta": {}, "finish_reason": None}
 
     def begin_choice(self, index: int) -> None:
-        self.stream.send_data(self._delta(index, {"role": "assistant", "content": ""}))
+        self.stream.send_data(self.chunk(_choice(index, {"role": "assistant", "content": ""})))
 
     def open_item(self, output: Output, item: Item) -> WriteDelta:
-        write = self.stream.send_data
+        if item.kind == "reasoning" and self._hides_reasoning:
+            return ignore_delta
+        if item.kind == "text" and self.plan.items_have_logprobs:
+            return self._writer_with_logprobs(output, item)
+        call_index = len(output.calls) - 1
         if item.call:
-            position = {"index": len(output.calls) - 1}
-            write(self._delta(output.index, {"tool_calls": [position | _call(item, "")]}))
-            more = {"custom": {"input": TEXT}} if item.call.raw else {"function": {"arguments": TEXT}}
-            delta: Json = {"tool_calls": [position | more]}
-        elif item.kind == "reasoning":
-            if self._hides_reasoning:
-                return ignore_delta
-            delta = {self._reasoning_field: TEXT}
-        elif self.plan.wants_logprobs:
-            return self._writer_with_logprobs(output.index, item)
-        else:
-            delta = {"content": TEXT}
-        template = json_template(self._delta(output.index, delta))
+            self.send_choice(output, _choice(output.index, {"tool_calls": [{"index": call_index} | _call(item, "")]}))
+        if output.exact_output:
+            return lambda text: self.send_choice(output, _choice(output.index, self._delta(item, call_index, text)))
+        write = self.stream.send_data
+        template = json_template(self.chunk(_choice(output.index, self._delta(item, call_index, TEXT))))
         return lambda text: write(template % dumps(text))
 
     def cite(self, output: Output, item: Item, citation: Citation) -> None:
@@ -77,25 +96,49 @@ class ChatWriter(ChunkWriter):
         numbered = enumerate(self._annotations(citation), self._annotation_counts[output.index])
         annotations = [{"index": index} | annotation for index, annotation in numbered]
         self._annotation_counts[output.index] += len(annotations)
-        self.stream.send_data(self._delta(output.index, {"annotations": annotations}))
+        self.send_choice(output, _choice(output.index, {"annotations": annotations}))
 
     def finish_choice(self, output: Output) -> None:
-        self.stream.send_data(self.chunk({"index": output.index, "delta": {}, "finish_reason": output.finish_reason}))
+        self.send_choice(output, {"index": output.index, "delta": {}, "finish_reason": output.finish_reason})
 
-    def _delta(self, index: int, delta: Json) -> bytes:
-        return self.chunk({"index": index, "delta": delta, "finish_reason": None})
+    def _delta(self, item: Item, call_index: int, text: str) -> Json:
+        if item.call:
+            more = {"custom": {"input": text}} if item.call.raw else {"function": {"arguments": text}}
+            return {"tool_calls": [{"index": call_index} | more]}
+        return {self._reasoning_field if item.kind == "reasoning" else "content": text}
 
-    def _writer_with_logprobs(self, index: int, item: Item) -> WriteDelta:
+    def _writer_with_logprobs(self, output: Output, item: Item) -> WriteDelta:
         def write(text: str) -> None:
-            entries = [logprob_entry(row, self.vocabulary) for row in item.logprobs.take()]
-            logprobs = {"content": entries, "refusal": None}
-            choice = {"index": index, "delta": {"content": text}, "logprobs": logprobs, "finish_reason": None}
-            self.stream.send_data(self.chunk(choice))
+            logprobs = self._logprobs(item.logprobs.take(), list)
+            self.stream.send_data(self.chunk(_choice(output.index, {"content": text}) | {"logprobs": logprobs}))
 
         return write
 
+    def _logprobs(self, rows: Iterable[Logprob], array_of: ArrayOf) -> Json:
+        return {"content": array_of(logprob_entry(row, self.vocabulary) for row in rows), "refusal": None}
+
+    def _prompt_fields(self, prompt: ExactTokens, array_of: ArrayOf) -> Json:
+        fields: Json = {}
+        if self._body.return_token_ids or self._body.return_prompt_token_ids:
+            fields["prompt_token_ids"] = prompt.ids.tolist()
+        if self._body.prompt_logprobs is not None:
+            fields["prompt_logprobs"] = array_of(prompt_logprob_entries(prompt, self.vocabulary))
+        return fields
+
+    def _output_fields(self, ids: list[int], logprobs: Iterable[Logprob], array_of: ArrayOf) -> Json:
+        fields: Json = {}
+        if self._body.return_token_ids:
+            fields["response_token_ids"] = ids
+        if self.plan.wants_logprobs:
+            fields["logprobs"] = self._logprobs(logprobs, array_of)
+        return fields
+
     def _annotations(self, citation: Citation) -> list[Json]:
         return [{"type": "url_citation", "url_citation": fields} for fields in self._citations.fields(citation)]
+
+
+def _choice(index: int, delta: Json) -> Json:
+    return {"index": index, "delta": delta, "finish_reason": None}
 
 
 def _call(item: Item, arguments: str) -> Json:

@@ -109,7 +109,7 @@ class StepSender:
             if not tokens and not finish_reason:  # The overlap scheduler retracted it, perhaps before its first token.
                 continue
             is_first = total == len(tokens)
-            prefill = Prefill(batch.prompt_tokens[row], batch.cached_tokens[row]) if is_first else None
+            prefill = _prefill(batch, row) if is_first else None
             has_logprobs = batch.output_token_logprobs_val and batch.output_token_logprobs_val[row]
             logprobs = _logprobs(batch, row) if has_logprobs else None
             self._step.other_rows.append(Row(key_of(rid), list(tokens), prefill, logprobs, finish_reason))
@@ -117,6 +117,19 @@ class StepSender:
                 first_and_last_rows.append(row)
         if first_and_last_rows:
             self._for_manager.append((batch, first_and_last_rows))
+
+
+def _prefill(batch: Any, row: int) -> Prefill:
+    prefill = Prefill(batch.prompt_tokens[row], batch.cached_tokens[row])
+    tokens = batch.input_token_logprobs_idx[row] if batch.input_token_logprobs_idx else None
+    if not tokens:
+        return prefill
+    no_alternatives = [()] * len(tokens)
+    top_tokens = batch.input_top_logprobs_idx[row] or no_alternatives
+    top_values = batch.input_top_logprobs_val[row] or no_alternatives
+    rows = zip(tokens, batch.input_token_logprobs_val[row], top_tokens, top_values, strict=True)
+    next(rows)  # The first token has no logprob.
+    return prefill._replace(logprobs=[Logprob(*fields) for fields in rows])
 
 
 def _logprobs(batch: Any, row: int) -> list[Logprob]:

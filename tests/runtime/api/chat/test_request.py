@@ -166,7 +166,6 @@ UNSUPPORTED = {
     "no_stop_trim": True,
     "lora_path": "adapter",
     "bad_words": ["no"],
-    "prompt_logprobs": 0,
     "echo": True,
     "add_generation_prompt": False,
     "separate_reasoning": False,
