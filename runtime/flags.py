@@ -36,7 +36,6 @@ SUPERSEDED: dict[str, tuple[bool, str]] = {
     "--enable-response-store": (False, "responses are stored by default (see --store)"),
     "--allow-auto-truncate": (False, 'a Responses request sets truncation to "auto"'),
     "--log-requests": (False, "Descant logs one line per request, and never a prompt"),
-    "--tool-server": (True, "Descant runs no tools"),
     "--admin-api-key": (True, "there are no admin routes"),
     "--completion-template": (True, _OWN_SERVER),
     "--hf-chat-template-name": (True, "give the template's file with --chat-template"),
@@ -89,6 +88,7 @@ def _take_out_ignored(given: Json, parser: argparse.ArgumentParser) -> list[str]
         notices.append(f"--chat-template {given.pop('chat_template')} is ignored: it takes a Jinja file, not a name")
     if given.get("grammar_backend", "llguidance") not in ("llguidance", "xgrammar"):
         notices.append(f"--grammar-backend {given.pop('grammar_backend')} is ignored: it takes llguidance or xgrammar")
+    given["tool_servers"] = _tool_server_urls(given.get("tool_servers", ()), notices)
     preferred = given.get("preferred_sampling_params", {})
     for name in sorted(preferred.keys() - PREFERABLE):
         notices.append(f"{name} in --preferred-sampling-params is ignored: it takes {', '.join(PREFERABLE)}")
@@ -112,11 +112,23 @@ def build_parser() -> argparse.ArgumentParser:
         ("engine", _engine_flags),
         ("server", _server_flags),
         ("state", _state_flags),
+        ("tools", _tool_flags),
     ):
         add_flags(_with_defaults(parser.add_argument_group(title).add_argument))
     for flag, (takes_value, _) in SUPERSEDED.items():
         parser.add_argument(flag, dest=flag, action="store" if takes_value else "store_true", help=argparse.SUPPRESS)
     return parser
+
+
+def parse_sandbox_flags(argv: Sequence[str]) -> Settings:
+    """For `python -m runtime.sandbox_server`."""
+    description = "Serves the Python sandbox over MCP, at /mcp, for Descant's --tool-server. It asks for no key."
+    parser = argparse.ArgumentParser(description=description, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+    add = _with_defaults(parser.add_argument)
+    add("--host", help="the address to listen on")
+    add("--port", type=_port, required=True, help="the port to listen on")
+    _sandbox_flags(add)
+    return Settings(**vars(parser.parse_args(argv)))
 
 
 _Add = Callable[..., Any]
@@ -209,6 +221,38 @@ def _state_flags(add: _Add) -> None:
     )
     add("--prefill-ahead", action="store_true", help="after a final answer, prefill the next turn's history")
     add("--token-cache-mb", type=_not_negative(int), metavar="MIB", help="memory for messages' tokens; 0 is off")
+
+
+def _tool_flags(add: _Add) -> None:
+    several = {"action": "extend", "nargs": "+"}
+    add("--mcp-host", dest="mcp_hosts", type=_host, metavar="HOST", help="let mcp tools reach these", **several)
+    add("--tool-server", dest="tool_servers", metavar="URL", help="MCP servers with a browser or Python", **several)
+    add("--python-sandbox", action="store_true", help="serve code_interpreter here, under bubblewrap")
+    add("--max-tool-calls", type=_positive(int), metavar="N", help="the most calls that the server runs for a response")
+    add("--tool-output-characters", type=_positive(int), metavar="N", help="a longer result is cut")
+    _sandbox_flags(add)
+
+
+def _sandbox_flags(add: _Add) -> None:
+    add("--tool-seconds", type=_positive(float), metavar="S", help="how long one call may run")
+    add("--tool-idle-seconds", type=_positive(float), metavar="S", help="when an idle container or browser expires")
+    add("--sandbox-interpreter", metavar="FILE", help="the sandbox's Python, with its packages (default: the server's)")
+    add("--sandbox-containers", type=_positive(int), metavar="N", help="past this many, the idlest expires")
+    add("--sandbox-memory-mb", type=_positive(int), metavar="MIB", help="a container's memory")
+    add("--sandbox-disk-mb", type=_positive(int), metavar="MIB", help="each of a container's three disks, in memory")
+    add("--sandbox-processes", type=_positive(int), metavar="N", help="a container's processes and threads")
+
+
+def _tool_server_urls(values: Sequence[str], notices: list[str]) -> Sequence[str]:
+    """SGLang's form is `HOST:PORT,HOST:PORT`, for servers at `/sse`. Its `demo` needs a browser, which is not here."""
+    urls = []
+    for value in ",".join(values).split(",") if values else ():
+        url = value if "://" in value else f"http://{value}/sse"
+        try:
+            urls.append(_http_url("" if value == "demo" else url))
+        except ValueError:
+            notices.append(f"--tool-server {value} is ignored: it takes the URL or HOST:PORT of an MCP server")
+    return tuple(urls)
 
 
 def _with_defaults(add_argument: _Add) -> _Add:

@@ -55,6 +55,10 @@ class Metrics(Collector):
         self.cached_tokens = 0
         self.tool_calls = 0
         self.open_websockets = 0
+        self.tool_runs = Counter[str]()
+        self.tool_failures = Counter[str]()
+        self.tool_seconds = Counter[str]()
+        self.count_containers: Callable[[], int] = lambda: 0
 
     def collect(self) -> Iterable[Metric]:
         yield self.first_token.family("descant_time_to_first_token_seconds", "From a request to its first token.")
@@ -65,6 +69,10 @@ class Metrics(Collector):
         yield _by("code", self.refusals, "descant_refusals", "Requests answered with an HTTP error.")
         yield _by("status", self.responses, "descant_http_responses", "Answered requests, less probes and metrics.")
         yield _by("outcome", self.recalls, "descant_recalls", "Replies with calls, looked up in the call record.")
+        yield _by("tool", self.tool_runs, "descant_tool_runs", "Calls that the server ran itself.")
+        yield _by("tool", self.tool_failures, "descant_tool_failures", "Those of them that ended in an error.")
+        yield _by("tool", self.tool_seconds, "descant_tool_seconds", "The time that they took.")
+        yield GaugeMetricFamily("descant_containers", "Python sandboxes that hold state.", self.count_containers())
         yield CounterMetricFamily("descant_prompt_tokens", "Prompt tokens.", self.prompt_tokens)
         yield CounterMetricFamily("descant_cached_tokens", "Prompt tokens found in the cache.", self.cached_tokens)
         yield _by("cause", self.prefilled_again, "descant_prefilled_again_tokens", "Earlier turns' tokens, not cached.")

@@ -56,5 +56,18 @@ class Settings:
     encryption_keys: Sequence[str] = field(default=(), repr=False)
     reasoning_events: ReasoningEvents = "text"
 
+    mcp_hosts: Sequence[str] = ()
+    tool_servers: Sequence[str] = field(default=(), repr=False)
+    python_sandbox: bool = False
+    max_tool_calls: int = 64
+    tool_seconds: float = 120
+    tool_idle_seconds: float = 1200
+    tool_output_characters: int = 32_000
+    sandbox_interpreter: str | None = None
+    sandbox_containers: int = 16
+    sandbox_memory_mb: int = 1024
+    sandbox_disk_mb: int = 128
+    sandbox_processes: int = 32
+
     call_record_mb: int = 256
     token_cache_mb: int = 128

@@ -6,8 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 # A package imports only from those after it. The modules directly in `runtime` are above or below them all.
-LAYERS = ["app", "api", "transport", "responses", "generation", "engine", "store"]
-ABOVE = {"launch", "server", "loading", "flags"}
+LAYERS = ["app", "api", "transport", "responses", "tools", "generation", "engine", "store"]
+ABOVE = {"launch", "server", "sandbox_server", "loading", "flags"}
 
 
 def module_name(path):

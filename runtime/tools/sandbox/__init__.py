@@ -1,0 +1,1 @@
+"""Stateful CPython under bubblewrap."""

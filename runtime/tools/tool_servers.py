@@ -1,0 +1,95 @@
+"""The operator's MCP servers (`--tool-server`), which stand behind `web_search` and `code_interpreter`.
+
+Each is asked what it offers, again and again until it answers. From then on it counts as there, so that prompts don't
+change while it restarts: a call to it then fails, and the model reads why.
+"""
+
+import asyncio
+import functools
+from collections.abc import Sequence
+
+from yarl import URL
+
+from parsers.conversation import Json
+from runtime.logs import log
+from runtime.tools.mcp_session import McpSession
+from runtime.tools.outcome import ToolError
+from runtime.tools.pool import Pool
+
+RETRY_SECONDS = 2
+_LISTING_SECONDS = 10
+_START_WAIT_SECONDS = 3
+_MAX_SESSIONS = 512
+_BROWSER_TOOLS = {"search", "open", "find"}
+
+
+class ToolServer:
+    def __init__(self, url: URL, instructions: str, idle_seconds: float) -> None:
+        self.instructions = instructions
+        self.sessions: Pool[McpSession] = Pool(_MAX_SESSIONS, idle_seconds)
+        """They stay open between responses, because a server may keep pages or variables for each session."""
+        self._new_session = functools.partial(_session, url)
+
+    async def call(self, key: str, name: str, arguments: Json, seconds: float) -> str:
+        async with self.sessions.use(key, self._new_session) as session:
+            return await session.call(name, arguments, seconds, client_id=key)
+
+
+class ToolServers:
+    def __init__(self, idle_seconds: float) -> None:
+        self.browser: ToolServer | None = None
+        self.python: ToolServer | None = None
+        self._idle_seconds = idle_seconds
+        self._searches: list[asyncio.Task[None]] = []
+
+    async def find(self, urls: Sequence[str]) -> None:
+        """Waits a moment for their first answers, and goes on asking in the background."""
+        first_tries = [asyncio.Event() for _ in urls]
+        for url, tried in zip(urls, first_tries, strict=True):
+            self._searches.append(asyncio.create_task(self._find(URL(url), tried)))
+        try:
+            async with asyncio.timeout(_START_WAIT_SECONDS):
+                for tried in first_tries:
+                    await tried.wait()
+        except TimeoutError:
+            log.warning("A tool server is slow to answer; its tools are served once it does")
+
+    async def close(self) -> None:
+        for search in self._searches:
+            search.cancel()
+        await asyncio.gather(*self._searches, return_exceptions=True)
+        await asyncio.gather(*(server.sessions.close() for server in (self.browser, self.python) if server))
+
+    async def _find(self, url: URL, tried: asyncio.Event) -> None:
+        while True:
+            session = _session(url)
+            try:
+                listing = await session.list_tools(_LISTING_SECONDS)
+                self._adopt(url, {tool["name"] for tool in listing.tools}, listing.instructions)
+                return
+            except ToolError as error:
+                if not tried.is_set():
+                    log.warning("The tool server %s is down, and will be asked again: %s", url.origin(), error)
+            finally:
+                tried.set()
+                await session.close()
+            await asyncio.sleep(RETRY_SECONDS)
+
+    def _adopt(self, url: URL, names: set[str], instructions: str) -> None:
+        served = []
+        if names >= _BROWSER_TOOLS and not self.browser:
+            self.browser = ToolServer(url, instructions, self._idle_seconds)
+            served.append("web_search")
+        if "python" in names and not self.python:
+            self.python = ToolServer(url, instructions, self._idle_seconds)
+            served.append("code_interpreter")
+        if served:
+            log.info("The tool server %s serves %s", url.origin(), " and ".join(served))
+        else:
+            log.warning(
+                "The tool server %s is not used: it adds neither python nor search, open and find", url.origin()
+            )
+
+
+def _session(url: URL) -> McpSession:
+    return McpSession(url, [str(url.host_subcomponent)])
