@@ -5,9 +5,11 @@
 FROM nvidia/cuda:13.0.3-devel-ubuntu24.04
 
 # Triton compiles against Python's headers. SGLang binds ranks to NUMA nodes, and NCCL uses ibverbs between nodes.
+# The Python sandbox needs bubblewrap and libseccomp.
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        build-essential ca-certificates ibverbs-providers libnuma1 numactl python3-dev python3-venv tini \
+        bubblewrap build-essential ca-certificates ibverbs-providers libnuma1 libseccomp2 numactl \
+        python3-dev python3-venv tini \
     && rm -rf /var/lib/apt/lists/*
 
 ENV VIRTUAL_ENV=/opt/descant

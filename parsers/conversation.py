@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Json = dict[str, Any]
+BUILT_IN = "@"
+"""The namespace of the tools that a model was trained with. No request can name a namespace so."""
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 """How much to reason, as the request says it. Each format has its own word for each level."""
 
@@ -111,6 +113,10 @@ class Tool:
     grammar: ToolGrammar | None = None
     place: str = "tools"
     """Where the request has this tool's schema or grammar, for error messages: `tools[2].function.parameters`."""
+    kind: str = "function"
+    """The API's own type for the tool that this function stands for, such as `mcp` or `shell`."""
+    is_deferred: bool = False
+    """Whether the request would have it shown only once a search has found it."""
 
     @property
     def qualified_name(self) -> str:

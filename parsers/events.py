@@ -37,9 +37,10 @@ class CallClosed:
 
 @dataclass(slots=True)
 class Source:
-    kind: Literal["document", "tool_result"]
+    kind: Literal["document", "tool_result", "page"]
     id: str
-    """The document's id, or the id of the call that the result answers."""
+    """The document's id, or the id of the call that the result answers, or the page's URL."""
+    title: str = ""
 
 
 @dataclass(slots=True)

@@ -97,6 +97,8 @@ class Format(ABC):
     name: ClassVar[str]
     groups_namespaces: ClassVar[bool] = False
     """Whether a namespace is described once. Otherwise each of its tools repeats the description."""
+    has_built_in_tools: ClassVar[bool] = False
+    """Whether it takes `python` and `browser.*` in the namespace `BUILT_IN`. Otherwise they are plain functions."""
     effort_words: Mapping[Effort, str] = LOW_MEDIUM_HIGH
     """The model's own word for every level of effort."""
 

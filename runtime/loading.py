@@ -29,7 +29,7 @@ async def load(state: ServerState) -> asyncio.Task[None]:
     if server_args and server_args.node_rank > 0:
         state.engine = _embedded(server_args, settings)
     else:
-        state.loaded_backend = await Backend.open(settings)
+        state.loaded_backend = await Backend.open(settings, state.metrics)
         model_format = await in_parent_thread(functools.partial(_read_format, settings))
         state.engine = _embedded(server_args, settings) if server_args else _remote(model_format, settings)
         name = settings.served_model_name or model_format.files.name

@@ -16,6 +16,7 @@ DEFAULT_IDENTITY = "You are ChatGPT, a large language model trained by OpenAI."
 class Harmony(Format):
     name = "harmony"
     groups_namespaces = True
+    has_built_in_tools = True
 
     def __init__(self, files: ModelFiles, settings: FormatSettings) -> None:
         super().__init__(files, settings)

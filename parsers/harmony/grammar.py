@@ -1,6 +1,6 @@
 """The grammar of a harmony generation: messages of analysis, then messages of calls or one final message."""
 
-from parsers.conversation import Conversation, Tool
+from parsers.conversation import BUILT_IN, Conversation, Tool
 from parsers.grammar.blocks import Block, Token, either, free_text, optional, repeated, sequence, some_text
 from parsers.grammar.contents import arguments_schema, raw_input
 from parsers.grammar.reply import ReplyGrammar
@@ -49,8 +49,12 @@ class HarmonyGrammar(ReplyGrammar):
         """The model puts the recipient after the channel or before it."""
         channel = Token(self._syntax.channel)
         recipient = f" to={address(tool)}"
-        fields = either(sequence(channel, "commentary" + recipient), sequence(recipient, channel, "commentary"))
+        is_built_in = tool.namespace == BUILT_IN
+        channel_name = "analysis" if is_built_in else "commentary"
+        fields = either(sequence(channel, channel_name + recipient), sequence(recipient, channel, channel_name))
         content_type = None if tool.raw else optional(either(" json", self._json_type))
+        if is_built_in:
+            content_type = either(" code", content_type or sequence())
         return sequence(fields, content_type, Token(self._syntax.message), self._arguments(tool))
 
     def _arguments(self, tool: Tool) -> Block:

@@ -12,7 +12,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from parsers.conversation import Tool
+from parsers.conversation import BUILT_IN, Tool
 from parsers.harmony.syntax import FUNCTIONS, Syntax, address
 
 _CHANNEL = re.compile(r"\s*(analysis|commentary|final)", re.IGNORECASE | re.ASCII)
@@ -25,6 +25,11 @@ _WELL_FORMED = re.compile(
     r"<\|channel\|>(?:analysis|commentary|final(?: ?<\|constrain\|>json)?)"
     r"|(?:<\|channel\|>commentary to=(?P<after>[^\s<]+)| to=(?P<before>[^\s<]+)<\|channel\|>commentary)"
     r"(?: json| ?<\|constrain\|> ?json)?"
+)
+_BUILT_IN_CALL = re.compile(
+    r"(?:<\|channel\|>(?:analysis|commentary) to=(?P<after>[^\s<]+)"
+    r"| to=(?P<before>[^\s<]+)<\|channel\|>(?:analysis|commentary))"
+    r"(?:(?: | ?<\|constrain\|> ?)(?:code|json))?"
 )
 _READERS = ("user", "all")
 _NOT_TOOLS = (*_READERS, "assistant", "self", "system", "developer")
@@ -67,7 +72,8 @@ def read_header(tokens: Sequence[int], syntax: Syntax, reached_message: bool) ->
 
 
 def is_well_formed(tokens: Sequence[int], syntax: Syntax, tool: Tool | None) -> bool:
-    found = _WELL_FORMED.fullmatch(syntax.vocabulary.decode(tokens))
+    pattern = _BUILT_IN_CALL if tool and tool.namespace == BUILT_IN else _WELL_FORMED
+    found = pattern.fullmatch(syntax.vocabulary.decode(tokens))
     if found is None:
         return False
     recipient = found["after"] or found["before"]
@@ -97,6 +103,8 @@ class Recipients:
             namespace, _, name = recipient.partition(".")
             if name and namespace in self._namespaces:
                 return Tool(name, namespace=None if namespace == FUNCTIONS else namespace)
+            if name and namespace == "browser" and "browser.search" in self._tools:
+                return Tool(recipient, namespace=BUILT_IN)
         for recipient in recipients:
             if _is_meant_as_call(recipient, header.channel):
                 return Tool(recipient)

@@ -4,9 +4,12 @@ The prompt is a system message, which Descant writes; a developer message with t
 response format; the rest of the conversation; and the start of the reply. tests/parsers/harmony/prompts has examples.
 """
 
+from collections.abc import Sequence
+
 import orjson
 
 from parsers.conversation import (
+    BUILT_IN,
     Assistant,
     Call,
     Conversation,
@@ -14,10 +17,12 @@ from parsers.conversation import (
     Message,
     OutputFormat,
     Speech,
+    Tool,
     ToolResult,
     User,
     text_of,
 )
+from parsers.harmony.built_in import describe_built_in_tools
 from parsers.harmony.syntax import FUNCTIONS, Syntax, address
 from parsers.harmony.tools import describe_tools
 from parsers.harmony.typescript import comment
@@ -41,9 +46,10 @@ def system_text(conversation: Conversation, identity: str, date: str, effort_wor
     text = (
         f"{identity}\nKnowledge cutoff: 2024-06\nCurrent date: {date}\n\n"
         f"Reasoning: {effort_word}\n\n"
+        f"{describe_built_in_tools(conversation.tools)}"
         "# Valid channels: analysis, commentary, final. Channel must be included for every message."
     )
-    namespaces = sorted({tool.namespace or FUNCTIONS for tool in conversation.tools})
+    namespaces = sorted({tool.namespace or FUNCTIONS for tool in _functions(conversation)})
     if namespaces:
         listed = ", ".join(f"'{namespace}'" for namespace in namespaces)
         text += f"\nCalls to these tools must go to the commentary channel: {listed}."
@@ -54,6 +60,8 @@ class _Prompt:
     def __init__(self, syntax: Syntax) -> None:
         self._syntax = syntax
         self._headers: dict[str, TokenIds] = {}
+        self._built_in_channel = "analysis"
+        """A built-in tool answers on the channel on which it was called."""
         self.ids = token_ids()
 
     def add(self, message: Message, in_open_turn: bool) -> None:
@@ -77,12 +85,16 @@ class _Prompt:
     def _add_result(self, result: ToolResult) -> None:
         syntax = self._syntax
         self.ids += syntax.write(syntax.start, address(result.call), " to=assistant")
-        self.ids += syntax.channel_headers["commentary"]
+        channel = self._built_in_channel if result.call.namespace == BUILT_IN else "commentary"
+        self.ids += syntax.channel_headers[channel]
         self.ids += syntax.write(text_of(result.content), syntax.end)
 
     def _add_reply(self, reply: Assistant, in_open_turn: bool) -> None:
         syntax = self._syntax
+        self._built_in_channel = "analysis"
         if in_open_turn and reply.transcript:
+            if any(call.namespace == BUILT_IN for call in reply.calls):
+                self._built_in_channel = _last_channel(reply.transcript, syntax)
             self.ids += syntax.assistant + token_ids(reply.transcript)
             return
         speech_channel = "commentary" if reply.calls else "final"
@@ -117,12 +129,24 @@ def _opening_instructions(conversation: Conversation) -> list[str]:
     return instructions
 
 
+def _last_channel(transcript: Sequence[int], syntax: Syntax) -> str:
+    position = len(transcript) - 1
+    while position and transcript[position] != syntax.channel:
+        position -= 1
+    name = syntax.vocabulary.decode(transcript[position + 1 : position + 3])
+    return "commentary" if name.startswith("comment") else "analysis"
+
+
+def _functions(conversation: Conversation) -> list[Tool]:
+    return [tool for tool in conversation.tools if tool.namespace != BUILT_IN]
+
+
 def _developer_text(instructions: list[str], conversation: Conversation) -> str:
     sections = []
     if any(instructions):
         sections += ["# Instructions", *filter(None, instructions)]
-    if conversation.tools:
-        sections += ["# Tools", describe_tools(conversation.tools)]
+    if functions := _functions(conversation):
+        sections += ["# Tools", describe_tools(functions)]
     if conversation.output_format:
         sections += ["# Response Formats", _response_format(conversation.output_format)]
     return "\n\n".join(sections)

@@ -1,6 +1,6 @@
 """Harmony's control tokens, and the one way in which Descant writes each header."""
 
-from parsers.conversation import Call, Conversation, Tool
+from parsers.conversation import BUILT_IN, Call, Conversation, Tool
 from parsers.events import CallOpened
 from parsers.tokens.vocabulary import TokenIds, Vocabulary, token_ids
 
@@ -8,6 +8,8 @@ FUNCTIONS = "functions"
 
 
 def address(target: Tool | Call | CallOpened) -> str:
+    if target.namespace == BUILT_IN:
+        return target.name
     return f"{target.namespace or FUNCTIONS}.{target.name}"
 
 
@@ -44,6 +46,8 @@ class Syntax:
 
     def call_header(self, call: Call | CallOpened) -> TokenIds:
         """The recipient follows the channel, as gpt-oss writes it, so that the radix cache matches."""
+        if call.namespace == BUILT_IN:
+            return self.write(self.channel, f"analysis to={call.name} code", self.message)
         content_type = () if call.raw else (" ", self.constrain, "json")
         return self.write(self.channel, f"commentary to={address(call)}", *content_type, self.message)
 

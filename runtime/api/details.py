@@ -32,8 +32,11 @@ class Citations:
     def fields(self, citation: Citation, offset: int = 0) -> list[Json]:
         """One for each source. `offset` is where the annotated text starts in the choice's."""
         span = {"start_index": max(citation.start - offset, 0), "end_index": citation.end - offset}
-        annotations = []
+        annotations: list[Json] = []
         for source in citation.sources:
+            if source.kind == "page":
+                annotations.append(span | {"title": source.title, "url": source.id})
+                continue
             data = self._documents.get(source.id, {}) if source.kind == "document" else {}
             scheme = source.kind.replace("_", "-")  # For a source with no URL of its own.
             described = {

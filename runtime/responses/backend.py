@@ -1,4 +1,4 @@
-"""The Responses API's state: the stores, the sealer, the responses running here, and their upkeep."""
+"""The Responses API's state: the stores, the sealer, the tools, the responses running here, and their upkeep."""
 
 import asyncio
 import contextlib
@@ -7,12 +7,14 @@ from typing import Any
 
 from runtime.generation.sealing import Sealer, key_id
 from runtime.logs import log
+from runtime.metrics import Metrics
 from runtime.responses.run import Run
 from runtime.settings import Settings
 from runtime.store.conversations import ConversationStore
 from runtime.store.database import Database, StoreUnavailableError
 from runtime.store.keys import KeyStore, data_folder, own_key
 from runtime.store.responses import LEASE_SECONDS, ResponseStore
+from runtime.tools.toolbox import Toolbox
 
 POLL_SECONDS = 0.25
 _RETRY_SECONDS = 1
@@ -20,7 +22,7 @@ _PURGE_SECONDS = 600
 
 
 class Backend:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, toolbox: Toolbox) -> None:
         self._database = Database(settings.store or f"sqlite:///{data_folder() / 'responses.db'}")
         self._retention = settings.retention_days * 86400
         self._keys = KeyStore(self._database)
@@ -29,11 +31,14 @@ class Backend:
         self.responses = ResponseStore(self._database, self._retention)
         self.conversations = ConversationStore(self._database, self._retention)
         self.sealer = Sealer(settings.encryption_keys or [str(self._unpublished_key)], self._keys.find)
+        self.toolbox = toolbox
         self.running: dict[str, Run] = {}
 
     @classmethod
-    async def open(cls, settings: Settings) -> "Backend":
-        backend = cls(settings)
+    async def open(cls, settings: Settings, metrics: Metrics) -> "Backend":
+        toolbox = Toolbox(settings, metrics)
+        await toolbox.open()
+        backend = cls(settings, toolbox)
         with contextlib.suppress(StoreUnavailableError):
             await backend._database.migrate()
             await backend._publish_key()
@@ -56,6 +61,7 @@ class Backend:
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
+        await self.toolbox.close()
         await self._database.close()
 
     def _repeat(self, chore: Callable[[], Awaitable[None]], seconds: float) -> None:

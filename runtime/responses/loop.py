@@ -1,14 +1,15 @@
 """A response is a loop: it may take several generations, one after another.
 
 What comes next is up to the `Course`, a coroutine that calls `Loop.generate` as often as it needs to. The loop owns
-what those generations share. It adds up their usage, and a cancel or a failure reaches whichever one is running. After
-that `generate` raises, which ends the course.
+what those generations share. It adds up their usage, and a cancel or a failure reaches whichever one is running, or
+the tool that runs between two. After that `generate` raises, which ends the course.
 
 A loop can also be *stopped*, which is a cancel that the client can go on from. It then has a `stop_reason`.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
 
 from runtime.errors import as_api_error
 from runtime.generation.generation import Generation
@@ -33,6 +34,7 @@ class Loop(Job):
         self._reason_to_go_no_further: str | None = None
         self._service = service
         self._generation: Generation | None = None
+        self._work: asyncio.Task[None] | None = None
         self._task: asyncio.Task[None] | None = None
 
     def start(self, course: Course) -> None:
@@ -46,8 +48,8 @@ class Loop(Job):
         self._check_unbroken()
         generation = self._generation = self._service.start(plan, listener)
         await asyncio.wait([generation.accepted, generation.ended], return_when=asyncio.FIRST_COMPLETED)
-        if generation.accepted.done() and not self.accepted.done():
-            self.accepted.set_result(None)
+        if generation.accepted.done():
+            self.accept()
         await generation.ended
         self._generation = None  # Its listener may refer to this loop.
         self.usage.add(generation.usage)
@@ -57,6 +59,22 @@ class Loop(Job):
         (output,) = generation.outputs
         self.finish_reason = output.finish_reason
         return output
+
+    async def wait_for(self, work: Coroutine[Any, Any, None]) -> None:
+        """Runs work between two generations. If the loop is broken off, the work is cancelled and has wound up."""
+        task = self._work = asyncio.create_task(work)
+        if self.is_broken_off:
+            task.cancel()
+        await asyncio.wait([task])
+        self._work = None
+        if task.cancelled():
+            raise _BrokenOffError
+        task.result()
+
+    def accept(self) -> None:
+        """From here on a failure is reported in the stream, and not by a status."""
+        if not self.accepted.done():
+            self.accepted.set_result(None)
 
     async def prefill(self, plan: Plan) -> None:
         """Runs a plan only for its prompt to be cached. The one token that the engine has to draw is no output."""
@@ -90,3 +108,5 @@ class Loop(Job):
     def _break_off(self, reason: str) -> None:
         if self._generation:
             self._generation.cancel(reason)
+        if self._work:
+            self._work.cancel()

@@ -7,10 +7,9 @@ from collections.abc import AsyncIterator, Callable, Collection
 import httpx2
 from yarl import URL
 
+from runtime.limits import MAX_MCP_REPLY_BYTES
 from runtime.tools.hosts import is_allowed
 from runtime.tools.outcome import ToolError
-
-MAX_REPLY_BYTES = 8 << 20
 
 
 @functools.cache
@@ -25,11 +24,11 @@ class Guard(httpx2.AsyncHTTPTransport):
         self.failure: ToolError | None = None
         """What last went wrong in HTTP. The SDK's own errors don't tell."""
         self._hosts = hosts
-        self._bytes_left = MAX_REPLY_BYTES
+        self._bytes_left = MAX_MCP_REPLY_BYTES
 
     def begin_exchange(self) -> None:
         self.failure = None
-        self._bytes_left = MAX_REPLY_BYTES
+        self._bytes_left = MAX_MCP_REPLY_BYTES
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if not is_allowed(URL(str(request.url)), self._hosts):
@@ -50,7 +49,7 @@ class Guard(httpx2.AsyncHTTPTransport):
     def _count(self, size: int) -> None:
         self._bytes_left -= size
         if self._bytes_left < 0:
-            raise self._refuse(f"the MCP server's reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
+            raise self._refuse(f"the MCP server's reply is larger than {MAX_MCP_REPLY_BYTES >> 20} MiB")
 
     def _refuse(self, reason: str) -> httpx2.TransportError:
         self.failure = ToolError(reason, "http_error", 502)

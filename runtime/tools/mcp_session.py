@@ -23,8 +23,8 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from yarl import URL
 
 from parsers.conversation import Json
-from runtime.limits import MAX_TOOLS
-from runtime.tools.guard import MAX_REPLY_BYTES, Guard
+from runtime.limits import MAX_MCP_REPLY_BYTES, MAX_TOOLS
+from runtime.tools.guard import Guard
 from runtime.tools.outcome import ToolError
 
 T = TypeVar("T")
@@ -124,11 +124,13 @@ class McpSession:
         http = httpx2.AsyncClient(transport=guard, headers=self._headers, timeout=timeout, trust_env=False)
         url = str(self._url)
         if self._url.path.rstrip("/").endswith("/sse"):  # The older transport, which knows only the older handshake.
-            transport = sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_REPLY_BYTES)
+            transport = sse_client(
+                url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_MCP_REPLY_BYTES
+            )
             mode = "legacy"
         else:
             await stack.enter_async_context(http)
-            transport = streamable_http_client(url, http_client=http, max_sse_event_size=MAX_REPLY_BYTES)
+            transport = streamable_http_client(url, http_client=http, max_sse_event_size=MAX_MCP_REPLY_BYTES)
             mode = "auto"
         return await stack.enter_async_context(Client(transport, mode=mode, cache=None, validate_tool_results=False))
 

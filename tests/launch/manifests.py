@@ -86,5 +86,5 @@ def pods(overlay):
 
 
 def serving_pods(overlay):
-    """Those that run Descant's image: all but PostgreSQL."""
-    return [pod for pod in pods(overlay) if pod.container["image"] == "descant"]
+    """Those that run Descant or SGLang."""
+    return [pod for pod in pods(overlay) if pod.flags_of("descant") or pod.flags_of("sglang.launch_server")]

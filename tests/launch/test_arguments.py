@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from runtime.engine.startup import engine_argv
-from runtime.flags import parse_flags
+from runtime.flags import parse_flags, parse_sandbox_flags
 from tests.launch.manifests import OVERLAYS, SECRET, pods, resources, serving_pods
 from tests.support import servers
 from tests.support.scripted_engine import ScriptedEngine
@@ -97,10 +97,25 @@ def test_the_front_ends_agree_with_their_engine_and_their_database(engines):
     assert front_end.matches(policy["spec"]["ingress"][0]["from"][0]["podSelector"]["matchLabels"])
 
 
-def pod_behind(url):
-    [service] = [each["spec"] for each in resources("attached", "Service") if each["metadata"]["name"] == url.hostname]
+def test_the_sandbox_is_where_descant_looks_and_has_room_but_no_secret_or_egress():
+    [descant], [policy] = descant_pods("tools"), resources("tools", "NetworkPolicy")
+    [url] = settings_of(descant).tool_servers
+    sandbox = pod_behind(urlsplit(url), "tools")
+    settings = parse_sandbox_flags(sandbox.flags_of("runtime.sandbox_server"))
+    assert (settings.host, settings.port) == ("0.0.0.0", sandbox.ports["http"])
+    needed_mb = settings.sandbox_containers * (settings.sandbox_memory_mb + 3 * settings.sandbox_disk_mb)
+    assert needed_mb < int(sandbox.container["resources"]["limits"]["memory"].removesuffix("Gi")) << 10
+    assert SECRET not in sandbox.environment.values()
+    rules = policy["spec"]
+    assert sandbox.matches(rules["podSelector"]["matchLabels"])
+    assert descant.matches(rules["ingress"][0]["from"][0]["podSelector"]["matchLabels"])
+    assert "Egress" in rules["policyTypes"] and "egress" not in rules
+
+
+def pod_behind(url, overlay="attached"):
+    [service] = [each["spec"] for each in resources(overlay, "Service") if each["metadata"]["name"] == url.hostname]
     assert url.port == service["ports"][0]["port"]
-    return next(pod for pod in pods("attached") if pod.matches(service["selector"]))
+    return next(pod for pod in pods(overlay) if pod.matches(service["selector"]))
 
 
 def test_a_front_end_answers_every_pods_probes_without_a_key(tmp_path):

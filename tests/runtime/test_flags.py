@@ -49,6 +49,12 @@ def test_a_template_name_and_unusable_sampling_defaults_get_a_notice():
     assert "chatml is ignored" in notices[0] and notices[1].startswith("stop in --preferred-sampling-params")
 
 
+def test_tool_servers_are_given_as_urls_or_in_sglangs_form():
+    settings, notices = parse_flags(["--tool-server", "a:1,demo", "https://b/mcp", "--tool-server=c:port"])
+    assert settings.tool_servers == ("http://a:1/sse", "https://b/mcp")
+    assert [notice.split()[1] for notice in notices] == ["demo", "c:port"]
+
+
 def test_secrets_come_from_the_environment_unless_a_flag_gives_them(monkeypatch):
     variables = {"API_KEYS": "one, two\n", "ENCRYPTION_KEYS": KEY, "ENGINE_API_KEY": "three\n", "STORE": ""}
     for name, value in variables.items():

@@ -29,6 +29,15 @@ def sandbox_processes(parent):
     return found
 
 
+def is_sleeping(parent):
+    """Whether one of its sandboxes runs `sleep`."""
+    for process in sandbox_processes(parent):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.name() == "sleep":
+                return True
+    return False
+
+
 def are_gone(processes):
     def is_gone(process):
         try:

@@ -1,4 +1,4 @@
-"""What one response does, step by step: it fills the cache, or compacts its history, or answers.
+"""What one response does, step by step: it fills the cache, or compacts its history, or answers and runs tools.
 
 `prepare` makes the first step ready, so that a request which has to be refused is refused before its first event.
 `follow` then runs on the response's `Loop`. Every later prompt is made from the request's history and the items that
@@ -12,8 +12,9 @@ from dataclasses import dataclass, replace
 
 from parsers.conversation import Conversation, User
 from parsers.errors import InvalidRequestError
+from runtime.api.responses.hosted.runner import ToolRunner
 from runtime.api.responses.request import ResponsesRequest
-from runtime.api.responses.turn import conversation_of
+from runtime.api.responses.turn import conversation_of, offer_of
 from runtime.api.responses.writer import ResponseWriter
 from runtime.api.state import ServerState
 from runtime.generation.caller import Caller
@@ -51,6 +52,10 @@ class ResponseCourse:
         self._service = state.service
         self._sealer = state.backend.sealer
         self._reports_progress = state.settings.reasoning_events != "open-responses"  # That has no such event.
+        self.offer = offer_of(body, state.service, state.backend)
+        self._tools = None
+        if self.offer.needs_a_runner(turn.entries):
+            self._tools = ToolRunner(body, turn, self.offer, caller.owner, writer)
         self._first_step: Plan | _Compaction | None = None
 
     async def prepare(self) -> None:
@@ -69,12 +74,26 @@ class ResponseCourse:
             await self._compact_on_request(loop, step)
         elif isinstance(step, Plan) and self._body.only_warms_up:
             await loop.prefill(step)
+        elif self._tools:
+            await self._answer_with_tools(loop, step, self._tools)
         else:
             await loop.generate(await self._plan_after(loop, step), self._writer)
+
+    async def _answer_with_tools(self, loop: Loop, step: Plan | _Compaction, tools: ToolRunner) -> None:
+        with contextlib.closing(tools):
+            if tools.has_work_first:  # It changes the prompt, so the first step has served only as a check.
+                await tools.work_first(loop)
+                plan = await self._next_plan(loop)
+            else:
+                plan = await self._plan_after(loop, step)
+            while await tools.generate(loop, plan, self._history()):
+                plan = await self._next_plan(loop)
 
     async def _next_plan(self, loop: Loop) -> Plan:
         """For a generation that follows the writer's items. The history is compacted first, if that is due."""
         conversation = await self._conversation(self._history())
+        if self._tools:
+            self._tools.narrow_choice(conversation)
         return await self._plan_after(loop, await self._next_step(conversation))
 
     async def _next_step(self, conversation: Conversation) -> Plan | _Compaction:
@@ -84,7 +103,7 @@ class ResponseCourse:
             return await self._plan(conversation)
         plan = None
         try:
-            plan = await self._service.plan(self._caller, conversation, self._body.to_sampling(), "input")
+            plan = await self._service.plan(self._caller, conversation, self._sampling(), "input")
         except InvalidRequestError as error:
             if error.code != "context_length_exceeded":
                 raise
@@ -152,14 +171,18 @@ class ResponseCourse:
         return await self._service.plan(self._caller, conversation, sampling, "input", self._body.to_truncation())
 
     async def _plan(self, conversation: Conversation) -> Plan:
-        body = self._body
-        return await self._service.plan(self._caller, conversation, body.to_sampling(), "input", body.to_truncation())
+        return await self._service.plan(
+            self._caller, conversation, self._sampling(), "input", self._body.to_truncation()
+        )
+
+    def _sampling(self) -> Sampling:
+        return self._tools.sampling() if self._tools else self._body.to_sampling()
 
     def _history(self) -> list[Entry]:
         return [*self._turn.entries, *self._writer.entries()]
 
     async def _conversation(self, entries: Sequence[Entry]) -> Conversation:
-        return await in_worker_unless_small(self._caller, lambda: conversation_of(self._body, entries, self._service))
+        return await in_worker_unless_small(self._caller, lambda: conversation_of(self._body, entries, self.offer))
 
 
 class _Progress(Listener):

@@ -4,13 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from parsers.conversation import Conversation, Instruction, Json, Message, OutputFormat
+from parsers.conversation import Conversation, Instruction, Json, Message, OutputFormat, ToolChoice
 from parsers.errors import InvalidRequestError
 from runtime.api.answer_fields import ResponseFormat
 from runtime.api.body import Shape
 from runtime.api.fields import PromptFields, TokenLimit, TopLogprobs
+from runtime.api.responses.hosted.offer import OfferedTools
 from runtime.api.responses.items import CompactionTrigger, InputItem, MessageItem, Metadata
-from runtime.api.responses.tools import ChosenTools, DeclaredTool, echo_tools, to_tools
+from runtime.api.responses.tools import ChosenTools, DeclaredTool
 from runtime.api.tools import ChoiceMode, check_tools, choose
 from runtime.api.unsupported import refuse_if_false
 from runtime.engine.parameters import SamplingParameters
@@ -124,15 +125,26 @@ class ResponsesRequest(PromptFields):
             if getattr(self, name) and not self.stores:
                 raise InvalidRequestError(f"{name} needs store to be true", name)
 
-    def to_conversation(self, history: list[Message]) -> Conversation:
+    def to_conversation(self, history: list[Message], offered: OfferedTools) -> Conversation:
         messages = [Instruction("system", self.instructions), *history] if self.instructions else history
         if not messages and not self.only_warms_up:
             raise InvalidRequestError("input: there is nothing to respond to", "input")
-        tools = list(to_tools(self.tools or ()))
+        choice = self._choice_among(offered)
+        conversation = Conversation(
+            messages, offered.declared, choice, self._output_format(), late_tools=offered.loaded
+        )
+        return self.apply_to(conversation)
+
+    def _choice_among(self, offered: OfferedTools) -> ToolChoice:
+        tools = [*offered.declared, *offered.loaded]
         check_tools(tools)
         asked = self.tool_choice or "auto"
-        choice = choose(tools, asked) if isinstance(asked, str) else asked.among(tools)
-        return self.apply_to(Conversation(messages, tools, choice, self._output_format()))
+        try:
+            return choose(tools, asked) if isinstance(asked, str) else asked.among(tools)
+        except InvalidRequestError:
+            if offered.lacks_a_listing:  # The choice may be among that server's tools.
+                return ToolChoice("none")
+            raise
 
     def to_sampling(self) -> Sampling:
         wants_logprobs = "message.output_text.logprobs" in (self.include or ()) or self.top_logprobs
@@ -142,7 +154,7 @@ class ResponsesRequest(PromptFields):
         return Truncation(self.max_output_tokens) if self.truncation == "auto" else None
 
     def echo(self, conversation: Conversation, defaults: SamplingParameters) -> Json:
-        """`defaults` are the model's sampling defaults."""
+        """All but the tools. `defaults` are the model's sampling defaults."""
         sampling = self.to_sampling().parameters.with_defaults(defaults).with_defaults(_NEUTRAL_SAMPLING)
         return {
             "instructions": self.instructions,
@@ -157,7 +169,6 @@ class ResponsesRequest(PromptFields):
             "presence_penalty": sampling.presence_penalty,
             "frequency_penalty": sampling.frequency_penalty,
             "conversation": {"id": self.conversation_id} if self.conversation_id else None,
-            "tools": echo_tools(self.tools or ()),
             "tool_choice": self._echoed_tool_choice(),
             "parallel_tool_calls": self.parallel_tool_calls is not False,
             "text": {"format": self._echoed_format()},

@@ -5,6 +5,7 @@ import functools
 from parsers.conversation import Json
 from runtime.allowance import Allowance
 from runtime.api.responses.course import ResponseCourse
+from runtime.api.responses.hosted.offer import Offer
 from runtime.api.responses.request import ResponsesRequest
 from runtime.api.responses.turn import read_turn
 from runtime.api.responses.writer import ResponseWriter
@@ -37,7 +38,7 @@ async def start_run(
     course = ResponseCourse(body, caller, turn, writer, state)
     await course.prepare()
 
-    settings = await in_worker_unless_small(caller, lambda: _echoed_settings(body, turn, state))
+    settings = await in_worker_unless_small(caller, lambda: _echoed_settings(body, turn, course.offer, state))
     run = Run(caller, settings, Loop(service), events, writer, backend.responses)
     await run.start(turn, course.follow)
     if body.stores:
@@ -45,8 +46,9 @@ async def start_run(
     return run
 
 
-def _echoed_settings(body: ResponsesRequest, turn: Turn, state: ServerState) -> Json:
-    settings: Json = body.echo(turn.conversation, state.service.defaults) | {"model": state.service.name}
+def _echoed_settings(body: ResponsesRequest, turn: Turn, offer: Offer, state: ServerState) -> Json:
+    settings: Json = body.echo(turn.conversation, state.service.defaults)
+    settings |= {"model": state.service.name, "tools": offer.echo()}
     if state.settings.reasoning_events == "open-responses" and "schema" in settings["text"]["format"]:
         settings["text"]["format"]["schema"] = None  # That specification allows nothing else here.
     return settings

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, StringConstraints, Tag
+from pydantic import ConfigDict, Discriminator, Field, StringConstraints, Tag
 
 from parsers.conversation import Json, Tool, ToolChoice
 from parsers.errors import InvalidRequestError
@@ -11,15 +11,18 @@ from runtime.api.body import Shape
 from runtime.api.tools import ChoiceMode, CustomFields, FunctionFields, ToolName, choose, force
 from runtime.api.unsupported import unsupported
 from runtime.limits import MAX_TOOLS
-from runtime.logs import notice_once
+
+_DeferLoading = Annotated[bool | None, Field(exclude=True, description="Beside a client's `tool_search`, hides it.")]
 
 
 class FunctionTool(FunctionFields):
     type: Literal["function"] = "function"
+    defer_loading: _DeferLoading = None
 
 
 class CustomTool(CustomFields):
     type: Literal["custom"]
+    defer_loading: _DeferLoading = None
 
 
 class NamespaceTool(Shape):
@@ -30,6 +33,10 @@ class NamespaceTool(Shape):
 
 
 class HostedTool(Shape):
+    """`mcp`, `code_interpreter`, `shell` and the like. One that this server doesn't serve is left out."""
+
+    model_config = ConfigDict(extra="allow")
+
     type: Annotated[str, StringConstraints(pattern=r"^[a-z0-9_]{1,64}$")]
 
 
@@ -51,13 +58,21 @@ class ToolReference(Shape):
     type: str
     name: str | None = None
     namespace: str | None = None
+    server_label: str | None = None
+
+    @property
+    def kind(self) -> str:
+        return "web_search" if self.type.startswith("web_search") else self.type
 
     def names(self, tools: Sequence[Tool]) -> list[tuple[str | None, str]]:
-        """The namespace and name of each tool that it stands for. A hosted tool stands for none."""
+        """The namespace and name of each tool that it stands for. A tool that is not served stands for none."""
         if self.type == "namespace":
             return [(tool.namespace, tool.name) for tool in tools if self.name and tool.namespace == self.name]
+        if self.type == "mcp":
+            of_server = [tool for tool in tools if tool.kind == "mcp" and tool.namespace == self.server_label]
+            return [(tool.namespace, tool.name) for tool in of_server if self.name in (None, tool.name)]
         if self.type not in ("function", "custom"):
-            return []
+            return [(tool.namespace, tool.name) for tool in tools if tool.kind == self.kind]
         if not self.name:
             raise InvalidRequestError(f"tool_choice: a {self.type} tool needs its name", "tool_choice")
         return [(self.namespace, self.name)]
@@ -70,30 +85,36 @@ class ChosenTools(ToolReference):
     def among(self, tools: Sequence[Tool]) -> ToolChoice:
         if self.type == "allowed_tools":
             return choose(tools, self.mode or "auto", [name for each in self.tools or () for name in each.names(tools)])
-        if self.type not in ("function", "custom", "namespace"):
-            raise unsupported("tool_choice", f"the hosted tool {self.type[:64]!r}")
         names = self.names(tools)
-        return choose(tools, "required", names) if self.type == "namespace" else force(tools, names)
+        if self.type == "namespace":
+            return choose(tools, "required", names)
+        if not names:
+            raise unsupported("tool_choice", f"the hosted tool {self.type[:64]!r}, which is not among those served,")
+        return force(tools, names)
 
     def echo(self) -> Json:
         return ({"mode": "auto"} if self.type == "allowed_tools" else {}) | self.model_dump(exclude_none=True)
 
 
 def to_tools(declared: Sequence[DeclaredTool]) -> Iterator[Tool]:
+    """The functions and custom tools among them."""
     for index, tool in enumerate(declared):
-        if isinstance(tool, HostedTool):
-            notice_once(f"A request offers the hosted tool {tool.type}, which is not served and is left out")
-        elif isinstance(tool, NamespaceTool):
+        if isinstance(tool, NamespaceTool):
             for position, declared_member in enumerate(tool.tools):
-                member = declared_member.to_tool(f"tools[{index}].tools[{position}]")
+                member = _to_tool(declared_member, f"tools[{index}].tools[{position}]")
                 member.namespace = tool.name
                 member.namespace_description = tool.description or ""
                 yield member
-        else:
-            yield tool.to_tool(f"tools[{index}]")
+        elif not isinstance(tool, HostedTool):
+            yield _to_tool(tool, f"tools[{index}]")
 
 
-def echo_tools(declared: Sequence[DeclaredTool]) -> list[Json]:
-    """Those that the model was shown. A function has every field, as the SDKs' types demand."""
-    served = (tool for tool in declared if not isinstance(tool, HostedTool))
-    return [tool.model_dump(exclude_none=not isinstance(tool, FunctionTool)) for tool in served]
+def _to_tool(declared: FunctionTool | CustomTool, place: str) -> Tool:
+    tool = declared.to_tool(place)
+    tool.is_deferred = bool(declared.defer_loading)
+    return tool
+
+
+def echo_tool(tool: FunctionTool | CustomTool | NamespaceTool) -> Json:
+    """A function has every field, as the SDKs' types demand."""
+    return tool.model_dump(exclude_none=not isinstance(tool, FunctionTool))

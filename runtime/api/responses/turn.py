@@ -9,6 +9,8 @@ from parsers.conversation import Conversation, Json
 from parsers.errors import InvalidRequestError
 from parsers.tokens.vocabulary import TokenIds
 from runtime.allowance import Allowance
+from runtime.api.responses.hosted.history import as_plain_calls
+from runtime.api.responses.hosted.offer import Offer
 from runtime.api.responses.items import CompactionItem, CompactionTrigger, InputItem, ItemReference, ReasoningItem
 from runtime.api.responses.messages import to_messages
 from runtime.api.responses.request import ResponsesRequest
@@ -54,7 +56,7 @@ async def read_turn(
             earlier = _without_replaced(earlier)
         entries = [*earlier.entries, *given]
         history = earlier.extended(given) if body.stores else None
-        return Turn(entries, history, len(given), conversation_of(body, entries, service))
+        return Turn(entries, history, len(given), conversation_of(body, entries, offer_of(body, service, backend)))
 
     return await in_worker_unless_small(caller, build)
 
@@ -73,13 +75,18 @@ async def _continue_held(
             history = _without_replaced(held.stored).extended(given)
         elif body.stores:
             history = History(caller.owner).extended(entries)
-        return Turn(entries, history, len(given), conversation_of(body, entries, service))
+        return Turn(entries, history, len(given), conversation_of(body, entries, offer_of(body, service, backend)))
 
     return await in_worker_unless_small(caller, build)
 
 
-def conversation_of(body: ResponsesRequest, entries: Sequence[Entry], service: Service) -> Conversation:
-    return body.to_conversation(to_messages(compacted.expanded(entries), service.format))
+def offer_of(body: ResponsesRequest, service: Service, backend: Backend) -> Offer:
+    return Offer(body.tools or (), backend.toolbox, service.format)
+
+
+def conversation_of(body: ResponsesRequest, entries: Sequence[Entry], offer: Offer) -> Conversation:
+    plain = as_plain_calls(compacted.expanded(entries), offer.format)
+    return body.to_conversation(to_messages(plain, offer.format), offer.tools(entries))
 
 
 def _without_replaced(history: History) -> History:

@@ -5,6 +5,7 @@ Sealed reasoning carries the exact ids of the calls that follow it, so its `outp
 known, and so do those of the items after it.
 
 Between generations, the course may add an item that no generation wrote: `begin_item`, any `report`s, and `end_item`.
+An item that is finished later, as a call that the server runs is, comes by `hold_item` and `release_item`.
 """
 
 import secrets
@@ -37,7 +38,7 @@ class ResponseWriter(Listener):
         self.items: list[Json] = []
         if events.sink:
             self.flush = events.sink.flush  # type: ignore[method-assign]
-        self._events = events
+        self.events = events
         self._format = service.format
         self._seal = seal
         self._reasoning_events = reasoning_events
@@ -46,6 +47,7 @@ class ResponseWriter(Listener):
         self._citations = Citations(conversation)
         self._done_count = 0
         """How many items have had their `output_item.done`."""
+        self._held: set[int] = set()
         self._logprobs: dict[int, bytes] = {}
         """Each closed message's, as JSON, by the message's index."""
         self._records: dict[int, Json] = {}
@@ -70,22 +72,22 @@ class ResponseWriter(Listener):
         if self._has_stopped:
             return ignore_delta
         self._annotations = []
-        if item.kind == "text" and not item.is_preamble and self._events.sink:
+        if item.kind == "text" and not item.is_preamble and self.events.sink:
             self._announce_done()  # An answer is taken to lead to no call, so the reasoning need not wait.
         shape = shape_of(item, self._reasoning_events)
         opened = {"type": shape.type, "id": f"{shape.id_prefix}_{secrets.token_hex(16)}", "status": "in_progress"}
         self.items.append(opened | opening_fields(item, shape))
-        self._events.emit("response.output_item.added", output_index=len(self.items) - 1, item=self.items[-1])
+        self.events.emit("response.output_item.added", output_index=len(self.items) - 1, item=self.items[-1])
 
         place = self._place(item)
         delta_event = f"{shape.events}.delta"
         if shape.part_type:
-            self._events.emit(f"{shape.part_events}.added", **place, part=part(shape))
+            self.events.emit(f"{shape.part_events}.added", **place, part=part(shape))
         if shape is not MESSAGE:
-            return self._events.delta_writer(delta_event, **place)
+            return self.events.delta_writer(delta_event, **place)
         if not self._wants_logprobs:
-            return self._events.delta_writer(delta_event, **place, logprobs=[])
-        return lambda text: self._events.emit(delta_event, **place, delta=text, logprobs=self._take_logprobs(item))
+            return self.events.delta_writer(delta_event, **place, logprobs=[])
+        return lambda text: self.events.emit(delta_event, **place, delta=text, logprobs=self._take_logprobs(item))
 
     def cite(self, output: Output, item: Item, citation: Citation) -> None:
         if self._has_stopped:
@@ -93,7 +95,7 @@ class ResponseWriter(Listener):
         for fields in self._citations.fields(citation, item.offset):
             annotation = {"type": "url_citation"} | fields
             added = {"annotation_index": len(self._annotations), "annotation": annotation}
-            self._events.emit("response.output_text.annotation.added", **self._place(item), **added)
+            self.events.emit("response.output_text.annotation.added", **self._place(item), **added)
             self._annotations.append(annotation)
 
     def close_item(self, output: Output, item: Item) -> None:
@@ -108,7 +110,7 @@ class ResponseWriter(Listener):
         written["status"] = "completed" if item.complete else "incomplete"
         if item.call:
             written[shape.text_field] = item.text
-            self._events.emit(f"{shape.events}.done", **place, **{shape.text_field: item.text}, name=item.call.name)
+            self.events.emit(f"{shape.events}.done", **place, **{shape.text_field: item.text}, name=item.call.name)
         else:
             details: Json = {}
             if shape is MESSAGE:
@@ -117,11 +119,12 @@ class ResponseWriter(Listener):
                 details["logprobs"] = self._join_logprobs()
             whole_part = part(shape, item.text, annotations=self._annotations, **details)
             written[shape.parts_field] = [whole_part]
-            self._events.emit(f"{shape.events}.done", **place, text=item.text, **details)
-            self._events.emit(f"{shape.part_events}.done", **place, part=whole_part)
-        reasoning_waits = self._seal and self._may_call and self.items[self._done_count]["type"] == "reasoning"
-        if not reasoning_waits:
-            self._announce_done()
+            self.events.emit(f"{shape.events}.done", **place, text=item.text, **details)
+            self.events.emit(f"{shape.part_events}.done", **place, part=whole_part)
+        self._announce_unless_reasoning_waits()
+
+    def finish_choice(self, output: Output) -> None:
+        self._output = output  # Its items may all have come by `hold_item`.
 
     def end_generation(self) -> None:
         """Reasoning that was done before text that then led to a call has the ids only in the final response."""
@@ -137,16 +140,38 @@ class ResponseWriter(Listener):
         self._output = Output(0)
         self._first_index = len(self.items)
 
+    def begin_generation(self, may_call: bool) -> None:
+        """Needed only where tools have been listed or run since the last one."""
+        self._may_call = may_call
+        self._first_index = len(self.items)
+
+    def hold_item(self, item: Json) -> int:
+        """Announces an item, and returns its index. Neither it nor a later one is done until it is released."""
+        index = len(self.items)
+        self.items.append(item)
+        self._held.add(index)
+        self.events.emit("response.output_item.added", output_index=index, item=item)
+        return index
+
+    def release_item(self, index: int, fields: Json) -> None:
+        self.items[index] |= fields
+        self._held.remove(index)
+        self._announce_unless_reasoning_waits()
+
+    @property
+    def held_indexes(self) -> list[int]:
+        return sorted(self._held)
+
     def begin_item(self, item: Json) -> None:
         """Announces an item that no generation writes. It has its own `type` and `id`."""
         self.items.append(item)
-        self._events.emit("response.output_item.added", output_index=len(self.items) - 1, item=item)
-        self._events.flush()
+        self.events.emit("response.output_item.added", output_index=len(self.items) - 1, item=item)
+        self.events.flush()
 
     def report(self, name: str, /, **fields: object) -> None:
         """Sends an event about the item that was begun."""
-        self._events.emit(name, item_id=self.items[-1]["id"], output_index=len(self.items) - 1, **fields)
-        self._events.flush()
+        self.events.emit(name, item_id=self.items[-1]["id"], output_index=len(self.items) - 1, **fields)
+        self.events.flush()
 
     def end_item(self, fields: Json, record: Json | None = None) -> None:
         """Completes the item that was begun. `record` is stored with it, and no client sees that."""
@@ -155,7 +180,7 @@ class ResponseWriter(Listener):
             self._records[len(self.items) - 1] = record
         self._announce_done()
         self._first_index = len(self.items)
-        self._events.flush()
+        self.events.flush()
 
     def drop_item(self) -> None:
         """Leaves the open item out of the output. The response has to end next, and not as completed."""
@@ -202,19 +227,26 @@ class ResponseWriter(Listener):
         self._logprob_pieces = []
         return orjson.Fragment(encoded)
 
+    def _announce_unless_reasoning_waits(self) -> None:
+        reasoning_waits = self._seal and self._may_call and self.items[self._done_count]["type"] == "reasoning"
+        if not reasoning_waits:
+            self._announce_done()
+
     def _announce_done(self) -> None:
         """Sends `output_item.done`, in order, for the closed items that have not had it."""
-        for index in range(self._done_count, len(self.items)):
+        end = min(self._held, default=len(self.items))
+        for index in range(self._done_count, end):
             written = self.items[index]
             if written["type"] == "reasoning" and "encrypted_content" not in written:
                 self._seal_item(index, None)
-            self._events.emit("response.output_item.done", output_index=index, item=written)
-        self._done_count = len(self.items)
+            self.events.emit("response.output_item.done", output_index=index, item=written)
+        self._done_count = end
 
     def _seal_item(self, index: int, record: Json | None) -> None:
         if self._seal:
-            text = self._output.items[index - self._first_index].text
-            self.items[index]["encrypted_content"] = self._seal({"text": text, "record": record})
+            written = self.items[index]
+            (whole_part,) = written.get("content") or written["summary"]
+            written["encrypted_content"] = self._seal({"text": whole_part["text"], "record": record})
 
     def _place(self, item: Item) -> Json:
         """The fields by which an event names the open item."""
