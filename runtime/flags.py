@@ -36,7 +36,6 @@ SUPERSEDED: dict[str, tuple[bool, str]] = {
     "--enable-response-store": (False, "responses are stored by default (see --store)"),
     "--allow-auto-truncate": (False, 'a Responses request sets truncation to "auto"'),
     "--log-requests": (False, "Descant logs one line per request, and never a prompt"),
-    "--admin-api-key": (True, "there are no admin routes"),
     "--completion-template": (True, _OWN_SERVER),
     "--hf-chat-template-name": (True, "give the template's file with --chat-template"),
     "--fastapi-root-path": (True, _OWN_SERVER),
@@ -58,6 +57,8 @@ FROM_ENVIRONMENT = {
     "api_keys": "DESCANT_API_KEYS",
     "encryption_keys": "DESCANT_ENCRYPTION_KEYS",
     "engine_api_key": "DESCANT_ENGINE_API_KEY",
+    "admin_api_key": "DESCANT_ADMIN_API_KEY",
+    "engine_admin_api_key": "DESCANT_ENGINE_ADMIN_API_KEY",
     "store": "DESCANT_STORE",
 }
 MIN_ENCRYPTION_KEY_LENGTH = 32
@@ -138,7 +139,13 @@ def _model_flags(add: _Add) -> None:
     add(
         "--model-path", "--model", metavar="MODEL", help="a folder or a Hugging Face name (default: one for the device)"
     )
-    add("--served-model-name", metavar="NAME", help="the model's name in the API (default: its path)")
+    add(
+        "--served-model-name",
+        dest="served_model_names",
+        nargs="+",
+        metavar="NAME",
+        help="the model's names in the API (default: its path)",
+    )
     add("--tokenizer-path", metavar="MODEL", help="where the tokenizer is, if not with the model")
     add("--revision", help="the model's revision on Hugging Face")
     add("--format", choices=list(FORMATS), help="the prompt and output format (default: detected)")
@@ -148,6 +155,7 @@ def _model_flags(add: _Add) -> None:
     add("--date", type=_date, metavar="YYYY-MM-DD", help="the date in prompts (default: today, in UTC)")
     add("--strict-headers", action="store_true", help="hold all harmony output to valid headers and declared tools")
     add("--tool-prompt-format", choices=get_args(ToolPromptFormat), help="for Llama 3 (default: by family)")
+    add("--prompt-control-tokens", action="store_true", help="read those that a completion's string prompt spells")
     add("--sampling-defaults", choices=["model", "openai"], help="whether generation_config.json sets the defaults")
     add(
         "--preferred-sampling-params",
@@ -160,6 +168,7 @@ def _model_flags(add: _Add) -> None:
 def _engine_flags(add: _Add) -> None:
     add("--engine-url", type=_http_url, metavar="URL", help="attach to this SGLang server or router, and embed none")
     add("--engine-api-key", metavar="KEY", help="that server's API key")
+    add("--engine-admin-api-key", metavar="KEY", help="its admin key, if it has one, for /flush_cache")
     add("--grammar-backend", metavar="NAME", help="llguidance or xgrammar (default: llguidance; a router's: xgrammar)")
     add(
         "--engine-stall-seconds",
@@ -177,6 +186,7 @@ def _server_flags(add: _Add) -> None:
     add("--ssl-keyfile", metavar="FILE", help="its private key")
     add("--ssl-keyfile-password", metavar="TEXT", help="that key's password")
     add("--api-key", dest="api_keys", metavar="KEY", help="require one of these keys", **several)
+    add("--admin-api-key", metavar="KEY", help="require this key, and no other, for /flush_cache")
     add(
         "--cors-origin",
         dest="cors_origins",

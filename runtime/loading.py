@@ -32,8 +32,7 @@ async def load(state: ServerState) -> asyncio.Task[None]:
         state.loaded_backend = await Backend.open(settings, state.metrics)
         model_format = await in_parent_thread(functools.partial(_read_format, settings))
         state.engine = _embedded(server_args, settings) if server_args else _remote(model_format, settings)
-        name = settings.served_model_name or model_format.files.name
-        state.loaded_service = Service(name, model_format, state.engine, settings, state.metrics)
+        state.loaded_service = Service(model_format, state.engine, settings, state.metrics)
     state.loaded = True
     return asyncio.create_task(state.engine.run())
 
@@ -66,4 +65,7 @@ def _remote(model_format: Format, settings: Settings) -> Engine:
     assert settings.engine_url
     config = model_format.files.config
     context = config.get("text_config", config).get("max_position_embeddings", _USUAL_CONTEXT)
-    return RemoteEngine(settings.engine_url, settings.engine_api_key, context, settings.grammar_backend or "xgrammar")
+    grammar_backend = settings.grammar_backend or "xgrammar"
+    return RemoteEngine(
+        settings.engine_url, settings.engine_api_key, context, grammar_backend, settings.engine_admin_api_key
+    )

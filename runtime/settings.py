@@ -15,7 +15,7 @@ class Settings:
     """The operator's choices and their defaults. `runtime.flags` describes each."""
 
     model_path: str | None = None
-    served_model_name: str | None = None
+    served_model_names: Sequence[str] = ()
     tokenizer_path: str | None = None
     revision: str | None = None
     format: str | None = None
@@ -26,11 +26,13 @@ class Settings:
     strict_headers: bool = False
     prefill_ahead: bool = False
     tool_prompt_format: str | None = None
+    prompt_control_tokens: bool = False
     sampling_defaults: Literal["model", "openai"] = "model"
     preferred_sampling_params: Json = field(default_factory=dict)
 
     engine_url: str | None = None
     engine_api_key: str | None = field(default=None, repr=False)
+    engine_admin_api_key: str | None = field(default=None, repr=False)
     engine_stall_seconds: float = 300
     grammar_backend: Literal["llguidance", "xgrammar"] | None = None
     engine_flags: Sequence[str] = ()
@@ -41,6 +43,7 @@ class Settings:
     ssl_keyfile: str | None = None
     ssl_keyfile_password: str | None = field(default=None, repr=False)
     api_keys: Sequence[str] = field(default=(), repr=False)
+    admin_api_key: str | None = field(default=None, repr=False)
     cors_origins: Sequence[str] = ()
     max_body_mb: int = 64
     max_concurrent_requests: int = 4096

@@ -131,7 +131,8 @@ def _arguments(tool: Tool) -> _Prepared:
 
 def _refusing_fault(prepared: _Prepared, place: str) -> _Prepared:
     if prepared.fault:
-        raise InvalidRequestError(f"{place}{prepared.place}: {prepared.fault}.", place + prepared.place)
+        param = place + prepared.place
+        raise InvalidRequestError(f"{param}: {prepared.fault}.", param, rule="invalid_or_unenforceable_constraint")
     return prepared
 
 

@@ -82,7 +82,7 @@ def validate(data: Json, shape: type[M]) -> M:
     path = _path(data, fault["loc"], fault["type"])
     spelled = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
     param = spelled.removeprefix(".")[:200]
-    raise InvalidRequestError(f"{param}: {fault['msg'][:400]}", param)
+    raise InvalidRequestError(f"{param}: {fault['msg'][:400]}", param, rule=fault["type"])
 
 
 def _stop_at_first_fault(schema: Any) -> None:

@@ -61,7 +61,7 @@ class ChunkWriter(Listener, ABC):
             "id": f"{self.id_prefix}-{secrets.token_hex(12)}",
             "object": self.chunk_object,
             "created": int(time.time()),
-            "model": service.name,
+            "model": plan.caller.model_name,
         }
         if self._includes_usage:
             self._envelope["usage"] = None

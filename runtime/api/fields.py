@@ -11,6 +11,7 @@ from parsers.options import OptionFields
 from runtime import limits
 from runtime.api.answer_fields import AnswerFields
 from runtime.api.body import Shape
+from runtime.api.model_fields import ModelFields
 from runtime.api.unsupported import refuse_foreign_fields, refuse_if_false, refuse_if_set, unsupported
 from runtime.engine.parameters import SamplingParameters
 from runtime.generation.plan import Sampling
@@ -32,11 +33,9 @@ class ImageUrl(Shape):
     url: str
 
 
-class SamplingFields(Shape):
+class SamplingFields(ModelFields):
     model_config = ConfigDict(extra="allow")  # Some unknown fields are other servers', and have to be refused.
 
-    model: str | None = None
-    """The served name, the model's path or `default`. Any other is a 404."""
     stream: bool | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     """This, `top_p`, `top_k`, `min_p` and `repetition_penalty` default to the model's `generation_config.json`."""

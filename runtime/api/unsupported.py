@@ -1,7 +1,7 @@
 """Fields of SGLang's and vLLM's servers that would change the reply, and that Descant can't honour.
 
 Ignoring one would silently give their clients another kind of answer, so each is refused unless it is switched off.
-Fields that only steer those servers' scheduling, such as `priority`, are ignored like any unknown one.
+Fields that only steer those servers' scheduling, such as `session_id`, are ignored like any unknown one.
 """
 
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ _OFF_WHEN_EMPTY = (
     # Grammars.
     *("ebnf", "structural_tag", "guided_whitespace_pattern"),
     # The model and its prompt.
-    *("lora_path", "chat_template", "task", "input_ids", "prompt_embeds", "truncate_prompt_tokens"),
+    *("chat_template", "task", "input_ids", "prompt_embeds", "truncate_prompt_tokens"),
     *("session_params", "previous_input_messages", "kv_transfer_params", "ec_transfer_params"),
     *("images_config", "video_config", "mm_processor_kwargs", "media_io_kwargs", "use_audio_in_video"),
     *("min_dynamic_patch", "max_dynamic_patch"),

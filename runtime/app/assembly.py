@@ -13,7 +13,7 @@ from runtime.api.openapi import ErrorReply, install_spec
 from runtime.api.responses import conversation_routes
 from runtime.api.responses import routes as responses
 from runtime.api.state import ServerState
-from runtime.app import codex, render, status
+from runtime.app import codex, operations, render, status, tokens
 from runtime.app.gate import Gate
 
 _CONVENTIONS_BY_PATH = {
@@ -34,7 +34,8 @@ def create_app(state: ServerState) -> FastAPI:
         exception_handlers={HTTPException: _leave_to_gate, RequestValidationError: _leave_to_gate},
     )
     app.state.descant = state
-    for module in chat, responses, messages, completions, conversation_routes, render, status, codex:
+    apis = chat, responses, messages, completions, conversation_routes
+    for module in *apis, render, tokens, status, operations, codex:
         app.include_router(module.router)
     install_spec(app)
     app.add_middleware(Gate, state=state, conventions_by_path=_CONVENTIONS_BY_PATH)

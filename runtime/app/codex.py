@@ -46,7 +46,7 @@ async def codex_models(request: Request) -> Response:
     """The file that `model_catalog_json` names in Codex's configuration."""
     service = ServerState.of(request).service
     service.check_engine()  # The context's length comes from the engine.
-    names = dict.fromkeys([service.name, "default"])
+    names = dict.fromkeys([*service.models.names, "default"])
     return json_response({"models": [_entry(name, service) for name in names]})
 
 

@@ -6,6 +6,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from runtime.api.conventions import Conventions
+from runtime.app.left_out import advice_for
 from runtime.errors import ApiError, as_api_error, client_left
 from runtime.transport.exchange import json_response
 
@@ -17,14 +18,17 @@ _HEADERS_BY_STATUS = {
 }
 
 
-def explain(failure: Exception) -> ApiError:
+def explain(failure: Exception, path: str) -> ApiError:
     """Like `as_api_error`, and also for what the web framework raises."""
     if isinstance(failure, RequestValidationError):
         fault = failure.errors()[0]
         param = str(fault["loc"][-1])
-        return ApiError(400, "invalid_request", f"{param}: {fault['msg']}", param)
+        error = ApiError(400, "invalid_request", f"{param}: {fault['msg']}", param)
+        error.rule = fault["type"]
+        return error
     if isinstance(failure, HTTPException):
-        return ApiError(failure.status_code, failure.detail.lower().replace(" ", "_"), failure.detail)
+        advice = advice_for(path) if failure.status_code == 404 else None
+        return ApiError(failure.status_code, failure.detail.lower().replace(" ", "_"), advice or failure.detail)
     if isinstance(failure, ClientDisconnect):
         return client_left()
     return as_api_error(failure)

@@ -8,6 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runtime.api.accounting import account_for
 from runtime.api.conventions import OPENAI, Conventions
+from runtime.api.refusal_log import refusal_fields
 from runtime.api.state import ServerState
 from runtime.app.errors import error_response, explain
 from runtime.errors import ApiError
@@ -16,8 +17,9 @@ from runtime.transport.connection import Connection
 from runtime.transport.exchange import SCOPE_KEY, Exchange, request_allowance
 from runtime.transport.keys import ApiKeys
 
-_PROBE_PATHS = {"/health", "/ready", "/metrics"}
+_PROBE_PATHS = {"/health", "/health_generate", "/ready", "/metrics"}
 """These need no key, are not logged, and don't hold up a drain."""
+_ADMIN_PATHS = {"/flush_cache"}
 _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 _TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
@@ -29,6 +31,7 @@ class Gate:
         self._state = state
         self._conventions_by_path = conventions_by_path
         self._keys = ApiKeys(state.settings.api_keys)
+        self._admin_keys = ApiKeys([state.settings.admin_api_key]) if state.settings.admin_api_key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers: dict[bytes, bytes] = dict(scope["headers"])
@@ -45,15 +48,17 @@ class Gate:
         if not is_probe:
             self._state.open_requests += 1
         try:
-            if not is_probe:
+            if path in _ADMIN_PATHS:
+                self._authenticate_admin(headers)
+            elif not is_probe:
                 caller.owner = self._authenticate(headers, conventions)
             await self._app({**scope, SCOPE_KEY: exchange}, receive, reply.send)
         except Exception as failure:
-            error = explain(failure)
+            error = explain(failure, path)
+            caller.log_fields |= refusal_fields(error)
             # A job keeps its error, whose traceback holds the frames that hold the job. Without this line, that cycle
             # would keep the whole request until a full collection.
             failure.__traceback__ = None
-            caller.log_fields["error"] = error.code
             if reply.status or connection.is_switched:
                 # Too late for a status. Breaking the connection keeps the reply from looking whole.
                 connection.transport.close()
@@ -77,6 +82,16 @@ class Gate:
         if owner is None:
             raise ApiError(401, "invalid_api_key", f"send a valid API key as {conventions.how_to_give_a_key}")
         return owner
+
+    def _authenticate_admin(self, headers: dict[bytes, bytes]) -> None:
+        """Without an admin key the API key will do, as at SGLang, unless there are several: those are tenants'."""
+        if self._admin_keys:
+            if self._admin_keys.owner(OPENAI.offered_keys(headers)) is None:
+                raise ApiError(401, "invalid_api_key", f"send the admin key as {OPENAI.how_to_give_a_key}")
+            return
+        self._authenticate(headers, OPENAI)
+        if len(self._state.settings.api_keys) > 1:
+            raise ApiError(403, "admin_key_needed", "with several API keys, this route needs --admin-api-key")
 
 
 class _Reply:

@@ -29,7 +29,7 @@ async def render(request: Request) -> Response:
         elif isinstance(body, MessagesPrompt):
             prompt = await render_messages(request, body, service)
         else:
-            service.check_model(body.model)
+            await body.choose_model(caller, service)
             conversation = await in_worker_unless_small(caller, body.to_conversation)
             prompt = await service.render(caller, conversation, "messages")
 

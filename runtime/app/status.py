@@ -37,16 +37,28 @@ async def metrics(request: Request) -> Response:
 
 @router.get("/v1/models")
 async def list_models(request: Request) -> Response:
-    return json_response({"object": "list", "data": [_model(ServerState.of(request).service)]})
+    service = ServerState.of(request).service
+    cards = [_model_card(name, service) for name in service.models.names]
+    cards += [_adapter_card(name, path, service) for name, path in (await service.models.adapters()).items()]
+    return json_response({"object": "list", "data": cards})
 
 
 @router.get("/v1/models/{model:path}")
 async def retrieve_model(request: Request, model: str) -> Response:
     service = ServerState.of(request).service
-    service.check_model(model)
-    return json_response(_model(service))
+    name, adapter = await service.models.choose(model)
+    if adapter is None:
+        return json_response(_model_card(name, service))
+    paths = await service.models.adapters()
+    if adapter not in paths:
+        raise service.models.not_served(model)
+    return json_response(_adapter_card(name, paths[adapter], service))
 
 
-def _model(service: Service) -> Json:
-    described = {"id": service.name, "object": "model", "created": _STARTED, "owned_by": "descant"}
-    return described | {"max_model_len": service.engine.max_tokens or None}
+def _model_card(name: str, service: Service) -> Json:
+    described = {"id": name, "object": "model", "created": _STARTED, "owned_by": "descant"}
+    return described | {"root": name, "parent": None, "max_model_len": service.engine.max_tokens or None}
+
+
+def _adapter_card(name: str, path: str, service: Service) -> Json:
+    return _model_card(name, service) | {"root": path, "parent": service.name}

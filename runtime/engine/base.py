@@ -1,7 +1,8 @@
+import asyncio
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -18,6 +19,10 @@ Abort = Callable[[], object]
 
 _OVERFLOW = re.compile(r"model's (maximum )?context length|exceeds the maximum allowed length|prompt is too long")
 """SGLang's ways to say that a prompt doesn't fit."""
+_NO_ADAPTER = re.compile(r"LoRA is not enabled|LoRA adapter that has never been loaded|LoRA adapters are not loaded")
+_WEIGHTS_FIELDS = "weight_version", "load_format", "disaggregation_mode"
+HEALTH_SECONDS = 20
+"""How long SGLang's own health check waits."""
 
 
 @dataclass(slots=True)
@@ -35,6 +40,13 @@ class EngineRequest:
     cache_salt: str | None = None
     traceparent: str | None = None
     dp_rank: int | None = None
+    adapter: str | None = None
+    priority: int | None = None
+
+    @property
+    def cache_scope(self) -> str:
+        """The engine shares a cached prefix only among requests that have the same."""
+        return repr((self.cache_salt or None, self.adapter))
 
     def generate_fields(self, rid: str, needs_seed: bool) -> Json:
         """SGLang's `/generate` body, which is also its in-process request, less the prompt.
@@ -53,6 +65,8 @@ class EngineRequest:
             "image_data": list(self.images) or None,
             "cache_salt": self.cache_salt,
             "routed_dp_rank": self.dp_rank,
+            "lora_path": self.adapter,
+            "priority": self.priority,
         }
         return fields | {name: value for name, value in optional.items() if value is not None}
 
@@ -102,6 +116,7 @@ class Engine(ABC):
 
     def __init__(self) -> None:
         self._xgrammar = XgrammarBridge()
+        self._health_check: asyncio.Task[bool] | None = None
 
     def write_grammar(self, grammar: Block) -> str:
         """As this engine reads it. It blocks, so it is for a worker thread."""
@@ -114,6 +129,33 @@ class Engine(ABC):
     @abstractmethod
     def submit(self, request: EngineRequest, receiver: Receiver) -> Abort: ...
 
+    @abstractmethod
+    async def list_adapters(self) -> Mapping[str, str]:
+        """The path of each LoRA adapter, by its name. An engine that can't be asked has none."""
+
+    @abstractmethod
+    async def describe(self) -> Json:
+        """SGLang's `/server_info`, without secrets."""
+
+    async def describe_weights(self) -> Json:
+        """The fields of SGLang's `/model_info` that only the engine knows."""
+        return weights_fields(await self.describe())
+
+    @abstractmethod
+    async def flush_cache(self, wait_seconds: float) -> None:
+        """Raises unless the engine is idle within that time."""
+
+    async def generates(self) -> bool:
+        """Anyone may ask, so those who ask together share one check, and none starts while one is stuck."""
+        if self._health_check is None or self._health_check.done():
+            self._health_check = asyncio.create_task(self._check_health())
+        check = self._health_check
+        await asyncio.wait([check], timeout=HEALTH_SECONDS)
+        return check.done() and check.result()
+
+    @abstractmethod
+    async def _check_health(self) -> bool: ...
+
     async def close(self) -> None:
         self._xgrammar.close()
 
@@ -122,9 +164,20 @@ class Engine(ABC):
         return b""
 
 
+def weights_fields(info: Json) -> Json:
+    return {name: info.get(name) for name in _WEIGHTS_FIELDS}
+
+
+def not_flushed(reason: str) -> ApiError:
+    reason = reason.strip() or "requests are running or waiting"
+    return ApiError(400, "cache_not_flushed", f"the engine did not flush its cache: {reason}")
+
+
 def engine_error(message: object, status: object = None) -> ApiError:
     if status == 400 and _OVERFLOW.search(str(message)):  # Only the engine knows how many tokens an image takes.
         return ApiError(400, "context_length_exceeded", f"the engine refused the request: {message}")
+    if status == 400 and _NO_ADAPTER.search(str(message)):
+        return ApiError(404, "model_not_found", f"the engine has no such adapter: {message}", "model")
     if status == 400:
         return ApiError(400, "engine_refused", f"the engine refused the request: {message}")
     if status in (429, 503):

@@ -6,12 +6,13 @@ import itertools
 import os
 import shutil
 import signal
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from parsers.conversation import Json
 from parsers.tokens.vocabulary import token_ids
 from runtime.engine import children
 from runtime.engine.base import (
@@ -21,8 +22,10 @@ from runtime.engine.base import (
     Receiver,
     abort_error,
     engine_error,
+    not_flushed,
     report_fault,
 )
+from runtime.engine.info import without_secrets
 from runtime.engine.parameters import SamplingParameters
 from runtime.engine.step import Row, Step
 from runtime.errors import ApiError
@@ -72,6 +75,32 @@ class EmbeddedEngine(Engine):
                 task.cancel()
 
         return abort
+
+    async def list_adapters(self) -> Mapping[str, str]:
+        return self._schedulers.adapters() if self.max_tokens else {}
+
+    async def describe(self) -> Json:
+        return without_secrets(await self._schedulers.server_info())
+
+    async def flush_cache(self, wait_seconds: float) -> None:
+        is_flushed, reason = await self._schedulers.flush_cache(wait_seconds)
+        if not is_flushed:
+            raise not_flushed(reason)
+
+    async def _check_health(self) -> bool:
+        """A busy engine only has to go round its loop. A token of the check's own would wait behind the whole queue."""
+        if self._schedulers.is_follower:
+            return True
+        if self._receivers:
+            await self._schedulers.ping()
+            return True
+        parameters = SamplingParameters(max_tokens=1, temperature=0)
+        requests = [EngineRequest(token_ids([0]), parameters, dp_rank=rank) for rank in range(self.dp_ranks)]
+        try:
+            await asyncio.gather(*(self._schedulers.generate(self._new_key(), request) for request in requests))
+        except ApiError:
+            return False
+        return True
 
     async def close(self) -> None:
         self.ready = False

@@ -5,7 +5,7 @@ import contextlib
 import math
 import secrets
 import time
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping, Sequence
 from typing import Any
 
 import aiohttp
@@ -13,6 +13,7 @@ import orjson
 
 from parsers.conversation import Json
 from runtime.engine.base import (
+    HEALTH_SECONDS,
     Abort,
     Engine,
     EngineRequest,
@@ -21,8 +22,11 @@ from runtime.engine.base import (
     Receiver,
     abort_error,
     engine_error,
+    not_flushed,
     report_fault,
+    weights_fields,
 )
+from runtime.engine.info import without_secrets
 from runtime.engine.router import for_router
 from runtime.errors import ApiError, StartupError
 from runtime.logs import log
@@ -38,7 +42,14 @@ _CONTEXT_RESERVE = 6
 
 
 class RemoteEngine(Engine):
-    def __init__(self, url: str, api_key: str | None, context_length: int, grammar_backend: str = "xgrammar") -> None:
+    def __init__(
+        self,
+        url: str,
+        api_key: str | None,
+        context_length: int,
+        grammar_backend: str = "xgrammar",
+        admin_key: str | None = None,
+    ) -> None:
         """`context_length` and `grammar_backend` are for a router, which reports neither of its engines'."""
         super().__init__()
         self._context_length = context_length
@@ -53,6 +64,7 @@ class RemoteEngine(Engine):
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=10),
             headers=headers,
         )
+        self._admin_headers = {"Authorization": f"Bearer {admin_key}"} if admin_key else None
         self._receivers: dict[str, Receiver] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._last_output = 0.0
@@ -80,6 +92,50 @@ class RemoteEngine(Engine):
                 self._spawn(self._abort(rid, reading))
 
         return abort
+
+    async def list_adapters(self) -> Mapping[str, str]:
+        if not self.ready:
+            return {}
+        try:
+            cards = (await self._get("v1/models")).get("data", ())
+        except ApiError:
+            return {}
+        return {card["id"]: card.get("root") or card["id"] for card in cards if card.get("parent")}
+
+    async def describe(self) -> Json:
+        return without_secrets(await self._get("server_info"))
+
+    async def describe_weights(self) -> Json:
+        """After a weight update, `/server_info` still has the version from the start."""
+        return weights_fields(await self._get("model_info"))
+
+    async def flush_cache(self, wait_seconds: float) -> None:
+        timeout = aiohttp.ClientTimeout(total=wait_seconds + HEALTH_SECONDS)
+        query = {"timeout": wait_seconds}
+        with _engine_unreachable():
+            async with self._session.post(
+                "flush_cache", params=query, headers=self._admin_headers, timeout=timeout
+            ) as response:
+                text = (await response.text(errors="replace"))[:500]
+        if response.status in (401, 403):
+            raise engine_error("it refuses Descant's credentials for this route; set --engine-admin-api-key")
+        if response.status != 200:  # A router answers 206 if only some of its workers have flushed.
+            raise not_flushed(text)
+
+    async def _check_health(self) -> bool:
+        try:
+            async with self._session.get("health_generate", timeout=_HEALTH) as response:
+                return response.status == 200
+        except (aiohttp.ClientError, TimeoutError):
+            return False
+
+    async def _get(self, path: str) -> Json:
+        """Empty if the route is missing, as it may be on a router."""
+        with _engine_unreachable():
+            async with self._session.get(path, timeout=_BRIEF) as response:
+                return (
+                    dict(await response.json()) if response.ok and response.content_type == "application/json" else {}
+                )
 
     async def close(self) -> None:
         if self._tasks:
@@ -126,6 +182,8 @@ class RemoteEngine(Engine):
         self.dp_ranks = 1 if self._is_router else info.get("dp_size") or 1
         if self._is_router:
             log.info("The engine seems to be a router, so requests with logit_bias or cache_salt will be refused")
+        if info.get("disaggregation_mode") in ("prefill", "decode"):
+            log.warning("The engine is half of a disaggregated pair. Give --engine-url the router in front of both")
         if info.get("skip_tokenizer_init"):
             raise StartupError("the engine runs with --skip-tokenizer-init, which turns its grammars off")
         if info.get("incremental_streaming_output") is False:
@@ -203,6 +261,15 @@ class RemoteEngine(Engine):
                 if reading.done():
                     break
         reading.cancel()
+
+
+@contextlib.contextmanager
+def _engine_unreachable() -> Iterator[None]:
+    """Turns a failure to reach the engine into a 503."""
+    try:
+        yield
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise engine_error(f"it did not answer ({type(error).__name__})", 503) from None
 
 
 async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:

@@ -44,7 +44,7 @@ def engine_argv(settings: Settings) -> list[str]:
         "--model-path": settings.model_path,
         "--tokenizer-path": settings.tokenizer_path,
         "--revision": settings.revision,
-        "--served-model-name": settings.served_model_name,
+        "--served-model-name": next(iter(settings.served_model_names), None),
         "--grammar-backend": settings.grammar_backend or "llguidance",
         "--host": settings.host,
         "--port": settings.port or None,

@@ -71,7 +71,7 @@ class PrefillAhead:
         history = await in_worker(caller, lambda: self._next_history(turn))
         if len(history) >= self._engine.max_tokens:
             return
-        checksums = PromptChecksums(history, turn.request.cache_salt or "")
+        checksums = PromptChecksums(history, turn.request.cache_scope)
         while True:
             while rank.prefilling and not _is_stale(turn):  # noqa: ASYNC110
                 await asyncio.sleep(_BUSY_PAUSE_SECONDS)
@@ -83,7 +83,7 @@ class PrefillAhead:
             if prefill is None:
                 return
             self._metrics.prefilled_ahead += prefill.prompt_tokens - prefill.cached_tokens
-            rank.seen.add(PromptChecksums(prompt, turn.request.cache_salt or ""))
+            rank.seen.add(PromptChecksums(prompt, turn.request.cache_scope))
 
     def _next_history(self, turn: FinishedTurn) -> TokenIds:
         """All that the next prompt has before the user's words: what two prompts with different words share."""

@@ -3,12 +3,13 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from parsers.conversation import Json
+from parsers.errors import InvalidRequestError
 from runtime.generation.output import Usage
 
 
 @dataclass(slots=True)
 class Caller:
-    """Who asked, and what the request's log line says."""
+    """Who asked, for which model, and what the request's log line says."""
 
     owner: str = ""
     """A digest of the API key. Stored state is visible only under the same one."""
@@ -19,6 +20,20 @@ class Caller:
     """The body, and all that has been read from the store for it."""
     arrived: float = field(default_factory=monotonic)
     log_fields: Json = field(default_factory=dict)
+    model_name: str = ""
+    """What the reply calls the model."""
+    adapter: str | list[str | None] | None = None
+    """A LoRA adapter's name, or one for each prompt."""
+    priority: int | None = None
+
+    def adapters_for(self, prompt_count: int) -> list[str | None]:
+        if not isinstance(self.adapter, list):
+            return [self.adapter] * prompt_count
+        if len(self.adapter) != prompt_count:
+            raise InvalidRequestError(
+                f"lora_path: a list needs an entry for each of {prompt_count} prompts", "lora_path"
+            )
+        return [adapter or None for adapter in self.adapter]
 
     def log_outcome(self, outcome: str, usage: Usage) -> None:
         """The log line has the last generation's outcome, and the tokens of them all."""

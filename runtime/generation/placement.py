@@ -66,12 +66,17 @@ class Placement:
         """`history_tokens` is 0 for a new session. A bare prompt has None, and is new if it is mostly unseen."""
         if len(self._ranks) != self._engine.dp_ranks:  # An attached engine may come back with another size.
             self._ranks = [Rank(number) for number in range(self._engine.dp_ranks)]
-        checksums = PromptChecksums(request.prompt, request.cache_salt or "")
+        checksums = PromptChecksums(request.prompt, request.cache_scope)
         seen = [rank.seen.longest(checksums) for rank in self._ranks]
         is_new_session = history_tokens == 0 or (history_tokens is None and 2 * max(seen) <= len(checksums))
         rank = self._rank_for_new_session() if is_new_session else self._rank_for_known_session(seen)
         dp_rank = rank.number if len(self._ranks) > 1 else None
         return Place(rank, dp_rank, checksums, seen[rank.number], max(seen), history_tokens or 0)
+
+    def forget_prefixes(self) -> None:
+        """After the engine's cache is flushed."""
+        for rank in self._ranks:
+            rank.seen = SeenPrefixes()
 
     def note_prefill(self, place: Place, prefill: Prefill) -> None:
         place.rank.seen.add(place.checksums)

@@ -11,6 +11,7 @@ from parsers.grammar.contents import check_constraints
 from parsers.plain import PlainParser, plain_grammar
 from parsers.prefill import reply_parser
 from parsers.template_options import EFFORT_OPTIONS
+from parsers.tokens.markup import encode_markup
 from parsers.tokens.vocabulary import TokenIds, token_ids
 from runtime.engine.base import Engine, EngineRequest
 from runtime.engine.parameters import SamplingParameters
@@ -22,6 +23,7 @@ from runtime.generation.generation import Generation, Shared
 from runtime.generation.image_notes import with_image_notes
 from runtime.generation.images import ImageSources
 from runtime.generation.job import Job
+from runtime.generation.models import ServedModels
 from runtime.generation.output import Listener
 from runtime.generation.placement import Placement
 from runtime.generation.plan import Plan, Sampling, Truncation
@@ -44,8 +46,9 @@ from runtime.settings import Settings
 
 
 class Service:
-    def __init__(self, name: str, model_format: Format, engine: Engine, settings: Settings, metrics: Metrics) -> None:
-        self.name = name
+    def __init__(self, model_format: Format, engine: Engine, settings: Settings, metrics: Metrics) -> None:
+        self.models = ServedModels(settings.served_model_names, model_format.files.name, engine)
+        self.name = self.models.names[0]
         self.format = model_format
         self.engine = engine
         self.vocabulary = model_format.vocabulary
@@ -59,15 +62,14 @@ class Service:
         ahead = PrefillAhead(model_format, engine, metrics)
         self._shared = Shared(engine, self.vocabulary, self._recall, metrics, placement, ahead)
 
-    def check_model(self, model: str | None) -> None:
-        """SGLang's own clients say `default`."""
-        if model not in (None, "", "default", self.name, self.format.files.name):
-            message = f"the model {str(model)[:200]!r} is not served here; this server has {self.name!r}"
-            raise ApiError(404, "model_not_found", message, "model")
-
     def check_engine(self) -> None:
         if not self.engine.ready:
             raise ApiError(503, "engine_unavailable", "the engine is not ready")
+
+    async def flush_cache(self, wait_seconds: float) -> None:
+        self.check_engine()
+        await self.engine.flush_cache(wait_seconds)
+        self._shared.placement.forget_prefixes()
 
     async def render(
         self, caller: Caller, conversation: Conversation, param: str, truncation: Truncation | None = None
@@ -93,6 +95,7 @@ class Service:
             completed, recalls = self._complete(caller, conversation, truncation, param)
             prompt = prompts.render(completed, self.format, self._context(), param)
             request = self._request(caller, prompt, sampling, param)
+            (request.adapter,) = caller.adapters_for(1)
             check_scoring([request], sampling, bool(completed.images))
             stop_tokens = self.format.stop_tokens.union(sampling.parameters.stop_tokens or ())
             request.parameters = replace(request.parameters, stop_tokens=sorted(stop_tokens))
@@ -126,6 +129,8 @@ class Service:
         def build() -> list[EngineRequest]:
             encoded = (self._plain_prompt(text, adds_leading_tokens) for text in texts)
             requests = [self._request(caller, ids, sampling, "prompt", len(texts)) for ids in encoded]
+            for request, adapter in zip(requests, caller.adapters_for(len(requests)), strict=True):
+                request.adapter = adapter
             check_scoring(requests, sampling, has_images=False)
             if shape:
                 grammar = self.engine.write_grammar(plain_grammar(shape, self.format.files.eos_tokens))
@@ -181,13 +186,23 @@ class Service:
         if isinstance(prompt, str):
             prompts.check_characters(len(prompt), self._context(), "prompt")
             ids = token_ids(self.vocabulary.leading_tokens if adds_leading_tokens else ())
-            ids += self.vocabulary.encode(prompt)
+            ids += self._encode_plain(prompt)
         else:
             check_token_ids(prompt, self.format, "prompt")
             ids = token_ids(prompt)
         if not ids:
             raise InvalidRequestError("the prompt is empty", "prompt")
         return ids
+
+    def _encode_plain(self, prompt: str) -> TokenIds:
+        if self._settings.prompt_control_tokens:
+            return encode_markup(prompt, self.vocabulary)
+        if self.vocabulary.control_pattern.search(prompt):
+            notice_once(
+                "A completion's prompt spells a control token, which is read as plain text. "
+                "If your prompts are already templated, send token ids or start with --prompt-control-tokens"
+            )
+        return self.vocabulary.encode(prompt)
 
     def _request(
         self, caller: Caller, prompt: TokenIds, sampling: Sampling, param: str, prompt_count: int = 1
@@ -202,7 +217,12 @@ class Service:
         check_token_ids(parameters.logit_bias or (), self.format, "logit_bias")
         check_stop_tokens(parameters.stop_tokens or (), self.format)
         request = EngineRequest(
-            prompt, parameters, sampling.top_logprobs, cache_salt=sampling.cache_salt, traceparent=caller.traceparent
+            prompt,
+            parameters,
+            sampling.top_logprobs,
+            cache_salt=sampling.cache_salt,
+            traceparent=caller.traceparent,
+            priority=caller.priority,
         )
         if sampling.prompt_logprobs is not None:
             request.scores_prompt = True

@@ -12,8 +12,8 @@ def engine():
 
 @pytest.fixture(scope="session")
 def server(engine):
-    """Descant with its default flags."""
-    with servers.attached(engine) as running:
+    """Descant with its default flags, and a second name."""
+    with servers.attached(engine, "--served-model-name", "gpt-oss", "house:large") as running:
         yield running
 
 

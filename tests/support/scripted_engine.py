@@ -56,6 +56,10 @@ class ScriptedEngine:
         self.running = set()
         self.headers = {}
         """Those of the last `/generate`."""
+        self.adapters = {}
+        """Each LoRA adapter's path, by its name."""
+        self.flushes = []
+        """The query and the `Authorization` header of each `/flush_cache`."""
         self._tokenizer = Tokenizer.from_file(str(self.model_folder / "tokenizer.json"))
         eos = json.loads((self.model_folder / "generation_config.json").read_text()).get("eos_token_id", [])
         self._eos = set(eos if isinstance(eos, list) else [eos])
@@ -96,7 +100,11 @@ class ScriptedEngine:
     async def _start(self):
         app = web.Application(client_max_size=1 << 28, middlewares=[self._check_key])
         app.router.add_get("/health", self._health)
+        app.router.add_get("/health_generate", self._health)
         app.router.add_get("/server_info", self._server_info)
+        app.router.add_get("/model_info", self._model_info)
+        app.router.add_get("/v1/models", self._models)
+        app.router.add_post("/flush_cache", self._flush_cache)
         app.router.add_post("/abort_request", self._abort)
         app.router.add_post("/generate", self._generate)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
@@ -107,13 +115,24 @@ class ScriptedEngine:
     @web.middleware
     async def _check_key(self, request, handler):
         allowed = not self._api_key or request.headers.get("Authorization") == f"Bearer {self._api_key}"
-        return await handler(request) if allowed or request.path == "/health" else web.Response(status=401)
+        return await handler(request) if allowed or request.path.startswith("/health") else web.Response(status=401)
 
     async def _health(self, request):
         return web.Response()
 
     async def _server_info(self, request):
         return web.json_response(self._info)
+
+    async def _model_info(self, request):
+        return web.json_response({"model_path": str(self.model_folder), "weight_version": "step-7"})
+
+    async def _models(self, request):
+        cards = [{"id": name, "root": path, "parent": "base"} for name, path in self.adapters.items()]
+        return web.json_response({"data": [{"id": "base", "root": "base", "parent": None}, *cards]})
+
+    async def _flush_cache(self, request):
+        self.flushes.append((dict(request.query), request.headers.get("Authorization")))
+        return web.Response(status=400, text="Flush cache failed.") if self.running else web.Response()
 
     async def _abort(self, request):
         self.running.discard((await request.json())["rid"])
@@ -150,6 +169,10 @@ class ScriptedEngine:
         return play, play.turns[min(turn, len(play.turns) - 1)]
 
     async def _events(self, body, play, tokens):
+        if "lora_path" in body and body["lora_path"] not in self.adapters:
+            message = f"Got LoRA adapter that has never been loaded: {body['lora_path']}"
+            yield {"error": {"message": message, "code": 400}}
+            return
         if play.refusal:
             yield {"error": {"message": play.refusal, "code": 400}}
             return

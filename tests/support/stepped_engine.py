@@ -19,6 +19,8 @@ class SteppedEngine(Engine):
     async def run(self):
         raise NotImplementedError
 
+    list_adapters = describe = flush_cache = _check_health = run
+
     def submit(self, request, receiver):
         self.requests.append(request)
         self.receivers.append(receiver)
@@ -51,7 +53,7 @@ class Recorder(Listener):
 
 
 def serve(model_format, **settings):
-    return Service("model", model_format, SteppedEngine(), Settings(**settings), Metrics())
+    return Service(model_format, SteppedEngine(), Settings(**settings), Metrics())
 
 
 async def settle():

@@ -16,7 +16,7 @@ async def create_chat_completion(request: Request) -> Response:
     exchange = Exchange.of(request)
     with ServerState.of(request).admitted() as service:
         body = await read_body(request, ChatRequest)
-        service.check_model(body.model)
+        await body.choose_model(exchange.caller, service)
         conversation = await in_worker_unless_small(exchange.caller, body.to_conversation)
         plan = await service.plan(exchange.caller, conversation, body.to_sampling(), "messages")
         writer = ChatWriter(exchange, service, plan, body, conversation)

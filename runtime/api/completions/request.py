@@ -20,12 +20,13 @@ _OPENAI_DEFAULT_MAX_TOKENS = 16
 
 class CompletionRequest(SamplingFields, AnswerFields, ExactFields):
     prompt: str | _Tokens | Annotated[list[str | _Tokens], Field(min_length=1)]
-    """A string, token ids, or a list of either. A string never spells control tokens. Choices go prompt by prompt."""
+    """A string, token ids, or a list of either. Control tokens in a string need --prompt-control-tokens."""
     add_special_tokens: bool | None = None
     """False leaves out the tokenizer's leading tokens, such as BOS, which a string otherwise gets."""
     max_tokens: Annotated[int, Field(ge=0)] | None = _OPENAI_DEFAULT_MAX_TOKENS
     """Null is the rest of the context. 0 needs `echo` or `prompt_logprobs`, and only scores the prompt."""
     n: ChoiceCount | None = None
+    """Choices are numbered prompt by prompt."""
     logprobs: TopLogprobs | None = None
     """How many alternatives to give for each token. `text_offset` counts from the start of the choice's `text`."""
     echo: bool | None = None

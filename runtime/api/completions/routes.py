@@ -16,7 +16,7 @@ async def create_completion(request: Request) -> Response:
     exchange = Exchange.of(request)
     with ServerState.of(request).admitted() as service:
         body = await read_body(request, CompletionRequest)
-        service.check_model(body.model)
+        await body.choose_model(exchange.caller, service)
         shape = await in_worker_unless_small(exchange.caller, body.answer_shape)
         adds_leading_tokens = body.add_special_tokens is not False
         plan = await service.plan_plain(exchange.caller, body.prompts, body.to_sampling(), shape, adds_leading_tokens)

@@ -13,9 +13,11 @@ from runtime.api.messages.blocks import InputMessage, TextBlock, ThinkingBlock
 from runtime.api.messages.history import BILLING_LINE, HistoryReader
 from runtime.api.messages.signatures import Signatures
 from runtime.api.messages.tools import MessagesToolChoice, Toolbox, ToolDefinition
+from runtime.api.model_fields import ModelFields
 from runtime.api.tools import check_tools
 from runtime.api.unsupported import unsupported
 from runtime.engine.parameters import SamplingParameters
+from runtime.generation.models import ServedModels
 from runtime.generation.plan import Sampling
 
 _StopSequence = Annotated[str, Field(min_length=1, max_length=limits.MAX_STOP_LENGTH)]
@@ -37,10 +39,9 @@ class OutputConfig(Shape):
     format: JsonFormat | None = None
 
 
-class MessagesPrompt(Shape, OptionFields):
+class MessagesPrompt(ModelFields, OptionFields):
     """The fields that decide the prompt."""
 
-    model: str | None = Field(None, description="The served model's name, `default`, or any that starts with `claude`.")
     system: str | list[TextBlock] | None = None
     messages: Annotated[list[InputMessage], Field(min_length=1, max_length=limits.MAX_MESSAGES)]
     tools: Annotated[list[ToolDefinition], Field(max_length=limits.MAX_TOOLS)] | None = None
@@ -50,6 +51,12 @@ class MessagesPrompt(Shape, OptionFields):
     output_format: JsonFormat | None = Field(None, description="The earlier name of `output_config.format`.")
     chat_template_kwargs: Json | None = None
     mcp_servers: list[Json] | None = Field(None, description="Not supported.")
+
+    def asked_model(self, models: ServedModels) -> str | None:
+        """Claude Code asks for Anthropic's models by name, also for side tasks that its users don't configure."""
+        model = self.model or ""
+        is_anthropics = model.startswith("claude") and model.partition(":")[0] not in models.names
+        return None if is_anthropics else model
 
     @property
     def signatures(self) -> list[str]:
@@ -106,8 +113,11 @@ class MessagesRequest(MessagesPrompt):
     top_k: Annotated[int, Field(ge=-1, le=2**30)] | None = None
     seed: Annotated[int, Field(ge=-(2**63), lt=2**64)] | None = None
     cache_salt: Annotated[str, Field(max_length=limits.MAX_CACHE_SALT_LENGTH)] | None = None
+    return_token_ids: bool | None = Field(None, description="Not supported. Chat and completions have it.")
 
     def to_sampling(self) -> Sampling:
+        if self.return_token_ids:
+            raise unsupported("return_token_ids")
         parameters = SamplingParameters(
             temperature=self.temperature,
             top_p=self.top_p,

@@ -25,7 +25,7 @@ async def create_message(request: Request) -> Response:
         body = await read_body(request, MessagesRequest)
         conversation = await _read_conversation(request, body, service)
         plan = await service.plan(exchange.caller, conversation, body.to_sampling(), "messages")
-        reply = Reply(body, plan, service.name, _signatures(request, service))
+        reply = Reply(body, plan, exchange.caller.model_name, _signatures(request, service))
         if body.stream:
             writer = MessageWriter(exchange, reply, body.eager_tools(request.headers))
             return await writer.send_stream(service.start(plan, writer))
@@ -48,9 +48,7 @@ async def render_messages(request: Request, body: MessagesPrompt, service: Servi
 
 
 async def _read_conversation(request: Request, body: MessagesPrompt, service: Service) -> Conversation:
-    # Claude Code asks for Anthropic's models by name, also for side tasks that its users don't configure.
-    if not (body.model or "").startswith("claude"):
-        service.check_model(body.model)
+    await body.choose_model(Exchange.of(request).caller, service)
     signatures = _signatures(request, service)
     sent_signatures = body.signatures
     await signatures.fetch_keys(sent_signatures)

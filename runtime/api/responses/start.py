@@ -39,6 +39,7 @@ async def start_run(
     await course.prepare()
 
     settings = await in_worker_unless_small(caller, lambda: _echoed_settings(body, turn, course.offer, state))
+    settings["model"] = caller.model_name
     run = Run(caller, settings, Loop(service), events, writer, backend.responses)
     await run.start(turn, course.follow)
     if body.stores:
@@ -48,7 +49,7 @@ async def start_run(
 
 def _echoed_settings(body: ResponsesRequest, turn: Turn, offer: Offer, state: ServerState) -> Json:
     settings: Json = body.echo(turn.conversation, state.service.defaults)
-    settings |= {"model": state.service.name, "tools": offer.echo()}
+    settings["tools"] = offer.echo()
     if state.settings.reasoning_events == "open-responses" and "schema" in settings["text"]["format"]:
         settings["text"]["format"]["schema"] = None  # That specification allows nothing else here.
     return settings

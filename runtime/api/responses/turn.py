@@ -43,7 +43,7 @@ async def read_turn(
 ) -> Turn:
     """`held` is the history of the previous response, if its connection has that. The store is then not asked."""
     body.check()
-    service.check_model(body.model)
+    await body.choose_model(caller, service)
     if held:
         return await _continue_held(body, caller, allowance, service, backend, held)
     packed = await _earlier(body, caller.owner, backend)

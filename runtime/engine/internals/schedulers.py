@@ -7,6 +7,7 @@ from typing import Any
 
 import prometheus_client.values
 
+from parsers.conversation import Json
 from runtime.engine.base import EngineRequest, abort_error, engine_error
 from runtime.engine.devices import on_plain_torch
 from runtime.engine.internals.scheduler_process import run_scheduler
@@ -65,6 +66,30 @@ class Schedulers:
                     raise error
         except ValueError as refusal:
             raise engine_error(refusal, 400) from refusal
+
+    def adapters(self) -> dict[str, str]:
+        """Those that SGLang has evicted count too, since it loads them again on demand."""
+        return {name: reference.lora_path for name, reference in self._manager.lora_ref_cache.items()}
+
+    async def server_info(self) -> Json:
+        from sglang import __version__
+        from sglang.srt.utils.msgspec_utils import msgspec_to_builtins
+
+        flags = self._manager.server_args.resolved_dict()
+        at_start = self._engine._scheduler_init_result.scheduler_infos[0]
+        now = {"internal_states": await self._manager.get_internal_state(), "version": __version__}
+        return dict(msgspec_to_builtins(flags | at_start | now))
+
+    async def flush_cache(self, wait_seconds: float) -> tuple[bool, str]:
+        """Whether every rank has flushed, and if not, why. The manager's own method reports the first rank alone."""
+        from sglang.srt.managers.io_struct import FlushCacheReqInput
+
+        for outcome in await self._manager.flush_cache_communicator(FlushCacheReqInput(timeout_s=wait_seconds)):
+            if not outcome.success:
+                return False, outcome.message or ""
+        if self._manager.mm_processor:
+            self._manager.mm_processor.clear_preprocess_cache()
+        return True, ""
 
     async def freeze_garbage_collectors(self) -> None:
         """Or each full collection would walk all that torch and SGLang imported, while every stream waits."""

@@ -35,7 +35,7 @@ def test_a_request_gets_one_log_line_and_passes_its_trace_on(engine, server, mod
     assert "The-private" not in server.log()
 
 
-def test_a_refusal_is_logged_by_its_code_alone(server):
+def test_a_refusal_is_logged_without_the_callers_text(server):
     line = log_line(server, wire.send(server.http, "chat", "Hi.", model="The-private-model"))
     assert (line["status"], line["error"]) == (404, "model_not_found")
     assert "The-private" not in server.log()

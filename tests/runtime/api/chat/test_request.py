@@ -164,7 +164,6 @@ UNSUPPORTED = {
     "ebnf": 'root ::= "a"',
     "stop_regex": "a+",
     "no_stop_trim": True,
-    "lora_path": "adapter",
     "bad_words": ["no"],
     "echo": True,
     "add_generation_prompt": False,

@@ -97,3 +97,9 @@ def test_a_shape_holds_every_prompts_whole_output(engine, http, body):
 def test_a_stop_token_is_left_out(engine, http):
     play = engine.stage("One two three")
     assert complete(http, True, prompt=play.marker, stop_token_ids=engine.encode(" two"))[0][:2] == ("One", "stop")
+
+
+def test_a_prompt_that_spells_a_control_token_gets_one_notice(server):
+    for _ in range(2):
+        complete(server.http, False, prompt="<|start|>user")
+    assert server.log().count("--prompt-control-tokens") == 1
