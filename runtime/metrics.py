@@ -6,8 +6,8 @@ cost of a token, so the numbers become Prometheus families only when they are sc
 
 import math
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -57,7 +57,7 @@ class Metrics(Collector):
         self.open_websockets = 0
         self.tool_runs = Counter[str]()
         self.tool_failures = Counter[str]()
-        self.tool_seconds = Counter[str]()
+        self.tool_seconds = defaultdict[str, float](float)
         self.count_containers: Callable[[], int] = lambda: 0
 
     def collect(self) -> Iterable[Metric]:
@@ -88,7 +88,7 @@ class Metrics(Collector):
         return generate_latest(self)
 
 
-def _by(label: str, counts: Counter[str], name: str, description: str) -> Metric:
+def _by(label: str, counts: Mapping[str, float], name: str, description: str) -> Metric:
     family = CounterMetricFamily(name, description, labels=[label])
     for value, count in counts.items():
         family.add_metric([value], count)

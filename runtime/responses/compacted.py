@@ -66,7 +66,7 @@ def without_replaced(entries: Sequence[Entry]) -> Sequence[Entry]:
     digest = digest_of_messages(before)
     if digest is not None and digest != _compacted_of(entries[position]).replaced_digest:
         return entries
-    return [*opening_instructions(before), *entries[position:]]
+    return [*opening_instructions(without_tool_lists(before)), *entries[position:]]
 
 
 def expanded(entries: Sequence[Entry]) -> Sequence[Entry]:
@@ -90,6 +90,11 @@ def expanded(entries: Sequence[Entry]) -> Sequence[Entry]:
         window += [entry for entry in chosen_request if _words(entry) not in new_words]
         window += [summary, *request]
     return [*window, *entries[position + 1 :]]
+
+
+def without_tool_lists(entries: Sequence[Entry]) -> list[Entry]:
+    """An MCP server's list is no part of what was said: it neither ends a run of messages nor begins an answer."""
+    return [entry for entry in entries if entry.item["type"] != "mcp_list_tools"]
 
 
 def opening_instructions(entries: Sequence[Entry]) -> list[Entry]:

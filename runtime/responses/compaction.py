@@ -35,7 +35,7 @@ class Division:
 
 def divide(history: Sequence[Entry], vocabulary: Vocabulary, most_kept_tokens: int, is_answered_now: bool) -> Division:
     """The open request is kept if it is short enough. A new one that `is_answered_now` is kept at any length."""
-    entries = compacted.expanded(history)
+    entries = compacted.without_tool_lists(compacted.expanded(history))
     instructions = compacted.opening_instructions(entries)
     start, end = _open_request(entries, len(instructions))
     request = entries[start:end]

@@ -125,7 +125,7 @@ class Toolbox:
             self._metrics.tool_failures[tool] += 1
             raise
         finally:
-            self._metrics.tool_seconds[tool] += monotonic() - started  # type: ignore[assignment]
+            self._metrics.tool_seconds[tool] += monotonic() - started
 
 
 def _load_mcp() -> None:

@@ -29,13 +29,13 @@ def sandbox_processes(parent):
     return found
 
 
-def is_sleeping(parent):
-    """Whether one of its sandboxes runs `sleep`."""
+def sleeping_process(parent):
+    """The `sleep` that one of its sandboxes runs, if any."""
     for process in sandbox_processes(parent):
         with contextlib.suppress(psutil.NoSuchProcess):
             if process.name() == "sleep":
-                return True
-    return False
+                return process
+    return None
 
 
 def are_gone(processes):

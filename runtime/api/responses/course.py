@@ -1,8 +1,9 @@
-"""What one response does, step by step: it fills the cache, or compacts its history, or answers and runs tools.
+"""What one response does: it fills the cache, or compacts its history, or answers and runs tools.
 
-`prepare` makes the first step ready, so that a request which has to be refused is refused before its first event.
-`follow` then runs on the response's `Loop`. Every later prompt is made from the request's history and the items that
-the writer has so far. So a step that adds an item has only to give it to the writer, and ask for `_next_plan`.
+An *action* is a generation or a compaction. `prepare` makes the first one ready, so that a request which has to be
+refused is refused before its first event. `follow` then runs on the response's `Loop`. Every later prompt is made from
+the request's history and the items that the writer has so far. So whatever adds an item has only to give it to the
+writer, and ask for `_next_plan`.
 """
 
 import contextlib
@@ -56,47 +57,67 @@ class ResponseCourse:
         self._tools = None
         if self.offer.needs_a_runner(turn.entries):
             self._tools = ToolRunner(body, turn, self.offer, caller.owner, writer)
-        self._first_step: Plan | _Compaction | None = None
+        self._first_action: Plan | _Compaction | None = None
 
     async def prepare(self) -> None:
         if self._body.only_warms_up:
-            self._first_step = await self._plan_warm_up()
+            self._first_action = await self._plan_warm_up(self._turn.conversation)
         elif self._body.only_compacts:
             division = await self._divide(self._service.engine.max_tokens // 8, is_answered_now=False)
-            self._first_step = await self._prepare_compaction(division)
+            self._first_action = await self._prepare_compaction(division)
         else:
-            self._first_step = await self._next_step(self._turn.conversation)
+            self._first_action = await self._next_action(self._turn.conversation)
 
     async def follow(self, loop: Loop) -> None:
-        step = self._first_step
-        assert step
-        if isinstance(step, _Compaction) and self._body.only_compacts:
-            await self._compact_on_request(loop, step)
-        elif isinstance(step, Plan) and self._body.only_warms_up:
-            await loop.prefill(step)
+        action = self._first_action
+        assert action
+        if isinstance(action, _Compaction) and self._body.only_compacts:
+            await self._compact_on_request(loop, action)
+        elif isinstance(action, Plan) and self._body.only_warms_up:
+            await self._warm_up(loop, action)
         elif self._tools:
-            await self._answer_with_tools(loop, step, self._tools)
+            await self._answer_with_tools(loop, action, self._tools)
         else:
-            await loop.generate(await self._plan_after(loop, step), self._writer)
+            await loop.generate(await self._plan_after(loop, action), self._writer)
 
-    async def _answer_with_tools(self, loop: Loop, step: Plan | _Compaction, tools: ToolRunner) -> None:
+    async def _warm_up(self, loop: Loop, plan: Plan) -> None:
+        """An MCP server's tools come early in the prompt, so a prefix without them would be of no use."""
+        if self._tools and self._tools.has_servers_to_list:
+            with contextlib.closing(self._tools):
+                await self._tools.list_servers(loop)
+            plan = await self._plan_warm_up(await self._conversation(self._history()))
+        await loop.prefill(plan)
+
+    async def _answer_with_tools(self, loop: Loop, action: Plan | _Compaction, tools: ToolRunner) -> None:
         with contextlib.closing(tools):
-            if tools.has_work_first:  # It changes the prompt, so the first step has served only as a check.
-                await tools.work_first(loop)
-                plan = await self._next_plan(loop)
+            # Lists and approved calls change the prompt. The first action has then served only as a check.
+            if tools.has_servers_to_list or tools.has_approved_calls:
+                await tools.list_servers(loop)
+                await tools.run_approved_calls(loop)
+                plan = await self._plan_if_room_is_left(loop, tools)
             else:
-                plan = await self._plan_after(loop, step)
-            while await tools.generate(loop, plan, self._history()):
-                plan = await self._next_plan(loop)
+                plan = await self._plan_after(loop, action)
+            while plan and await tools.generate(loop, plan, self._history()):
+                plan = await self._plan_if_room_is_left(loop, tools)
+
+    async def _plan_if_room_is_left(self, loop: Loop, tools: ToolRunner) -> Plan | None:
+        """Results that fill the context end the response as a long answer would. An error would hide what has run."""
+        try:
+            return await self._next_plan(loop)
+        except InvalidRequestError as error:
+            if error.code != "context_length_exceeded" or not tools.has_called:
+                raise
+        loop.finish_reason = "length"
+        return None
 
     async def _next_plan(self, loop: Loop) -> Plan:
         """For a generation that follows the writer's items. The history is compacted first, if that is due."""
         conversation = await self._conversation(self._history())
         if self._tools:
             self._tools.narrow_choice(conversation)
-        return await self._plan_after(loop, await self._next_step(conversation))
+        return await self._plan_after(loop, await self._next_action(conversation))
 
-    async def _next_step(self, conversation: Conversation) -> Plan | _Compaction:
+    async def _next_action(self, conversation: Conversation) -> Plan | _Compaction:
         """The plan for this conversation, or the compaction that has to come before it."""
         threshold = self._body.compaction_threshold(self._service.engine.max_tokens)
         if threshold is None:
@@ -114,18 +135,18 @@ class ResponseCourse:
             return plan or await self._plan(conversation)
         return await self._prepare_compaction(division, plan)
 
-    async def _plan_after(self, loop: Loop, step: Plan | _Compaction) -> Plan:
-        if isinstance(step, Plan):
-            return step
+    async def _plan_after(self, loop: Loop, action: Plan | _Compaction) -> Plan:
+        if isinstance(action, Plan):
+            return action
         try:
-            summary = await step.summariser.summarise(loop, Listener())
+            summary = await action.summariser.summarise(loop, Listener())
         except SummaryError:
-            if step.uncompacted_plan is None:
+            if action.uncompacted_plan is None:
                 raise
             self._caller.log_fields["compaction"] = "failed"
-            return step.uncompacted_plan
+            return action.uncompacted_plan
         self._begin_compaction_item()
-        await self._end_compaction_item(step.division, summary)
+        await self._end_compaction_item(action.division, summary)
         return await self._next_plan(loop)
 
     async def _compact_on_request(self, loop: Loop, compaction: _Compaction) -> None:
@@ -161,9 +182,8 @@ class ResponseCourse:
         await summariser.prepare()
         return _Compaction(division, summariser, uncompacted_plan)
 
-    async def _plan_warm_up(self) -> Plan:
+    async def _plan_warm_up(self, conversation: Conversation) -> Plan:
         """Many chat templates refuse a conversation without a question, so it may get an empty one."""
-        conversation = self._turn.conversation
         if not any(isinstance(message, User) for message in conversation.messages):
             conversation = replace(conversation, messages=[*conversation.messages, User([""])])
         asked = self._body.to_sampling()
@@ -182,7 +202,13 @@ class ResponseCourse:
         return [*self._turn.entries, *self._writer.entries()]
 
     async def _conversation(self, entries: Sequence[Entry]) -> Conversation:
-        return await in_worker_unless_small(self._caller, lambda: conversation_of(self._body, entries, self.offer))
+        """It has the tools of the whole history, also where `entries` are only the part that is to be summarised."""
+        history = self._history()
+
+        def build() -> Conversation:
+            return conversation_of(self._body, entries, self.offer.tools(history), self._service.format)
+
+        return await in_worker_unless_small(self._caller, build)
 
 
 class _Progress(Listener):

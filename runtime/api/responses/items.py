@@ -122,7 +122,7 @@ class CallOutputItem(Shape):
 
 
 class ForeignItem(Shape):
-    """An item that only a history from another server holds. It is stored as it came."""
+    """An item of a hosted tool, or one that only another server writes. It is stored as it came, less credentials."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -130,7 +130,10 @@ class ForeignItem(Shape):
     id: str | None = None
 
     def normalised(self, param: str) -> Json:
-        return {"type": self.type, "id": self.id, **(self.model_extra or {})}
+        item: Json = {"type": self.type, "id": self.id, **(self.model_extra or {})}
+        if self.type == "tool_search_output" and isinstance(item.get("tools"), list):
+            item["tools"] = [_without_credentials(tool) for tool in item["tools"]]
+        return item
 
 
 class CompactionItem(Shape):
@@ -183,6 +186,13 @@ InputItem = Annotated[
 Metadata = Annotated[
     dict[Annotated[str, Field(max_length=64)], Annotated[str, Field(max_length=512)]], Field(max_length=16)
 ]
+
+
+def _without_credentials(tool: Any) -> Any:
+    """A client's search may find an `mcp` tool, whose URL can hold a secret too."""
+    if not isinstance(tool, dict):
+        return tool
+    return {name: value for name, value in tool.items() if name not in ("authorization", "headers", "server_url")}
 
 
 def _parts(content: str | list[ContentPart], text_type: str, param: str) -> list[Json]:

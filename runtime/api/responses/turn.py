@@ -7,10 +7,11 @@ import orjson
 
 from parsers.conversation import Conversation, Json
 from parsers.errors import InvalidRequestError
+from parsers.format import Format
 from parsers.tokens.vocabulary import TokenIds
 from runtime.allowance import Allowance
 from runtime.api.responses.hosted.history import as_plain_calls
-from runtime.api.responses.hosted.offer import Offer
+from runtime.api.responses.hosted.offer import Offer, OfferedTools
 from runtime.api.responses.items import CompactionItem, CompactionTrigger, InputItem, ItemReference, ReasoningItem
 from runtime.api.responses.messages import to_messages
 from runtime.api.responses.request import ResponsesRequest
@@ -56,7 +57,8 @@ async def read_turn(
             earlier = _without_replaced(earlier)
         entries = [*earlier.entries, *given]
         history = earlier.extended(given) if body.stores else None
-        return Turn(entries, history, len(given), conversation_of(body, entries, offer_of(body, service, backend)))
+        offered = offer_of(body, service, backend).tools(entries)
+        return Turn(entries, history, len(given), conversation_of(body, entries, offered, service.format))
 
     return await in_worker_unless_small(caller, build)
 
@@ -75,7 +77,8 @@ async def _continue_held(
             history = _without_replaced(held.stored).extended(given)
         elif body.stores:
             history = History(caller.owner).extended(entries)
-        return Turn(entries, history, len(given), conversation_of(body, entries, offer_of(body, service, backend)))
+        offered = offer_of(body, service, backend).tools(entries)
+        return Turn(entries, history, len(given), conversation_of(body, entries, offered, service.format))
 
     return await in_worker_unless_small(caller, build)
 
@@ -84,9 +87,11 @@ def offer_of(body: ResponsesRequest, service: Service, backend: Backend) -> Offe
     return Offer(body.tools or (), backend.toolbox, service.format)
 
 
-def conversation_of(body: ResponsesRequest, entries: Sequence[Entry], offer: Offer) -> Conversation:
-    plain = as_plain_calls(compacted.expanded(entries), offer.format)
-    return body.to_conversation(to_messages(plain, offer.format), offer.tools(entries))
+def conversation_of(
+    body: ResponsesRequest, entries: Sequence[Entry], offered: OfferedTools, model_format: Format
+) -> Conversation:
+    plain = as_plain_calls(compacted.expanded(entries), model_format)
+    return body.to_conversation(to_messages(plain, model_format), offered)
 
 
 def _without_replaced(history: History) -> History:

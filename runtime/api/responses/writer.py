@@ -64,7 +64,17 @@ class ResponseWriter(Listener):
         self._logprob_pieces: list[bytes] = []
         """They are encoded with each delta, since all at once would take seconds."""
 
-    def open_item(self, output: Output, item: Item) -> WriteDelta:
+    @property
+    def has_stopped(self) -> bool:
+        """Whether a steer has ended the output. The engine's step may still hold later items, which are left out."""
+        return self._has_stopped
+
+    def discards(self, item: Item) -> bool:
+        """Whether an item that is closing has to be left out, because an interrupt has cut it off."""
+        return self._interrupted_response_id is not None and not item.complete
+
+    def open_item(self, output: Output, item: Item, id_ending: str = "") -> WriteDelta:
+        """`id_ending` follows the prefix in the item's id, in the place of random digits."""
         self._output = output
         if self._stop and self._can_end_before(item):
             self._has_stopped = True
@@ -75,7 +85,8 @@ class ResponseWriter(Listener):
         if item.kind == "text" and not item.is_preamble and self.events.sink:
             self._announce_done()  # An answer is taken to lead to no call, so the reasoning need not wait.
         shape = shape_of(item, self._reasoning_events)
-        opened = {"type": shape.type, "id": f"{shape.id_prefix}_{secrets.token_hex(16)}", "status": "in_progress"}
+        item_id = f"{shape.id_prefix}_{id_ending or secrets.token_hex(16)}"
+        opened = {"type": shape.type, "id": item_id, "status": "in_progress"}
         self.items.append(opened | opening_fields(item, shape))
         self.events.emit("response.output_item.added", output_index=len(self.items) - 1, item=self.items[-1])
 
@@ -101,7 +112,7 @@ class ResponseWriter(Listener):
     def close_item(self, output: Output, item: Item) -> None:
         if self._has_stopped:
             return
-        if self._interrupted_response_id and not item.complete:
+        if self.discards(item):
             self.drop_item()
             return
         shape = shape_of(item, self._reasoning_events)
@@ -187,6 +198,7 @@ class ResponseWriter(Listener):
         if self._interrupted_response_id:
             self.report("response.output_item.interrupted", response_id=self._interrupted_response_id)
         self.items.pop()
+        self._held.discard(len(self.items))
 
     def stop_after_item(self, stop: Callable[[], None]) -> None:
         self._stop = stop

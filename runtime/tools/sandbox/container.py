@@ -2,7 +2,7 @@
 
 A cell that raises, or that the kernel interrupts at the time limit, leaves the variables as they are. Whatever else
 goes wrong kills every process of the sandbox, and the next cell gets a new kernel. Between cells the processes are
-stopped, so that what a cell left running costs no time.
+stopped, so that what a cell left running costs no time. A sandbox in which one wakes up again is killed.
 """
 
 import asyncio
@@ -24,6 +24,7 @@ GRACE_SECONDS = 2
 """Past the time limit, for the kernel to interrupt the cell itself."""
 START_SECONDS = 20
 _WATCH_SECONDS = 0.25
+_IDLE_WATCH_SECONDS = 5
 _MAX_PRINTED_BYTES = 16 << 20
 _MAX_FILES = 50_000
 
@@ -72,6 +73,7 @@ class _Kernel:
         self._init: psutil.Process | None = None
         """Process 1 of the sandbox. All the others descend from it, and die with it."""
         self._stopped: list[psutil.Process] = []
+        self._idle_watch: asyncio.Task[None] | None = None
 
     async def connect(self, printed: bytearray) -> None:
         """If bubblewrap fails, its reason is in `printed`."""
@@ -85,6 +87,7 @@ class _Kernel:
             _offer_to_oom_killer(process)
 
     async def run(self, code: str, printed: bytearray, seconds: float) -> None:
+        self._end_idle_watch()
         _signal(self._stopped, signal.SIGCONT)
         exchange = asyncio.create_task(self._exchange(code, printed))
         try:
@@ -99,8 +102,10 @@ class _Kernel:
             exchange.cancel()
             await asyncio.gather(exchange, return_exceptions=True)
         await asyncio.to_thread(self._stop_all)
+        self._idle_watch = asyncio.create_task(self._kill_if_it_wakes())
 
     async def kill(self) -> None:
+        self._end_idle_watch()
         if self._init:
             _signal([self._init], signal.SIGKILL)
         else:
@@ -125,6 +130,27 @@ class _Kernel:
                     raise _KernelLostError(f"was killed for printing more than {_MAX_PRINTED_BYTES >> 20} MiB")
                 await asyncio.sleep(0)  # A read that finds data doesn't let the streams run.
         raise _KernelLostError("ended its Python process")
+
+    async def _kill_if_it_wakes(self) -> None:
+        """A cell can arrange for a SIGCONT, as by a timer, and would then run with nobody to check time and memory."""
+        assert self._init
+        while True:
+            await asyncio.sleep(_IDLE_WATCH_SECONDS)
+            if await asyncio.to_thread(self._is_awake):
+                _signal([self._init], signal.SIGKILL)
+                return
+
+    def _end_idle_watch(self) -> None:
+        if self._idle_watch:
+            self._idle_watch.cancel()
+            self._idle_watch = None
+
+    def _is_awake(self) -> bool:
+        for process in self._processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if process.status() in (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING):
+                    return True
+        return False
 
     def _processes(self) -> list[psutil.Process]:
         assert self._init

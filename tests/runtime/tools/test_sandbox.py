@@ -138,6 +138,18 @@ async def test_processes_stand_still_between_cells_and_die_with_a_cancel(opened)
     await until(lambda: are_gone(processes))
 
 
+async def test_a_sandbox_that_wakes_between_cells_is_killed(opened, monkeypatch):
+    monkeypatch.setattr(container, "_IDLE_WATCH_SECONDS", 0.05)
+    containers = await opened()
+    await containers.run("a", "")
+    processes = sandbox_processes(psutil.Process())
+    processes[-1].resume()
+    await until(lambda: are_gone(processes))
+    with pytest.raises(ToolError, match="variables and files are gone"):
+        await containers.run("a", "")
+    assert await containers.run("a", "1") == "1\n"
+
+
 async def test_containers_expire_and_the_idlest_gives_up_its_place(opened):
     containers = await opened(sandbox_containers=2)
     for key in "abac":

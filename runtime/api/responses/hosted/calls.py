@@ -38,6 +38,11 @@ class ServerCall(ABC):
         """For a call that was cut off, or whose response ends before it does."""
         self._finish(status="incomplete")
 
+    def discard(self) -> None:
+        """For a call that an interrupt has cut off as the model wrote it."""
+        if self._index >= 0:
+            self._writer.drop_item()
+
     def _announce(self, kind: str, **fields: object) -> None:
         self._index = self._writer.hold_item({"type": kind, "id": self._item_id, "status": "in_progress"} | fields)
         self._emit(f"{kind}.in_progress")

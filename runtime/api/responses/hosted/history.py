@@ -83,7 +83,6 @@ class _SearchItem(Shape):
 @dataclass(slots=True)
 class _Exchange:
     call: Call
-    position: int
     result: str
 
 
@@ -128,13 +127,14 @@ def _restated(entries: Sequence[Entry], model_format: Format) -> Iterator[Entry]
     approval_results = _approval_results(entries)
     waiting_results: list[Entry] = []
     recorded_ids: set[str] = set()
-    """Of the calls that the last record has, all of which one generation made."""
+    """Of the calls that the last record has, all of which one generation made. Some clients drop an item's id."""
     for entry in entries:
         item = entry.item
         if item["type"] == "mcp_call" and str(item.get("approval_request_id")) in approval_results:
             continue
         exchange = _exchange(item, model_format, approval_results) if item["type"] in _SERVER_TYPES else None
-        is_same_generation = exchange.position > 0 if exchange else str(item.get("call_id")) in recorded_ids
+        _, position = read_item_id(item.get("id"))
+        is_same_generation = position > 0 or str(item.get("call_id")) in recorded_ids
         if not is_same_generation:
             yield from waiting_results
             waiting_results = []
@@ -168,23 +168,23 @@ def _approval_results(entries: Sequence[Entry]) -> dict[str, str]:
 
 
 def _exchange(item: Json, model_format: Format, approval_results: dict[str, str]) -> _Exchange | None:
-    call_id, position = read_item_id(item["id"])
+    call_id, _ = read_item_id(item["id"])
     if item["type"] == "code_interpreter_call":
         code = read_if_valid(_CodeItem, item)
         if code is None or (code.outputs is None and code.status == "completed"):
             return None
-        return _Exchange(_python_call(call_id, code, model_format), position, _printed(code))
+        return _Exchange(_python_call(call_id, code, model_format), _printed(code))
     if item["type"] == "web_search_call":
         search = read_if_valid(_SearchItem, item)
         if search is None:
             return None
         namespace, name = browser_address(model_format, search.name)
-        return _Exchange(Call(call_id, name, search.arguments, namespace), position, search.result)
+        return _Exchange(Call(call_id, name, search.arguments, namespace), search.result)
     mcp = read_if_valid(McpItem, item)
     if mcp is None:
         return None
     result = mcp.result if item["type"] == "mcp_call" else approval_results.get(item["id"], _UNAPPROVED)
-    return _Exchange(Call(call_id, mcp.name, mcp.arguments, mcp.server_label), position, result)
+    return _Exchange(Call(call_id, mcp.name, mcp.arguments, mcp.server_label), result)
 
 
 def _python_call(call_id: str, item: _CodeItem, model_format: Format) -> Call:
@@ -209,6 +209,8 @@ def _client_entry(entry: Entry) -> Entry:
             return Entry(_call_item(Call(call_id, kind, arguments)), entry.record)
     if item["type"] == "tool_search_output" and not item.get("tools"):
         return Entry(_result_item(call_id, "[No tools were found.]"))
+    if item["type"] == "apply_patch_call_output" and item.get("status") == "failed":
+        return Entry(_result_item(call_id, error_text(item.get("output") or "the patch was not applied")))
     return entry
 
 

@@ -1,6 +1,5 @@
 """Stands between one generation and the response's writer, and writes the calls that have an item of their own."""
 
-import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from runtime.api.responses.hosted.built_ins import Browser, Notebook
 from runtime.api.responses.hosted.calls import ServerCall, json_object
 from runtime.api.responses.hosted.client_tools import CLIENT_TOOLS, call_fields
 from runtime.api.responses.hosted.mcp_servers import McpServers
-from runtime.api.responses.hosted.naming import browser_address, item_id, python_address
+from runtime.api.responses.hosted.naming import browser_address, id_ending, python_address
 from runtime.api.responses.hosted.offer import Offer
 from runtime.api.responses.writer import ResponseWriter
 from runtime.generation.output import Item, Listener, Output, WriteDelta, ignore_delta
@@ -36,25 +35,29 @@ class CallListener(Listener):
         self._writer = writer
         self._offer = offer
         self._backends = backends
-        self._position = -1
-        """Of the open call, among the generation's."""
+        self._call_count = 0
+        self._id_ending = ""
+        """That of the open item."""
         self._close: Callable[[Output, Item], None] | None = None
         """What closes the open item, unless that is left out."""
 
     def open_item(self, output: Output, item: Item) -> WriteDelta:
+        if self._writer.has_stopped:
+            return ignore_delta
         self._close = self._writer.close_item
+        self._id_ending = id_ending(item.call_id, self._call_count)
         if item.call is None:
-            return self._writer.open_item(output, item)
-        self._position += 1
+            return self._writer.open_item(output, item, self._id_ending)
         call = self._server_call(item)
+        if call and not self.calls_left:
+            self._close = None
+            return ignore_delta
+        self._call_count += 1
         if call is None:
             self.needs_client = True
             if item.call.namespace or item.call.name not in self._offer.client_tools:
-                return self._writer.open_item(output, item)
+                return self._writer.open_item(output, item, self._id_ending)
             self._close = self._write_client_call
-            return ignore_delta
-        if not self.calls_left:
-            self._close = None
             return ignore_delta
         self.calls_left -= 1
         if self._backends.mcp.needs_approval(item.call.namespace or "", item.call.name):
@@ -86,15 +89,18 @@ class CallListener(Listener):
         address = item.call.namespace, item.call.name
         action = item.call.name.removeprefix(f"{BROWSER}.")
         if item.call.namespace in self._offer.mcp_servers:
-            return backends.mcp.call(self._id("mcp", item), item.call.namespace, item.call.name)
+            return backends.mcp.call(f"mcp_{self._id_ending}", item.call.namespace, item.call.name)
         if backends.notebook and address == python_address(model_format):
-            return backends.notebook.call(self._id("ci", item), item.call.raw)
+            return backends.notebook.call(f"ci_{self._id_ending}", item.call.raw)
         if backends.browser and address == browser_address(model_format, action):
-            return backends.browser.call(self._id("ws", item), action)
+            return backends.browser.call(f"ws_{self._id_ending}", action)
         return None
 
     def _close_server_call(self, output: Output, item: Item) -> None:
-        self.server_calls[-1].close(item.text)
+        if self._writer.discards(item):
+            self.server_calls.pop().discard()
+        else:
+            self.server_calls[-1].close(item.text)
 
     def _ask_for_approval(self, output: Output, item: Item) -> None:
         """Nobody is asked about a call that can't be run."""
@@ -102,14 +108,14 @@ class CallListener(Listener):
         if item.complete and json_object(item.text) is not None:
             self.needs_client = True
             named = {"server_label": item.call.namespace, "name": item.call.name, "arguments": item.text}
-            index = self._writer.hold_item({"type": "mcp_approval_request", "id": self._id("mcpr", item)} | named)
+            index = self._writer.hold_item({"type": "mcp_approval_request", "id": f"mcpr_{self._id_ending}"} | named)
             self._writer.release_item(index, {})
             return
         call = self._server_call(item)
         assert call
         self.server_calls.append(call)
         call.open()(item.text)
-        call.close(item.text)
+        self._close_server_call(output, item)
 
     def _write_client_call(self, output: Output, item: Item) -> None:
         """Arguments that don't fit the tool's item go out in a `function_call`, like those of any made-up call."""
@@ -117,10 +123,10 @@ class CallListener(Listener):
         kind = item.call.name
         fields = call_fields(kind, item.text) if item.complete else None
         if fields is None:
-            self._writer.open_item(output, item)(item.text)
+            self._writer.open_item(output, item, self._id_ending)(item.text)
             self._writer.close_item(output, item)
             return
-        identifier = f"{CLIENT_TOOLS[kind][0]}_{secrets.token_hex(16)}"
+        identifier = f"{CLIENT_TOOLS[kind][0]}_{self._id_ending}"
         opened: Json = {"type": f"{kind}_call", "id": identifier, "call_id": item.call_id, "status": "in_progress"}
         opened |= fields
         commands = fields["action"]["commands"] if kind == "shell" else []
@@ -134,6 +140,3 @@ class CallListener(Listener):
             emit("response.shell_call_command.delta", **place, delta=command)
             emit("response.shell_call_command.done", **place, command=command)
         self._writer.release_item(index, fields | {"status": "completed"})
-
-    def _id(self, prefix: str, item: Item) -> str:
-        return item_id(prefix, item.call_id, self._position)

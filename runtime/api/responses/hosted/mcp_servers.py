@@ -41,6 +41,7 @@ class McpServers:
                 index = self._writer.hold_item(item | {"tools": [], "error": None})
                 self._report(index, "in_progress")
                 group.create_task(self._list(label, index))
+            self._writer.events.flush()
 
     def needs_approval(self, label: str, name: str) -> bool:
         tool = self._listings.get(label, {}).get(name)

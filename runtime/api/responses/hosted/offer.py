@@ -73,6 +73,8 @@ class Offer:
         for index, tool in enumerate(declared):
             if isinstance(tool, HostedTool):
                 self._take(tool, index)
+        if self.browser and built_in.BROWSER in self.mcp_servers:
+            raise InvalidRequestError(f"tools: beside web_search, no server can be named {built_in.BROWSER!r}", "tools")
 
     def needs_a_runner(self, history: Sequence[Entry]) -> bool:
         """An approval that comes without its server needs one too, in order to be refused."""

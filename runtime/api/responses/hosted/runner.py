@@ -40,7 +40,7 @@ class ToolRunner:
         self._writes_links = not (turn.conversation.output_format or turn.conversation.text_format)
         most_calls = toolbox.settings.max_tool_calls
         self._calls_left = min(body.max_tool_calls or most_calls, most_calls)
-        self._has_called = False
+        self.has_called = False
         self._spent_tokens = 0
 
         self._approved = approved_calls(history) if toolbox.settings.mcp_hosts else []
@@ -50,16 +50,21 @@ class ToolRunner:
             raise InvalidRequestError(f"input: at most {self._calls_left} calls can be approved at once", "input")
 
     @property
-    def has_work_first(self) -> bool:
-        return bool(self._backends.mcp.unlisted or self._approved)
+    def has_servers_to_list(self) -> bool:
+        return bool(self._backends.mcp.unlisted)
 
-    async def work_first(self, loop: Loop) -> None:
-        """Lists the MCP servers' tools, and runs the calls that the client has approved."""
-        mcp = self._backends.mcp
+    @property
+    def has_approved_calls(self) -> bool:
+        return bool(self._approved)
+
+    async def list_servers(self, loop: Loop) -> None:
         try:
-            await loop.wait_for(mcp.list_tools())
+            await loop.wait_for(self._backends.mcp.list_tools())
         finally:
-            mcp.abandon_listing()
+            self._backends.mcp.abandon_listing()
+
+    async def run_approved_calls(self, loop: Loop) -> None:
+        mcp = self._backends.mcp
         for request in self._approved:
             loop.accept()  # The client has to hear of this call, whatever follows.
             call = mcp.call(f"mcp_{secrets.token_hex(16)}", request.server_label, request.name, request.id)
@@ -97,7 +102,7 @@ class ToolRunner:
 
         They stay declared, so that the prompt keeps its start.
         """
-        if not self._has_called or conversation.tool_choice.mode == "none":
+        if not self.has_called or conversation.tool_choice.mode == "none":
             return
         asked = self._body.tool_choice
         is_a_list = isinstance(asked, ChosenTools) and asked.type == "allowed_tools"
@@ -122,7 +127,7 @@ class ToolRunner:
 
     async def _run(self, loop: Loop, calls: list[ServerCall]) -> None:
         """One after another, since a cell or a page may build on the last. It empties the list."""
-        self._has_called = True
+        self.has_called = True
         try:
             while calls:
                 self._writer.events.flush()

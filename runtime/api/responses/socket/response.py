@@ -36,7 +36,7 @@ class SocketResponse:
         """None once it has ended. The two below are known from then on."""
         self.history = HeldHistory()
         self.required_input: list[Json] = []
-        """A stub for each result that the client owes."""
+        """A stub for each result or approval that the client owes."""
         self.request_size = request_size
 
     @property
@@ -98,15 +98,21 @@ def control_error(code: str, reason: str) -> Json:
 
 
 def _awaits_result(item: Json) -> bool:
+    if item["type"] == "mcp_approval_request":
+        return True
     return "call_id" in item and item["type"].endswith("_call") and item.get("status") == "completed"
 
 
 def _result_stub(call: Json) -> Json:
+    if call["type"] == "mcp_approval_request":
+        return {"type": "mcp_approval_response", "approval_request_id": call["id"]}
     stub = {"type": f"{call['type']}_output", "call_id": call["call_id"]}
     if call["type"] == "function_call":
         stub["name"] = call["name"]
+    if call["type"] == "tool_search_call":
+        stub["execution"] = call["execution"]
     return stub
 
 
 def _is_result(item: InputItem) -> bool:
-    return str(item.type).endswith("_output")
+    return str(item.type).endswith("_output") or item.type == "mcp_approval_response"

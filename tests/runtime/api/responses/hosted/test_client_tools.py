@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.harmony import call, final, think
 from tests.support.hosted import answered, assert_each_prompt_extends_the_last, kinds
-from tests.support.responses import FIND, stream, user
+from tests.support.responses import FIND, results, stream, user
+from tests.support.wire import RESPONSES
 
 DONE = final("Done.")
 TOOL_SEARCH = {"type": "tool_search", "execution": "client"}
@@ -43,6 +44,26 @@ def test_a_call_has_its_own_item_and_its_output_extends_the_prompt(engine, http,
         answered(http, [user(play.marker), item, output], tools=tools)
     assert_each_prompt_extends_the_last(play, rounds=2)
     assert "RESULT" in play.prompts[1]
+
+
+def test_the_model_reads_that_a_patch_failed(engine, http):
+    play = engine.stage(call("apply_patch", json.dumps(DELETION)), DONE)
+    tools = [{"type": "apply_patch"}]
+    first = answered(http, play.marker, tools=tools)
+    (output,) = results(first, "a: no such file")
+    answered(http, [output | {"status": "failed"}], tools=tools, previous_response_id=first["id"])
+    assert "<|message|>Error: a: no such file<|end|>" in play.prompts[1]
+
+
+def test_the_credentials_of_a_server_that_a_search_found_are_not_kept(engine, http):
+    play = engine.stage(call("tool_search", "{}"), DONE)
+    first = answered(http, play.marker, tools=[TOOL_SEARCH])
+    secrets = {"authorization": "sesame", "headers": {"Key": "sesame"}, "server_url": "http://a.example/sesame"}
+    server = {"type": "mcp", "server_label": "desk"} | secrets
+    found = {"type": "tool_search_output", "call_id": first["output"][0]["call_id"], "tools": [server]}
+    second = answered(http, [found], tools=[TOOL_SEARCH], previous_response_id=first["id"])
+    stored = http.get(f"{RESPONSES}/{second['id']}/input_items").text
+    assert "desk" in stored and "sesame" not in stored + play.prompts[1]
 
 
 def test_each_of_a_shell_calls_commands_has_its_events(engine, http):

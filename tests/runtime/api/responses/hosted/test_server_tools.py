@@ -22,9 +22,10 @@ from tests.support.hosted import (
     mcp,
     python,
 )
-from tests.support.responses import FIND, SEALED, create, ended, refusal, results, stream, user, with_key
+from tests.support.responses import CONVERSATIONS, FIND, SEALED, create, ended, refusal, results, stream, user, with_key
 from tests.support.servers import eventually
-from tests.support.tools import McpServer, desk_tools, is_sleeping
+from tests.support.tools import McpServer, desk_tools, sleeping_process
+from tests.support.websocket import Socket
 from tests.support.wire import RESPONSES
 
 pytestmark = pytest.mark.slow
@@ -33,6 +34,16 @@ ADD = think() + desk_call("add", a=2, b=3)
 DONE = final("Done.")
 FOREVER = python("import subprocess; subprocess.run(['sleep', '600'])")
 LINK = "([wiki.example](https://wiki.example/Tromso_%28city%29))"
+
+
+def socket_to(server):
+    return Socket(server, additional_headers={"Authorization": "Bearer none"}, max_queue=None)
+
+
+@pytest.fixture
+def socket(tool_server):
+    with socket_to(tool_server) as opened:
+        yield opened
 
 
 def all_three(engine):
@@ -93,11 +104,26 @@ def test_a_later_request_goes_on_from_the_exact_prefix(engine, hosting, desk, hi
     assert_each_prompt_extends_the_last(play, rounds=5)
 
 
+def test_a_conversation_goes_on_from_the_exact_prefix(engine, hosting, desk):
+    play = engine.stage(ADD, call("find", "{}"), python("1"), DONE)
+    body = {"tools": [mcp(desk), CODE, *FIND], "conversation": hosting.post(CONVERSATIONS, json={}).json()["id"]}
+    first = answered(hosting, play.marker, **body)
+    assert kinds(answered(hosting, results(first), **body)) == ["code_interpreter_call", "message"]
+    assert_each_prompt_extends_the_last(play, rounds=4)
+
+
+def test_what_follows_a_call_in_its_generation_comes_before_the_result(engine, hosting, desk):
+    play = engine.stage(desk_call("add", NEXT, a=1, b=1) + think() + desk_call("say", text="hi"), DONE)
+    answered(hosting, play.marker, tools=[mcp(desk)])
+    assert_each_prompt_extends_the_last(play, rounds=2)
+
+
+@pytest.mark.parametrize("history", [SEALED, {"store": False}], ids=["sealed", "plain"])
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_generation_may_call_the_servers_tools_and_the_clients(engine, hosting, desk, order):
+def test_a_generation_may_call_the_servers_tools_and_the_clients(engine, hosting, desk, order, history):
     calls = [desk_call("add", "", a=1, b=1), desk_call("say", "", text="hi"), call("find", "{}", "")][::order]
     play = engine.stage(think() + NEXT.join(calls) + "<|call|>", DONE)
-    body = {"tools": [mcp(desk), *FIND], **SEALED}
+    body = {"tools": [mcp(desk), *FIND], **history}
     first = answered(hosting, play.marker, **body)
     answered(hosting, [user(play.marker), *first["output"], *results(first)], **body)
     assert_each_prompt_extends_the_last(play, rounds=2)
@@ -208,6 +234,7 @@ def test_what_cannot_be_honoured_is_refused(hosting, desk):
         ("tools[0].container.file_ids", {"tools": [CODE | {"container": {"file_ids": ["f"]}}]}),
         ("tools[0].container.memory_limit", {"tools": [CODE | {"container": {"memory_limit": "4g"}}]}),
         ("tools[0].filters", {"tools": [SEARCH | {"filters": {"allowed_domains": ["a.example"]}}]}),
+        ("tools", {"tools": [mcp(desk, server_label="browser"), SEARCH]}),
         ("tool_choice", {"tools": [SEARCH], "tool_choice": {"type": "code_interpreter"}}),
         ("input", {"tools": [mcp(desk)], "input": [user("Hi."), decision(request, True)]}),
         ("tools", {"input": [user("Hi."), request, decision(request, True)]}),
@@ -252,6 +279,42 @@ def test_the_limit_on_tokens_is_for_the_whole_response(engine, hosting, desk):
     assert (response["status"], response["usage"]["output_tokens"]) == ("incomplete", limit)
     assert [item["status"] for item in items(response, "mcp_call")] == ["completed", "incomplete"]
     answered(hosting, f"Go on. {engine.stage(DONE).marker}", previous_response_id=response["id"])
+
+
+def test_a_result_that_fills_the_context_ends_the_response_with_its_items(engine, hosting, desk):
+    play = engine.stage(desk_call("say", text="1 ", times=900), DONE)
+    nearly_full = f"{play.marker}{' a' * (o200k.CONTEXT - 1000)}"
+    response = create(hosting, nearly_full, tools=[mcp(desk)], store=False)
+    assert response["incomplete_details"] == {"reason": "max_output_tokens"}
+    assert (response["output"][-1]["output"], len(play.requests)) == ("1 " * 900, 1)
+
+
+def test_each_compaction_between_rounds_extends_the_prompt_and_keeps_the_tools_and_the_container(engine, hosting, desk):
+    """Each result holds the marker of the next summary, and each summary that of the next round."""
+    last = engine.stage(python("x"), DONE)
+    second_summary = engine.stage(f" {last.marker}<|return|>")
+    second = engine.stage(python(f"print('1 ' * 900, {second_summary.marker[:5]!r} + {second_summary.marker[5:]!r})"))
+    first_summary = engine.stage(f" {second.marker}<|return|>")
+    first = engine.stage(python(f"x = 5; print('1 ' * 900, {first_summary.marker!r})"))
+    compacting = [{"type": "compaction", "compact_threshold": 1500}]
+    response = answered(hosting, first.marker, tools=[mcp(desk), CODE], context_management=compacting)
+    assert kinds(response).count("compaction") == 2 and logs(response)[-1] == "5\n"
+    assert first_summary.prompts[0].startswith(first.prompts[0])
+    assert second_summary.prompts[0].startswith(second.prompts[0])
+    assert "namespace desk {" in last.prompts[-1]
+
+
+def test_a_list_of_tools_is_no_work_to_summarise(engine, hosting, desk):
+    compacting = [{"type": "compaction", "compact_threshold": 1500}]
+    response = answered(hosting, "Hi. " * 1000, tools=[mcp(desk)], context_management=compacting)
+    assert kinds(response) == ["mcp_list_tools", "message"]
+
+
+def test_a_warm_up_lists_the_tools_that_its_prefix_needs(engine, hosting, desk):
+    play = engine.stage(DONE)
+    warmed = answered(hosting, play.marker, tools=[mcp(desk)], generate=False)
+    assert kinds(answered(hosting, [], tools=[mcp(desk)], previous_response_id=warmed["id"])) == ["message"]
+    assert kinds(warmed) == ["mcp_list_tools"] and play.prompts[0] == play.prompts[1]
 
 
 @pytest.mark.parametrize(
@@ -300,7 +363,7 @@ def test_cursors_outlive_a_turn(engine, hosting):
     assert second["output"][-1]["content"][0]["text"] == f"A{LINK} B{LINK} C【7†L0】"
 
 
-@pytest.mark.parametrize("how", ["cancel", "disconnect"])
+@pytest.mark.parametrize("how", ["cancel", "disconnect", "interrupt", "socket closed"])
 @pytest.mark.parametrize("tool", ["python", "mcp"])
 def test_a_running_tool_stops_with_its_response(engine, tool_server, desk, tool, how):
     http = tool_server.http
@@ -308,7 +371,7 @@ def test_a_running_tool_stops_with_its_response(engine, tool_server, desk, tool,
     body = {"input": play.marker, "tools": [mcp(desk), CODE]}
 
     def running():
-        return is_sleeping(tool_server.process) or desk.hanging
+        return sleeping_process(tool_server.process) or desk.hanging
 
     garbage.collect(tool_server)
     if how == "cancel":
@@ -317,12 +380,91 @@ def test_a_running_tool_stops_with_its_response(engine, tool_server, desk, tool,
         http.post(f"{RESPONSES}/{response_id}/cancel")
         response = ended(http, response_id)
         assert (response["status"], response["output"][-1]["status"]) == ("cancelled", "incomplete")
-    else:
+    elif how == "disconnect":
         with http.stream("POST", RESPONSES, json=body | {"stream": True}):
             eventually(running)
+    else:
+        with socket_to(tool_server) as socket:
+            response_id = socket.begun(play.marker, tools=body["tools"])
+            eventually(running)
+            if how == "interrupt":
+                socket.send("interrupt", response_id=response_id)
+                response = socket.until()[-1]["response"]
+                assert response["incomplete_details"] == {"reason": "interrupted"}
+                assert response["output"][-1]["status"] == "incomplete"
+                after = engine.stage(DONE)
+                socket.create(after.marker, tools=body["tools"], previous_response_id=response_id)
+                assert "[The call did not finish.]" in after.prompts[0]
     eventually(lambda: not running() and not tool_server.metric("descant_running_requests"))
     assert len(play.requests) == 1
     assert garbage.collect(tool_server) == {}
+
+
+def test_a_socket_runs_tools_and_goes_on_from_its_memory(engine, socket, desk):
+    play = engine.stage(ADD, python("6 * 7"), browse("open", id=0), call("find", "{}"), final("Yes【0†L0】"))
+    tools = [mcp(desk), CODE, SEARCH, *FIND]
+    events = socket.stream(play.marker, tools=tools)
+    first = events[-1]["response"]
+    assert [event["sequence_number"] for event in events] == list(range(len(events)))
+    assert [event["item"] for event in events if event["type"] == "response.output_item.done"] == first["output"]
+    (answer,) = socket.create(results(first), tools=tools, previous_response_id=first["id"])["output"]
+    assert (logs(first), answer["content"][0]["text"]) == (["42\n"], f"Yes{LINK}")
+    assert_each_prompt_extends_the_last(play, rounds=5)
+
+
+@pytest.mark.parametrize(
+    "written", [python("x = 1\n" * 20), desk_call("say", text="a " * 40), browse("find", a="a " * 40)]
+)
+@pytest.mark.parametrize("approval", ["never", "always"])
+def test_an_interrupt_discards_a_call_that_is_half_written(engine, socket, desk, written, approval):
+    play = engine.stage(think() + written, hold_after=30, step=30)
+    response_id = socket.begun(play.marker, tools=[mcp(desk, require_approval=approval), CODE, SEARCH])
+    events = socket.until("response.reasoning_text.done")
+    socket.send("interrupt", response_id=response_id)
+    events += socket.until()
+    assert kinds(events[-1]["response"]) == ["mcp_list_tools", "reasoning"]
+    added, done, dropped = (
+        [event["output_index"] for event in events if event["type"] == f"response.output_item.{stage}"]
+        for stage in ("added", "done", "interrupted")
+    )
+    assert added == done + dropped
+
+
+def test_a_steer_lets_the_running_tool_finish_and_follows_its_result(engine, tool_server, socket):
+    waiting = python("import subprocess; subprocess.run(['sleep', '600']); print('woken')")
+    play, after = engine.stage(waiting), engine.stage(DONE)
+    response_id = socket.begun(play.marker, tools=[CODE])
+    sleeper = eventually(lambda: sleeping_process(tool_server.process))
+    socket.send("steer", previous_response_id=response_id, input=after.marker)
+    socket.until("response.steer.accepted")
+    sleeper.kill()
+    steered = socket.until()[-1]["response"]
+    assert (steered["incomplete_details"], logs(steered)) == ({"reason": "steered"}, ["woken\n"])
+    assert socket.until()[-1]["type"] == "response.completed"
+    assert after.prompts[0].startswith(play.prompts[0] + waiting) and "woken\n<|end|><|start|>user" in after.prompts[0]
+
+
+def test_a_call_after_the_place_where_a_steer_ends_the_response_is_left_out(engine, socket, desk):
+    preamble = f"<|channel|>commentary<|message|>Adding.{NEXT}"
+    play = engine.stage(think() + preamble + desk_call("add", a=1, b=1), hold_after=0, step=100)
+    response_id = socket.begun(play.marker, tools=[mcp(desk)])
+    socket.send("steer", previous_response_id=response_id, input=engine.stage(DONE).marker)
+    socket.until("response.steer.accepted")
+    play.release()
+    assert kinds(socket.until()[-1]["response"]) == ["mcp_list_tools", "reasoning"]
+
+
+def test_a_steer_waits_for_an_approval(engine, socket, desk):
+    play = engine.stage(ADD, DONE)
+    tools = [mcp(desk, require_approval="always")]
+    first = socket.create(play.marker, tools=tools)
+    request = first["output"][-1]
+    socket.send("steer", previous_response_id=first["id"], input="STEER")
+    pending = socket.until("response.steer.pending")[-1]
+    assert pending["required_input"] == [{"type": "mcp_approval_response", "approval_request_id": request["id"]}]
+    socket.create([decision(request, True)], tools=tools, previous_response_id=first["id"])
+    assert_each_prompt_extends_the_last(play, rounds=2)
+    assert play.prompts[1].endswith("5<|end|><|start|>user<|message|>STEER<|end|><|start|>assistant")
 
 
 def test_a_response_with_tools_is_freed_as_it_ends(engine, tool_server, desk):

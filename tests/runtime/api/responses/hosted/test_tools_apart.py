@@ -12,7 +12,14 @@ from tests.support.hosted import CODE, SEARCH, answered, assert_each_prompt_exte
 from tests.support.responses import live, results, until, user
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.servers import eventually
-from tests.support.tools import McpServer, are_gone, browser_tools, is_sleeping, path_with_bubblewrap, sandbox_processes
+from tests.support.tools import (
+    McpServer,
+    are_gone,
+    browser_tools,
+    path_with_bubblewrap,
+    sandbox_processes,
+    sleeping_process,
+)
 from tests.support.wire import tools
 
 pytestmark = pytest.mark.slow
@@ -56,6 +63,11 @@ def test_a_template_model_uses_tool_servers_that_come_up_late(desk):
         assert second["output"][0]["content"][0]["annotations"][0]["title"] == "Tromsø (city)"
         assert_each_prompt_extends_the_last(play, rounds=4)
 
+        forever = calls(("python", {"code": "import os; os.system('sleep 600')"}))
+        with live(server.http, input=engine.stage(forever).marker, tools=[CODE]):
+            sleeper = eventually(lambda: sleeping_process(sandbox.process))
+        eventually(lambda: are_gone([sleeper]))
+
         processes = sandbox_processes(sandbox.process)
         sandbox.process.kill()
         eventually(lambda: processes and are_gone(processes))
@@ -68,7 +80,7 @@ def test_a_drain_stops_running_code_and_leaves_no_process(engine):
     with servers.attached(engine, "--python-sandbox", "--drain-seconds", 0, env=path_with_bubblewrap()) as server:
         play = engine.stage(python("import subprocess; subprocess.run(['sleep', '600'])"))
         with live(server.http, input=play.marker, tools=[CODE]) as events:
-            eventually(lambda: is_sleeping(server.process))
+            eventually(lambda: sleeping_process(server.process))
             processes = sandbox_processes(server.process)
             server.process.send_signal(signal.SIGTERM)
             response = until(events, "response.failed")[-1]["response"]
