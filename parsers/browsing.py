@@ -32,7 +32,8 @@ def page_of(shown: str) -> Page | None:
     heading = _HEADING.fullmatch(shown[:_LONGEST_HEADING].partition("\n")[0])
     if heading is None:
         return None
-    return Page(int(heading[1]), heading[2], heading[3].partition(_FIND_SUFFIX)[0])
+    unquoted_url = heading[3].partition(_FIND_SUFFIX)[0]  # The reference browser shows a URL with its escapes undone.
+    return Page(int(heading[1]), heading[2], quote(unquoted_url, safe=":/?#[]@!$&'()*+,;=%"))
 
 
 def pages_by_cursor(results: Iterable[str]) -> dict[int, Page]:

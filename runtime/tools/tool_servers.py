@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from yarl import URL
 
 from parsers.conversation import Json
+from runtime.limits import MAX_TOOL_SERVER_SESSIONS
 from runtime.logs import log
 from runtime.tools.mcp_session import McpSession
 from runtime.tools.outcome import ToolError
@@ -19,14 +20,13 @@ from runtime.tools.pool import Pool
 RETRY_SECONDS = 2
 _LISTING_SECONDS = 10
 _START_WAIT_SECONDS = 3
-_MAX_SESSIONS = 512
 _BROWSER_TOOLS = {"search", "open", "find"}
 
 
 class ToolServer:
     def __init__(self, url: URL, instructions: str, idle_seconds: float) -> None:
         self.instructions = instructions
-        self.sessions: Pool[McpSession] = Pool(_MAX_SESSIONS, idle_seconds)
+        self.sessions: Pool[McpSession] = Pool(MAX_TOOL_SERVER_SESSIONS, idle_seconds)
         """They stay open between responses, because a server may keep pages or variables for each session."""
         self._new_session = functools.partial(_session, url)
 

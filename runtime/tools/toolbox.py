@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from yarl import URL
 
 from parsers.conversation import Json
+from runtime.limits import MAX_MCP_LISTING_SECONDS
 from runtime.metrics import Metrics
 from runtime.settings import Settings
 from runtime.tools.outcome import Outcome, ToolError, shortened
@@ -96,7 +97,8 @@ class Toolbox:
 
     async def list_mcp(self, session: "McpSession") -> list[Json]:
         """Raises `ToolError`."""
-        listing = await self._counted("mcp_list", session.list_tools(min(self.settings.tool_seconds, 30)))
+        seconds = min(self.settings.tool_seconds, MAX_MCP_LISTING_SECONDS)
+        listing = await self._counted("mcp_list", session.list_tools(seconds))
         return listing.tools
 
     def dismiss(self, session: "McpSession") -> None:

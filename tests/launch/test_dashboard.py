@@ -3,7 +3,7 @@
 import importlib.util
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -22,7 +22,7 @@ def own_series():
     """The names on Descant's half of /metrics, and each one's labels."""
     metrics = Metrics()
     for numbers in vars(metrics).values():
-        if isinstance(numbers, Counter):
+        if isinstance(numbers, Counter | defaultdict):
             numbers["any"] += 1
     families = text_string_to_metric_families(metrics.exposition().decode())
     return {sample.name: set(sample.labels) for family in families for sample in family.samples}

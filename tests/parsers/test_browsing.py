@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from parsers.browsing import CitingParser, Page, pages_by_cursor
+from parsers.browsing import CitingParser, Page, page_of, pages_by_cursor
 from tests.support import o200k
 from tests.support.every_format import SETUPS, ask
 from tests.support.harmony import final, think
@@ -45,3 +45,7 @@ def test_a_title_cannot_pass_for_the_address_and_matches_stand_for_their_page():
     title = "A (https://other.example/)"
     results = [f"[3] {title} (https://a.example/)\nL0: x", "[4] Find results (https://a.example//find?pattern=b c)"]
     assert pages_by_cursor(results) == {cursor: Page(cursor, title, "https://a.example/") for cursor in (3, 4)}
+
+
+def test_a_url_gets_back_the_escapes_that_the_browser_undid():
+    assert page_of("[0] Tromsø (https://a.example/Tromsø city?q=1)").url == "https://a.example/Troms%C3%B8%20city?q=1"

@@ -16,6 +16,7 @@ from pathlib import Path
 import orjson
 import psutil
 
+from runtime.limits import MAX_SANDBOX_FILES, MAX_SANDBOX_PRINTED_BYTES
 from runtime.settings import Settings
 from runtime.tools.outcome import ToolError
 from runtime.tools.sandbox.jail import DISKS, Jail
@@ -25,8 +26,6 @@ GRACE_SECONDS = 2
 START_SECONDS = 20
 _WATCH_SECONDS = 0.25
 _IDLE_WATCH_SECONDS = 5
-_MAX_PRINTED_BYTES = 16 << 20
-_MAX_FILES = 50_000
 
 
 class _KernelLostError(Exception):
@@ -126,8 +125,8 @@ class _Kernel:
                 if end >= 0:
                     del printed[end:]
                     return
-                if len(printed) > _MAX_PRINTED_BYTES:
-                    raise _KernelLostError(f"was killed for printing more than {_MAX_PRINTED_BYTES >> 20} MiB")
+                if len(printed) > MAX_SANDBOX_PRINTED_BYTES:
+                    raise _KernelLostError(f"was killed for printing more than {MAX_SANDBOX_PRINTED_BYTES >> 20} MiB")
                 await asyncio.sleep(0)  # A read that finds data doesn't let the streams run.
         raise _KernelLostError("ended its Python process")
 
@@ -170,8 +169,8 @@ class _Kernel:
             raise _KernelLostError(f"was killed for using more than {self._memory_mb} MiB of memory")
         with contextlib.suppress(OSError):  # The sandbox has just ended.
             disks = [os.statvfs(f"/proc/{self._init.pid}/root{disk}") for disk in DISKS]
-            if sum(disk.f_files - disk.f_ffree for disk in disks) > _MAX_FILES:
-                raise _KernelLostError(f"was killed for making more than {_MAX_FILES} files")
+            if sum(disk.f_files - disk.f_ffree for disk in disks) > MAX_SANDBOX_FILES:
+                raise _KernelLostError(f"was killed for making more than {MAX_SANDBOX_FILES} files")
 
     def _stop_all(self) -> None:
         """A process may fork just before it stops, so this looks again until it finds no new one."""

@@ -107,7 +107,7 @@ FOUR_HUNGRY_PROCESSES = "import os, time\nos.fork(); os.fork()\nheld = b'x' * (7
     ids=["memory", "output", "files", "exit"],
 )
 async def test_a_kernel_that_is_lost_says_why_and_is_replaced(opened, monkeypatch, code, reason):
-    monkeypatch.setattr(container, "_MAX_FILES", 100)
+    monkeypatch.setattr(container, "MAX_SANDBOX_FILES", 100)
     containers = await opened(sandbox_memory_mb=200)
     await containers.run("a", "x = 1")
     with pytest.raises(ToolError, match=reason):

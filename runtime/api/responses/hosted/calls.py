@@ -167,9 +167,12 @@ class BrowserCall(ServerCall):
 
 
 def json_object(text: str) -> Json | None:
-    """Not orjson, which rounds long integers. What this takes beyond JSON is refused by writing it out again."""
+    """A call's arguments, which a model may leave empty if none is required.
+
+    Not orjson, which rounds long integers. What this takes beyond JSON is refused by writing it out again.
+    """
     try:
-        value = json.loads(text)
+        value = json.loads(text.strip() or "{}")
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     except (ValueError, RecursionError):
         return None

@@ -6,7 +6,8 @@ import sys
 import agents
 import openai
 
-base_url, desk_url, sdk_question, whole_question, streamed_question = sys.argv[1:]
+base_url, desk_url, *staged_questions = sys.argv[1:]
+questions = iter(staged_questions)
 DESK = {"type": "mcp", "server_label": "desk", "server_url": desk_url}
 CODE = {"type": "code_interpreter", "container": {"type": "auto"}}
 # The SDK then checks every event and item against its types.
@@ -23,16 +24,35 @@ def run_shell(request):
     return "a.txt"
 
 
+def run_program(request):
+    print("exec", request.data.action.command)
+    return "/home"
+
+
 class Editor:
     def create_file(self, operation):
         print("create", operation.path)
 
 
-async def main():
-    tools = [DESK | {"require_approval": "never"}, CODE, {"type": "web_search"}]
-    async with client.responses.stream(model="gpt-oss", input=sdk_question, tools=tools) as stream:
+async def with_the_openai_sdk():
+    body = {"model": "gpt-oss", "tools": [DESK | {"require_approval": "never"}, CODE, {"type": "web_search"}]}
+    async with client.responses.stream(input=next(questions), **body) as stream:
         print((await stream.get_final_response()).output_text)
 
+    background = await client.responses.create(input=next(questions), background=True, **body)
+    async for _ in await client.responses.retrieve(background.id, stream=True):
+        pass
+    print((await client.responses.retrieve(background.id)).output_text)
+
+    async with client.responses.connect() as connection:
+        await connection.response.create(input=next(questions), **body)
+        async for event in connection:
+            if event.type in ("response.completed", "response.failed", "error"):
+                break
+        print(event.response.output_text)
+
+
+async def with_the_agents_sdk():
     agents.set_tracing_disabled(True)
     agent = agents.Agent(
         name="clerk",
@@ -42,14 +62,20 @@ async def main():
             agents.CodeInterpreterTool(CODE),
             agents.WebSearchTool(),
             agents.ShellTool(executor=run_shell),
+            agents.LocalShellTool(executor=run_program),
             agents.ApplyPatchTool(editor=Editor()),
         ],
     )
-    print((await agents.Runner.run(agent, whole_question)).final_output)
-    streamed = agents.Runner.run_streamed(agent, streamed_question)
+    print((await agents.Runner.run(agent, next(questions))).final_output)
+    streamed = agents.Runner.run_streamed(agent, next(questions))
     async for _ in streamed.stream_events():
         pass
     print(streamed.final_output)
+
+
+async def main():
+    await with_the_openai_sdk()
+    await with_the_agents_sdk()
 
 
 asyncio.run(main())

@@ -192,6 +192,12 @@ def test_the_model_reads_failures_and_results_as_text(engine, hosting, desk):
     assert after == before + 2  # The result's and the next reply's.
 
 
+def test_a_call_may_have_no_arguments_at_all(engine, hosting):
+    play = engine.stage("<|channel|>analysis to=browser.open<|message|><|call|>", DONE)
+    assert answered(hosting, play.marker, tools=[SEARCH])["output"][0]["status"] == "completed"
+    assert_each_prompt_extends_the_last(play, rounds=2)
+
+
 def test_a_server_that_fails_to_list_offers_nothing_and_is_asked_again(hosting, desk):
     locked = mcp(desk, server_url=f"http://{desk.host}/locked")
     events = stream(hosting, "Hi.", tools=[locked])
@@ -477,14 +483,15 @@ def test_a_response_with_tools_is_freed_as_it_ends(engine, tool_server, desk):
 def test_the_openai_and_agents_sdks(engine, tool_server, desk, tmp_path):
     shell = call("shell", '{"commands": ["ls"]}')
     patch = call("apply_patch", '{"type": "create_file", "path": "a", "diff": "+b"}')
-    agent_turns = ADD, python("6 * 7"), browse("open", id=0), shell, patch, final("Done【0†L0】")
-    plays = all_three(engine), engine.stage(*agent_turns), engine.stage(*agent_turns)
+    local_shell = call("local_shell", '{"command": ["pwd"]}')
+    agent_turns = ADD, python("6 * 7"), browse("open", id=0), shell, local_shell, patch, final("Done【0†L0】")
+    plays = [all_three(engine) for _ in range(3)] + [engine.stage(*agent_turns) for _ in range(2)]
     program = Path(__file__).with_name("sdk_program.py")
     folder = installed("pip install openai-agents==0.28.0 openai==3.76.1")
     command = [sys.executable, "-S", program, tool_server.url, desk.url, *(play.marker for play in plays)]
     done = run(command, tmp_path, PYTHONPATH=str(folder))
     assert (done.returncode, done.stderr) == (0, "")
-    agent_lines = ["approve add", "run ['ls']", "create a", f"Done{LINK}"]
-    assert done.stdout.splitlines() == [f"It has 79,000{LINK}.", *agent_lines, *agent_lines]
-    for play, rounds in zip(plays, [5, 6, 6], strict=True):
-        assert_each_prompt_extends_the_last(play, rounds)
+    agent_lines = ["approve add", "run ['ls']", "exec ['pwd']", "create a", f"Done{LINK}"]
+    assert done.stdout.splitlines() == [f"It has 79,000{LINK}."] * 3 + agent_lines * 2
+    for play in plays:
+        assert_each_prompt_extends_the_last(play, rounds=len(play.turns))
