@@ -110,6 +110,9 @@ class Format(ABC):
         self.stop_tokens = files.eos_tokens
         self.takes_images = False
         self.takes_documents = False
+        self.description: str = self.name
+        self.warnings: list[str] = []
+        """What the operator should be told at start-up."""
 
     @classmethod
     @abstractmethod

@@ -49,7 +49,9 @@ def _read_format(settings: Settings) -> Format:
     )
     choices = FormatSettings(settings.identity, settings.date, settings.strict_headers, settings.tool_prompt_format)
     model_format = load_format(files, choices, settings.format or ("template" if settings.chat_template else None))
-    log.info("The format is %s", model_format.name)
+    log.info("The format is %s", model_format.description)
+    for warning in model_format.warnings:
+        log.warning("%s", warning)
     return model_format
 
 

@@ -10,9 +10,17 @@ import orjson
 from parsers.conversation import Json
 from parsers.errors import UnsupportedModelError
 from parsers.format import ModelFiles
+from parsers.tokens.tiktoken_model import kimi_tokenizer_json
 from parsers.tokens.vocabulary import DEFAULT_CACHE_BYTES, Vocabulary
 
-_WANTED = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.*"]
+_WANTED = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "tiktoken.model",
+    "chat_template.*",
+]
 
 
 def read_model_files(
@@ -23,18 +31,34 @@ def read_model_files(
     cache_bytes: int = DEFAULT_CACHE_BYTES,
 ) -> ModelFiles:
     model_folder = _folder(model_path, revision, "config.json")
-    folder = _folder(tokenizer_path, revision, "tokenizer.json") if tokenizer_path else model_folder
-    if not (folder / "tokenizer.json").exists():
-        raise UnsupportedModelError(f"{tokenizer_path or model_path} has no tokenizer.json")
-    tokenizer_config = _json(folder / "tokenizer_config.json")
+    folder = _folder(tokenizer_path, revision, "tokenizer_config.json") if tokenizer_path else model_folder
+    tokenizer_config = read_json(folder / "tokenizer_config.json")
     return ModelFiles(
         name=model_path,
-        vocabulary=Vocabulary((folder / "tokenizer.json").read_bytes(), cache_bytes),
-        config=_json(model_folder / "config.json"),
-        generation_config=_json(model_folder / "generation_config.json"),
+        vocabulary=Vocabulary(tokenizer_json(folder, tokenizer_path or model_path), cache_bytes),
+        config=read_json(model_folder / "config.json"),
+        generation_config=read_json(model_folder / "generation_config.json"),
         tokenizer_config=tokenizer_config,
         chat_template=chat_template.read_text("utf-8") if chat_template else _chat_template(folder, tokenizer_config),
     )
+
+
+def small_files_folder(path: str, revision: str | None) -> Path:
+    """Where a checkpoint's tokenizer and configuration are, once they have been fetched if need be."""
+    if (local := Path(path).expanduser()).is_dir():
+        return local
+    with _hub(path) as hub, hub.utils.disable_progress_bars():
+        return Path(hub.snapshot_download(path, revision=revision, allow_patterns=_WANTED))
+
+
+def tokenizer_json(folder: Path, name: str) -> bytes:
+    if (folder / "tokenizer.json").exists():
+        return (folder / "tokenizer.json").read_bytes()
+    if (folder / "tiktoken.model").exists():
+        return kimi_tokenizer_json(
+            (folder / "tiktoken.model").read_bytes(), read_json(folder / "tokenizer_config.json")
+        )
+    raise UnsupportedModelError(f"{name} has no tokenizer.json")
 
 
 def pinned_revision(model_path: str, revision: str | None) -> str | None:
@@ -52,8 +76,7 @@ def _folder(path: str, revision: str | None, required_file: str) -> Path:
         return local
     with _hub(path) as hub:
         commit = Path(hub.hf_hub_download(path, required_file, revision=revision)).parent.name
-        with hub.utils.disable_progress_bars():
-            return Path(hub.snapshot_download(path, revision=commit, allow_patterns=_WANTED))
+    return small_files_folder(path, commit)
 
 
 @contextlib.contextmanager
@@ -86,14 +109,14 @@ def _gguf_error(path: str) -> UnsupportedModelError:
     return UnsupportedModelError(f"{path} is in GGUF, which Descant doesn't read; give the original checkpoint")
 
 
-def _json(file: Path) -> Json:
+def read_json(file: Path) -> Json:
     return dict(orjson.loads(file.read_bytes())) if file.exists() else {}
 
 
 def _chat_template(folder: Path, tokenizer_config: Json) -> str | None:
     if (file := folder / "chat_template.jinja").exists():
         return file.read_text("utf-8")
-    template = _json(folder / "chat_template.json").get("chat_template") or tokenizer_config.get("chat_template")
+    template = read_json(folder / "chat_template.json").get("chat_template") or tokenizer_config.get("chat_template")
     if isinstance(template, list):
         template = {entry["name"]: entry["template"] for entry in template}.get("default")
     return template

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from dataclasses import dataclass
 
 from parsers.calls.json_call import RAW_CLOSING, RAW_OPENING
 from parsers.conversation import Call, Conversation, Instruction, Json, Tool
@@ -17,6 +18,17 @@ RAW_PARAMETERS: Json = {
 }
 
 
+@dataclass(frozen=True)
+class ShownCall:
+    """A past call, as a prompt shows it."""
+
+    name: str
+    id: str
+    arguments: Json
+    arguments_text: str
+    """The same as JSON, spelled as the model or the client spelled it."""
+
+
 def dump(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
@@ -25,12 +37,16 @@ def declaration(tool: Tool) -> Json:
     notes = [tool.namespace_description, tool.description]
     if tool.grammar:
         notes.append(f"The input must match this {tool.grammar.syntax} grammar:\n{tool.grammar.definition}")
-    parameters = RAW_PARAMETERS if tool.raw else tool.parameters or {"type": "object", "properties": {}}
+    parameters = tool.parameters or {"type": "object", "properties": {}}
+    if tool.raw:
+        parameters = RAW_PARAMETERS
     return {"name": tool.qualified_name, "description": "\n".join(filter(None, notes)), "parameters": parameters}
 
 
 def arguments_text(call: Call) -> str:
-    return dump({"input": call.arguments}) if call.raw else call.arguments or "{}"
+    if call.raw:
+        return dump({"input": call.arguments})
+    return call.arguments or "{}"
 
 
 def leading_instructions(conversation: Conversation) -> list[str]:
@@ -48,7 +64,8 @@ def requirements(conversation: Conversation) -> list[str]:
 
 
 def _tool_choice(conversation: Conversation) -> list[str]:
-    choice, names = conversation.tool_choice, ", ".join(tool.qualified_name for tool in conversation.callable_tools)
+    choice = conversation.tool_choice
+    names = ", ".join(tool.qualified_name for tool in conversation.callable_tools)
     if not names:
         return ["Do not call any function now."]
     sentences = ["You must call a function now."] if choice.mode == "required" else []

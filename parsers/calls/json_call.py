@@ -2,11 +2,11 @@
 
 import re
 
-from parsers.reading.cursor import END, MARKS, Reading, is_mark
+from parsers.reading.cursor import END, MARKS, Reading, discard, is_mark
 from parsers.reading.parser import TextParser
 from parsers.reading.strings import read_string
 
-CALL_KEYS = ('"name"', '"type"', '"arguments"', '"parameters"', '"function"', '"id"')
+CALL_KEYS = ('"name"', '"type"', '"arguments"', '"parameters"', '"args"', '"function"', '"id"')
 RAW_OPENING, RAW_CLOSING = '{"input": "', '"}'
 _NAME = re.compile(rf'[^"\\\n{MARKS}]*')
 _SCALAR = re.compile(rf"[^,}}<{MARKS}]*")
@@ -54,7 +54,7 @@ def read_json_call(parser: TextParser, announced: bool, raw_ending: str, is_inne
         elif key == '"type"':
             understood = bool((yield from cursor.symbol('"function"')))
         elif key == '"id"':
-            understood = bool((yield from cursor.symbol('"'))) and (yield from read_string(cursor, '"', _ignore))
+            understood = bool((yield from cursor.symbol('"'))) and (yield from read_string(cursor, '"', discard))
         elif name:
             if (yield from read_arguments(parser, name, raw_ending)):
                 yield from _skip_rest(parser)
@@ -95,10 +95,17 @@ def read_arguments(parser: TextParser, name: str, raw_ending: str) -> Reading[bo
 
 
 def read_verbatim(parser: TextParser, ending: str) -> Reading[None]:
+    """Reports a custom tool's unescaped text. `END` at the end of `ending` stands for any mark, which stays unread."""
     cursor = parser.cursor
-    complete = (yield from cursor.until((ending,), parser.add_arguments)) == ending
-    if complete:
-        cursor.advance(len(ending.removesuffix(END)))
+    closing = ending.removesuffix(END)
+    complete = False
+    while (yield from cursor.until((closing,), parser.add_arguments)) == closing:
+        cursor.advance(len(closing))
+        if closing == ending or is_mark((yield from cursor.peek())):
+            complete = True
+            break
+        cursor.unread = closing[1:] + cursor.unread
+        parser.add_arguments(closing[0])
     parser.close_call(complete)
 
 
@@ -128,7 +135,7 @@ def _raw_input(parser: TextParser) -> Reading[bool]:
             return (yield from cursor.json_value(parser.add_arguments, depth=1))
     cursor.stop_recording()
     closed = yield from read_string(cursor, '"', parser.add_arguments)
-    return closed and (yield from cursor.json_value(_ignore, depth=1))
+    return closed and (yield from cursor.json_value(discard, depth=1))
 
 
 def _replay_arguments(parser: TextParser, name: str, arguments: str) -> Reading[None]:
@@ -141,10 +148,6 @@ def _skip_rest(parser: TextParser) -> Reading[None]:
     cursor = parser.cursor
     separator = yield from cursor.symbol("}", ",")
     if separator == ",":
-        yield from cursor.json_value(_ignore, depth=1)
+        yield from cursor.json_value(discard, depth=1)
     elif not separator:
         parser.repair("unfinished_call")
-
-
-def _ignore(text: str) -> None:
-    pass

@@ -54,14 +54,22 @@ def read_python_list(parser: TextParser) -> Reading[bool]:
             return True
 
 
-def read_python_arguments(parser: TextParser, name: str) -> Reading[bool]:
+def read_python_arguments(
+    parser: TextParser, name: str, is_announced: bool = False, verbatim_ending: str = "]" + END
+) -> Reading[bool]:
     """Reads on from the opening parenthesis. False, with nothing reported, if that makes no call."""
-    cursor, tool, call = parser.cursor, parser.tools[name], _HeldCall(parser, name)
-    if tool.is_verbatim and (yield from cursor.accept(RAW_KEYWORD)):
+    tool = parser.tools.get(name)
+    call = _HeldCall(parser, name)
+    if is_announced:
         call.open()
-        yield from read_verbatim(parser, '")]' + END)
+    if tool and tool.is_verbatim and (yield from parser.cursor.accept(RAW_KEYWORD)):
+        call.open()
+        yield from read_verbatim(parser, '")' + verbatim_ending)
         return True
-    complete = yield from (_raw_input if tool.raw else _keywords)(parser, call.add)
+    if tool and tool.raw:
+        complete = yield from _raw_input(parser, call.add)
+    else:
+        complete = yield from _keywords(parser, call.add)
     if complete or call.is_open:
         call.open()
         parser.close_call(complete)

@@ -4,7 +4,7 @@ import math
 import re
 
 from parsers.calls.functions import dump
-from parsers.reading.cursor import Cursor, Reading, Sink
+from parsers.reading.cursor import END, Cursor, Reading, Sink
 from parsers.reading.strings import read_string
 
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
@@ -13,29 +13,48 @@ _NUMBER_CHARACTERS = re.compile(r"[-+.0-9eE_]*")
 _JSON_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?")
 
 
+def literal_as_json(text: str) -> str:
+    """Empty unless the whole text is one literal."""
+    cursor = Cursor()
+    cursor.unread = text + END
+    pieces: list[str] = []
+    try:
+        next(read_literal(cursor, pieces.append))
+    except StopIteration as stop:  # It never has to wait, since the text is all there.
+        if stop.value and cursor.unread == END:
+            return "".join(pieces)
+    return ""
+
+
 def read_literal(cursor: Cursor, sink: Sink) -> Reading[bool]:
     """False at the first thing that no literal has. It keeps its own stack, so that depth costs nothing."""
     closers: list[str] = []
     while True:
-        if opener := (yield from cursor.symbol(*_CLOSERS)):
+        opener = yield from cursor.symbol(*_CLOSERS)
+        if opener:
             closers.append(_CLOSERS[opener])
             sink("{" if opener == "{" else "[")
         elif not (yield from _scalar(cursor, sink)):
             return False
-        follows_item, comma = not opener, None
-        while closers:
-            comma = (yield from cursor.symbol(",")) if follows_item else None
-            if not (yield from cursor.symbol(closers[-1])):
-                break
-            sink("}" if closers.pop() == "}" else "]")
-            follows_item = True
+        if not (yield from _until_next_item(cursor, closers, sink, follows_item=not opener)):
+            return False
         if not closers:
             return True
-        if follows_item and not comma:
-            return False
-        sink(", " if follows_item else "")
         if closers[-1] == "}" and not (yield from _key(cursor, sink)):
             return False
+
+
+def _until_next_item(cursor: Cursor, closers: list[str], sink: Sink, follows_item: bool) -> Reading[bool]:
+    """Reads the brackets that close here, and the comma before the next item. False if that comma is missing."""
+    while closers:
+        has_comma = follows_item and bool((yield from cursor.symbol(",")))
+        if not (yield from cursor.symbol(closers[-1])):
+            if has_comma:
+                sink(", ")
+            return has_comma or not follows_item
+        sink("}" if closers.pop() == "}" else "]")
+        follows_item = True
+    return True
 
 
 def read_quoted(cursor: Cursor, sink: Sink) -> Reading[bool]:
@@ -58,7 +77,8 @@ def _key(cursor: Cursor, sink: Sink) -> Reading[bool]:
 def _string(cursor: Cursor, sink: Sink) -> Reading[bool]:
     sink('"')
     closed = yield from read_quoted(cursor, lambda text: sink(dump(text)[1:-1]))
-    sink('"' if closed else "")
+    if closed:
+        sink('"')
     return closed
 
 
@@ -66,7 +86,10 @@ def _scalar(cursor: Cursor, sink: Sink) -> Reading[bool]:
     if (yield from cursor.peek()) in "\"'":
         return (yield from _string(cursor, sink))
     constant = yield from cursor.accept(*_CONSTANTS)
-    text = _CONSTANTS[constant] if constant else _number((yield from cursor.run(_NUMBER_CHARACTERS)))
+    if constant:
+        sink(_CONSTANTS[constant])
+        return True
+    text = _number((yield from cursor.run(_NUMBER_CHARACTERS)))
     sink(text)
     return bool(text)
 

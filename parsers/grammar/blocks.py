@@ -28,10 +28,20 @@ class TextWithout:
 
 
 @dataclass(frozen=True)
+class TextMatching:
+    """Any text that matches all of the regular expressions, and holds none of the tags."""
+
+    regexes: tuple[str, ...]
+    tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Token:
     """Control tokens go in by id. Written as a string, the model could spell one from ordinary tokens."""
 
     id: int
+    spelling: str = ""
+    """Needed if the token may follow text. xgrammar would take it for more of that text."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +80,15 @@ class Repeat:
     most: int | None
 
 
-Block = Literal | Pattern | TextWithout | Token | AnyTokenBut | JsonValue | CustomText | Sequence | Either | Repeat
+@dataclass(eq=False)
+class Rule:
+    """A block that is never joined with its neighbours. It can be filled in later, and so may contain itself."""
+
+    block: "Block" = Sequence(())
+
+
+Text = Literal | Pattern | TextWithout | TextMatching | CustomText
+Block = Text | Token | AnyTokenBut | JsonValue | Sequence | Either | Repeat | Rule
 
 
 def sequence(*blocks: Block | str | None) -> Block:
@@ -79,8 +97,10 @@ def sequence(*blocks: Block | str | None) -> Block:
     for block in filter(None, blocks):
         if isinstance(block, Sequence):
             flat += block.blocks
+        elif isinstance(block, str):
+            flat.append(Literal(block))
         else:
-            flat.append(Literal(block) if isinstance(block, str) else block)
+            flat.append(block)
     return flat[0] if len(flat) == 1 else Sequence(tuple(flat))
 
 

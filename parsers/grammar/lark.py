@@ -36,9 +36,16 @@ class LarkWriter:
         self._lines: list[str] = []
         self._names_of_blocks: dict[Block, str] = {}
         self._names_of_bodies: dict[str, str] = {}
+        self._undefined_rules: list[blocks.Rule] = []
 
     def write(self, grammar: Block) -> str:
-        return "\n".join([f"start: {self._name(grammar)}", *self._lines])
+        start = self._name(grammar)
+        # Rules are defined one after another, so that a long chain of them takes no deep recursion.
+        while self._undefined_rules:
+            rule = self._undefined_rules.pop()
+            body = self._name(rule.block)
+            self._lines.append(f"{self._names_of_blocks[rule]}: {body}")
+        return "\n".join([f"start: {start}", *self._lines])
 
     def _name(self, block: Block) -> str:
         if block not in self._names_of_blocks:
@@ -57,6 +64,12 @@ class LarkWriter:
             case blocks.TextWithout(tags):
                 holds_tag = f"{_ANY_TEXT} ({' | '.join(map(quoted, tags))}) {_ANY_TEXT}"
                 return self.define(f"{_ANY_TEXT} & ~({holds_tag})", is_text=True)
+            case blocks.TextMatching(regexes, tags):
+                conditions = [self._name(blocks.TextWithout(tags)), *(f"/{regex}/" for regex in regexes)]
+                return self.define(" & ".join(conditions), is_text=True)
+            case blocks.Rule():
+                self._undefined_rules.append(block)
+                return f"apart_{len(self._names_of_blocks)}"
             case blocks.Token(token):
                 return self.define(f"<[{token}]>")
             case blocks.AnyTokenBut(excluded, size):

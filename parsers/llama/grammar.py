@@ -4,15 +4,11 @@ Llama's calls are ordinary text, and the parser reads every syntax. So the gramm
 spelling a call, or the parser would report one whose arguments nothing has checked.
 """
 
-import re
-
 from parsers.calls.functions import arguments_grammar, enforced_schema
-from parsers.calls.python_call import RAW_KEYWORD
+from parsers.calls.python_body import keywords_grammar
 from parsers.conversation import Conversation, Tool
 from parsers.grammar.blocks import Block, Pattern, TextWithout, Token, either, free_text, optional, repeated, sequence
-from parsers.grammar.contents import ANY_OBJECT, raw_input
-from parsers.grammar.json_value import Schema
-from parsers.grammar.keywords import in_order, keywords_of
+from parsers.grammar.contents import ANY_OBJECT
 from parsers.grammar.reply import ReplyGrammar
 from parsers.llama.conventions import (
     CODE_TOOL,
@@ -34,7 +30,6 @@ _SEPARATORS: dict[ToolPromptFormat, tuple[str, ...]] = {
 }
 _SPACE = Pattern(r"[ \n]{0,8}")
 _STARTS_NO_CALL = Pattern(r"[A-Za-z0-9#*`]")
-_KEYWORD = "[A-Za-z_][A-Za-z0-9_]{0,63}"
 
 
 class LlamaGrammar(ReplyGrammar):
@@ -94,9 +89,7 @@ class LlamaGrammar(ReplyGrammar):
         return sequence(start, '"parameters": ', arguments, None if tool.is_verbatim else _SPACE, "}")
 
     def _python_call(self, opening: str, tool: Tool) -> Block:
-        if tool.raw and (text := raw_input(tool)):
-            return sequence(opening + RAW_KEYWORD, text, '")')
-        return sequence(opening, _keywords(enforced_schema(tool, self.conversation)), ")")
+        return sequence(opening, keywords_grammar(tool, self.conversation), ")")
 
     def _built_in_call(self, tool: Tool) -> Block | None:
         if is_search(tool):
@@ -114,14 +107,3 @@ class LlamaGrammar(ReplyGrammar):
         schema, name = enforced_schema(tool, self.conversation).resolved(), code_parameter(tool)
         is_any_string = schema.get("properties", {}).get(name) == {"type": "string"}
         return schema == ANY_OBJECT.root or (is_any_string and set(schema["required"]) <= {name})
-
-
-def _keywords(schema: Schema) -> Block:
-    """`a=1, b="x"`, or `**{...}` for a schema that says more about the whole. Values are spelled as JSON."""
-    if schema.root == ANY_OBJECT.root:
-        keyword = sequence(Pattern(f"{_KEYWORD}="), schema.part({}).block())
-        return optional(keyword, repeated(", ", keyword))
-    keywords = keywords_of(schema)
-    if keywords is None or not all(re.fullmatch(_KEYWORD, each.name) for each in keywords):
-        return sequence("**", schema.block())
-    return in_order([(sequence(f"{each.name}=", each.schema.block()), each.is_required) for each in keywords], ", ")

@@ -24,16 +24,19 @@ class JsonScanner:
                 self._escaped = False
                 position += 1
                 continue
-            found = (_STRING_STOP if self.in_string else _STRUCTURE).search(text, position)
+            pattern = _STRING_STOP if self.in_string else _STRUCTURE
+            found = pattern.search(text, position)
             if not found:
                 break
-            position, mark = found.end(), found[0]
-            if mark == "\\":
+            position = found.end()
+            if found[0] == "\\":
                 self._escaped = True
-            elif mark == '"':
+            elif found[0] == '"':
                 self.in_string = not self.in_string
+            elif found[0] in "{[":
+                self.depth += 1
             else:
-                self.depth += 1 if mark in "{[" else -1
+                self.depth -= 1
             if self.depth <= 0 and not self.in_string:
                 return position
         return None

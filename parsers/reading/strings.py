@@ -1,27 +1,23 @@
 """Unescapes a quoted string as it streams. It knows JSON's escapes and Python's, and keeps unknown ones as written."""
 
 import re
+import sys
 
-from parsers.reading.cursor import MARKS, Cursor, Reading, Sink
+from parsers.reading.cursor import Cursor, Reading, Sink, is_mark
 
 _SIMPLE = dict(zip("\"'\\/bfnrt", "\"'\\/\b\f\n\r\t", strict=True))
 _DIGIT_COUNTS = {"x": 2, "u": 4, "U": 8}
 _HEX = re.compile("[0-9a-fA-F]*")
-_STOPS = {quote: re.compile(rf"[{MARKS}\\{quote}]") for quote in "\"'"}
 _HIGH_SURROGATES = range(0xD800, 0xDC00)
 
 
 def read_string(cursor: Cursor, quote: str, sink: Sink) -> Reading[bool]:
     """Reads on from the opening `quote`, one character or three. False if a mark came before the closing one."""
-    stop = _STOPS[quote[0]]
     while True:
-        found = stop.search(cursor.unread)
-        sink(cursor.advance(found.start() if found else len(cursor.unread)))
-        if not found:
-            yield
-        elif found[0] == "\\":
+        found = yield from cursor.until_character("\\" + quote[0], sink)
+        if found == "\\":
             sink((yield from _escapes(cursor)))
-        elif found[0] != quote[0]:
+        elif is_mark(found):
             return False
         elif (yield from cursor.accept(quote)):
             return True
@@ -44,10 +40,13 @@ def _escape(cursor: Cursor) -> Reading[str]:
         return _SIMPLE[cursor.advance(1)]
     if letter not in _DIGIT_COUNTS:
         return "\\"
-    size = 1 + _DIGIT_COUNTS[letter]
-    while _HEX.fullmatch(digits := cursor.unread[1:size]):
-        if len(cursor.unread) >= size:
-            cursor.advance(size)
-            return chr(code) if (code := int(digits, 16)) <= 0x10FFFF else "\ufffd"
+    end = 1 + _DIGIT_COUNTS[letter]
+    while True:
+        digits = cursor.unread[1:end]
+        if not _HEX.fullmatch(digits):
+            return "\\"
+        if len(cursor.unread) >= end:
+            cursor.advance(end)
+            code = int(digits, 16)
+            return chr(code) if code <= sys.maxunicode else "\ufffd"
         yield
-    return "\\"

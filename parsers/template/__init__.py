@@ -1,48 +1,81 @@
-"""Any chat model: its own chat template, `<think>` reasoning and `<tool_call>` calls."""
+"""Any chat model: the prompt comes from its own chat template, and its output is read by its family's row.
+
+`families` has the rows, and `detection` finds a checkpoint's. `messages`, `render` and `splice` make the prompt.
+`parse` reads the output, and `grammar` constrains it.
+"""
 
 from dataclasses import replace
 
-from parsers.conversation import Conversation
+from parsers.conversation import Call, Conversation, qualify
+from parsers.errors import UnsupportedModelError
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
 from parsers.grammar.blocks import Block
-from parsers.template.dialect import END_THINK, THINK
+from parsers.template.built_in import BUILT_IN_PROMPTERS
+from parsers.template.detection import Fit, detect
+from parsers.template.dialect import probe_dialect
+from parsers.template.families import FAMILIES
 from parsers.template.grammar import TemplateGrammar
+from parsers.template.jinja import ChatTemplate
 from parsers.template.parse import TemplateParser
+from parsers.template.prompter import Prompter
 from parsers.template.render import Renderer
 from parsers.tokens.markup import encode_markup, shield
 from parsers.tokens.vocabulary import TokenIds
+
+_FAMILIES_BY_MODEL_TYPE = {
+    "deepseek_v32": "deepseek-v3.2",
+    "deepseek_v4": "deepseek-v4",
+    "deepseek_v41": "deepseek-v4.1",
+    "kimi_k3": "kimi-k3",
+}
+"""For the checkpoints that ship no template, which leaves nothing else to go by."""
 
 
 class Template(Format):
     name = "template"
 
-    def __init__(self, files: ModelFiles, settings: FormatSettings) -> None:
+    def __init__(self, files: ModelFiles, settings: FormatSettings, family_name: str | None = None) -> None:
         super().__init__(files, settings)
-        self.takes_images = files.has_vision
-        self._renderer = Renderer(self)
+        prompter = _prompter(files, settings, family_name)
         source = files.chat_template or ""
-        self._can_think = THINK in self.vocabulary.controls or "think>" in source
-        self._knows_tools = "tools" in source
+        fit = detect(prompter, files, FAMILIES[family_name] if family_name else None)
+        self.wire = fit.wire
+        self._renderer = Renderer(prompter, fit.wire, probe_dialect(prompter, fit, source))
+        self._knows_tools = fit.is_own or family_name is not None or "tools" in source
+        self.stop_tokens = fit.wire.stop_tokens
+        self.effort_words = self._renderer.efforts.words
+        self.takes_images = files.has_vision and bool(source)
+        self.description = f"template, of the {fit.wire.family.name} family"
+        if not fit.is_own:
+            self.warnings.append(_misfit_warning(fit, is_named=family_name is not None))
 
     @classmethod
     def recognises(cls, files: ModelFiles) -> bool:
-        return bool(files.chat_template)
+        return bool(files.chat_template) or files.config.get("model_type") in _FAMILIES_BY_MODEL_TYPE
 
     def render(self, conversation: Conversation) -> TokenIds:
         return self._renderer.render(self.with_prompt_call_ids(conversation))
 
+    def retention_start(self, conversation: Conversation) -> int:
+        return self._renderer.retention_start(conversation)
+
+    def prompt_call_id(self, call: Call, number: int) -> str:
+        return self.wire.family.calls[0].call_id(qualify(call.namespace, call.name), number) or call.id
+
     def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
-        opening = self._renderer.opening(conversation)
-        thought = f"{shield(reasoning, self.vocabulary)}\n{END_THINK}\n\n"
-        markup = ""
-        if self._can_think and opening.is_thinking:
-            markup = thought
-        elif self._can_think and reasoning and not opening.has_thought:
-            markup = f"{THINK}\n{thought}"
+        wire, opening = self.wire, self._renderer.opening(conversation)
+        markup = wire.message_starts[-1] if opening.lacks_message_start else ""
+        thought = shield(reasoning, self.vocabulary) + wire.thought.closing + wire.turn.between
+        if opening.is_thinking:
+            markup += thought
+        elif reasoning and wire.can_think and not opening.has_thought:
+            markup += wire.thought.opening + thought
+        if not opening.is_answering:
+            markup += wire.turn.answer.opening
         return encode_markup(markup, self.vocabulary)
 
     def parser(self, conversation: Conversation) -> Parser:
-        return TemplateParser(self, conversation, self._can_think and self._renderer.opening(conversation).is_thinking)
+        return TemplateParser(self.wire, conversation, self._renderer.opening(conversation))
 
     def grammar(self, conversation: Conversation) -> Block | None:
         if not conversation.is_constrained:
@@ -50,5 +83,24 @@ class Template(Format):
         if not self._knows_tools and conversation.tool_choice.mode == "required":
             # A model that was never trained to call is apt to repeat a forced call until its tokens run out.
             conversation = replace(conversation, tool_choice=replace(conversation.tool_choice, parallel=False))
-        opening = self._renderer.opening(conversation)
-        return TemplateGrammar(conversation, self.vocabulary, opening, self._can_think).build(self.stop_tokens)
+        return TemplateGrammar(conversation, self.wire, self._renderer.opening(conversation)).build(self.stop_tokens)
+
+
+def _prompter(files: ModelFiles, settings: FormatSettings, family_name: str | None) -> Prompter:
+    if files.chat_template:
+        return ChatTemplate(files, settings.today)
+    family_name = family_name or _FAMILIES_BY_MODEL_TYPE.get(files.config.get("model_type", ""))
+    if family_name not in BUILT_IN_PROMPTERS:
+        raise UnsupportedModelError(f"{files.name} has no chat template; give it one with --chat-template")
+    return BUILT_IN_PROMPTERS[family_name]()
+
+
+def _misfit_warning(fit: Fit, is_named: bool) -> str:
+    name = fit.wire.family.name
+    fallback = f"Descant lists the tools itself, asks for {name} calls, and writes past calls and results as text."
+    if is_named:
+        return f"The chat template does not write tool calls as the {name} family does. {fallback}"
+    return (
+        f"The chat template writes no tool calls that a known family reads back. {fallback} "
+        "A call in any other syntax comes back as text. If the model is of a known family, name it with --format."
+    )

@@ -20,9 +20,6 @@ class JsonText(str):
 
 class ChatTemplate:
     def __init__(self, files: ModelFiles, today: Callable[[], datetime.date]) -> None:
-        if not files.chat_template:
-            raise UnsupportedModelError(f"{files.name} has no chat template")
-        self.source = files.chat_template
         environment = sandbox.ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, ext.loopcontrols]
         )
@@ -31,7 +28,7 @@ class ChatTemplate:
         environment.globals["strftime_now"] = lambda pattern: today().strftime(pattern)
         environment.globals |= {role: token for role in _SPECIAL_TOKENS if (token := files.special_token(role))}
         try:
-            self._template = environment.from_string(self.source)
+            self._template = environment.from_string(files.chat_template or "")
         except jinja2.TemplateSyntaxError as error:
             raise UnsupportedModelError(f"the chat template of {files.name} is invalid: {error}") from error
 

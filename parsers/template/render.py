@@ -1,69 +1,124 @@
-"""A conversation to prompt ids, through the model's chat template."""
+"""A conversation to prompt ids, through the model's chat template.
 
-from collections.abc import Sequence
+Some of what a request needs to know depends on its template variables, such as whether the prompt ends inside the
+model's reasoning. That is found by rendering a tiny conversation of the same shape with the same variables.
+"""
 
-from parsers.calls.functions import declaration
-from parsers.conversation import Conversation, Json
+import functools
+
+from parsers.calls.functions import declaration, dump
+from parsers.conversation import (
+    Assistant,
+    Call,
+    Conversation,
+    Instruction,
+    Json,
+    Message,
+    Speech,
+    Thought,
+    ToolResult,
+    User,
+)
 from parsers.errors import InvalidRequestError
-from parsers.format import Format
-from parsers.template.dialect import Opening, probe_dialect, probe_opening, probe_turn_start
-from parsers.template.jinja import ChatTemplate
-from parsers.template.messages import TRANSCRIPT, Messages
+from parsers.lru import SizedLru
+from parsers.template import probes
+from parsers.template.dialect import Dialect
+from parsers.template.efforts import EffortVariables
+from parsers.template.messages import PLACEHOLDER, Messages
+from parsers.template.opening import Opening
+from parsers.template.prompter import Prompter
+from parsers.template.splice import Seam, splice
+from parsers.template.wire import Wire
 from parsers.tokens.markup import encode_markup, shield
-from parsers.tokens.vocabulary import TokenIds, token_ids
+from parsers.tokens.vocabulary import TokenIds
+
+_LAST_WORDS = "probe-last-words"
 
 
 class Renderer:
-    def __init__(self, model: Format) -> None:
-        self._vocabulary = model.vocabulary
-        self._stop_tokens = model.stop_tokens
-        self._effort_words = model.effort_words
-        self._template = ChatTemplate(model.files, model.settings.today)
-        self._dialect = probe_dialect(self._template)
+    def __init__(self, prompter: Prompter, wire: Wire, dialect: Dialect) -> None:
+        self._prompter = prompter
+        self._wire = wire
+        self._dialect = dialect
+        self.efforts = EffortVariables(wire.family.efforts, prompter, dialect.shape)
+        self._probed: SizedLru[str, str] = SizedLru(1 << 20)
 
     def render(self, conversation: Conversation) -> TokenIds:
-        messages = Messages(conversation, self._dialect, self._vocabulary)
-        variables = self._variables(conversation)
-        markup = self._template.render(messages.as_json(), self._tools(conversation), variables)
-        if not messages.transcripts:
-            return encode_markup(markup, self._vocabulary)
-        return self._splice(markup.split(TRANSCRIPT), messages.transcripts, variables)
+        messages = Messages(conversation, self._wire, self._dialect, self.retention_start(conversation))
+        markup = self._markup(messages, conversation)
+        if messages.repeats:
+            seam_after = functools.cache(functools.partial(self._seam, conversation))
+            ids = None
+            if self._ends_replies_with_stop_token(conversation):
+                ids = splice(markup, messages.repeats, seam_after, self._wire, self._dialect.writes_calls)
+            if ids is not None:
+                return ids
+            markup = self._markup(Messages(conversation, self._wire, self._dialect, None), conversation)
+        return encode_markup(markup, self._wire.vocabulary)
+
+    def retention_start(self, conversation: Conversation) -> int:
+        answer = Assistant([Thought(probes.THOUGHT), Speech(probes.ANSWER)])
+        keeps_all = probes.THOUGHT in self._probe(conversation, [User([probes.QUESTION]), answer, User([_LAST_WORDS])])
+        return 0 if keeps_all else conversation.open_turn_start
 
     def opening(self, conversation: Conversation) -> Opening:
-        return probe_opening(self._template, self._dialect, self._variables(conversation))
+        ends_with_result = bool(conversation.messages) and isinstance(conversation.messages[-1], ToolResult)
+        last_role = "tool" if ends_with_result and self._dialect.shows_results else "user"
+        return Opening.of(self._prompt_end(conversation, self._ending_with(last_role)), self._wire)
 
-    def _tools(self, conversation: Conversation) -> list[Json] | None:
-        if not (conversation.tools and self._dialect.has_tools):
-            return None
-        tools = [{"type": "function", "function": declaration(tool)} for tool in conversation.tools]
-        return shield(tools, self._vocabulary)
+    def _markup(self, messages: Messages, conversation: Conversation) -> str:
+        vocabulary = self._wire.vocabulary
+        variables = self.efforts.of(conversation)
+        tools: list[Json] | None = None
+        if conversation.tools and self._dialect.lists_tools:
+            declarations = [declaration(tool) for tool in conversation.tools]
+            tools = shield([{"type": "function", "function": each} for each in declarations], vocabulary)
+            if self._wire.family.tool_variables:
+                variables = self._wire.family.tool_variables(declarations) | variables
+        shielded = {name: shield(value, vocabulary) for name, value in variables.items()}
+        return self._prompter.render(messages.as_json(), tools, shielded)
 
-    def _variables(self, conversation: Conversation) -> Json:
-        variables: Json = {}
-        if conversation.effort:
-            variables["enable_thinking"] = conversation.effort != "none"
-            if conversation.effort != "none":
-                variables["reasoning_effort"] = self._effort_words[conversation.effort]
-        return variables | shield(dict(conversation.options), self._vocabulary)
+    def _seam(self, conversation: Conversation, previous_role: str) -> Seam:
+        history = self._ending_with(previous_role)
+        past = self._prompt_end(conversation, history + self._call_and_result(probes.RESULT, is_repeated=True))
+        return Seam.of(self._prompt_end(conversation, history), past.partition(PLACEHOLDER)[0], self._wire)
 
-    def _splice(self, pieces: list[str], transcripts: list[Sequence[int]], variables: Json) -> TokenIds:
-        """Puts each generation between two pieces of markup, opened and closed as it was when it was generated."""
-        if len(pieces) != len(transcripts) + 1:
-            raise InvalidRequestError("The model's chat template drops or repeats assistant messages.", "messages")
-        header, addition = probe_turn_start(self._template, self._dialect, variables, self._vocabulary)
-        ids, markup = token_ids(), pieces[0]
-        for transcript, following in zip(transcripts, pieces[1:], strict=True):
-            # A template may open a past turn otherwise than a new one, as by leaving out `<think>`.
-            if header in markup:
-                markup = markup[: markup.rindex(header) + len(header)]
-            ids += encode_markup(markup + addition, self._vocabulary)
-            ids.extend(transcript)
-            markup = self._without_stop_token(following)
-        return ids + encode_markup(markup, self._vocabulary)
+    def _ends_replies_with_stop_token(self, conversation: Conversation) -> bool:
+        """If a template doesn't, nothing tells where the calls of a stand-in end."""
+        if not self._dialect.writes_calls:
+            return True
+        prompt = self._probe(
+            conversation, [User([probes.QUESTION]), *self._call_and_result(probes.RESULT, is_repeated=True)]
+        )
+        closing = encode_markup(probes.between(prompt, PLACEHOLDER, probes.RESULT), self._wire.vocabulary)
+        return not self._wire.stop_tokens.isdisjoint(closing)
 
-    def _without_stop_token(self, markup: str) -> str:
-        """A transcript ends with its own."""
-        found = self._vocabulary.control_pattern.search(markup)
-        if found and self._vocabulary.controls[found[0]] in self._stop_tokens and not markup[: found.start()].strip():
-            return markup[found.end() :]
+    def _ending_with(self, role: str) -> list[Message]:
+        if role == "tool":
+            return [User([probes.QUESTION]), *self._call_and_result(_LAST_WORDS, is_repeated=False)]
+        if role == "system":
+            return [User([probes.QUESTION]), Assistant([Speech(probes.ANSWER)]), Instruction("system", _LAST_WORDS)]
+        return [User([_LAST_WORDS])]
+
+    def _call_and_result(self, result: str, is_repeated: bool) -> list[Message]:
+        name = probes.TOOLS[0].name
+        call_id = self._wire.family.calls[0].call_id(name, int(is_repeated)) or f"probe000{int(is_repeated)}"
+        call = Call(call_id, name, dump(probes.ARGUMENTS))
+        return [Assistant([call], transcript=[0] if is_repeated else None), ToolResult(call, [result])]
+
+    def _prompt_end(self, conversation: Conversation, messages: list[Message]) -> str:
+        return self._probe(conversation, messages).partition(_LAST_WORDS)[2]
+
+    def _probe(self, conversation: Conversation, messages: list[Message]) -> str:
+        """The markup of `messages` under the conversation's settings. Empty if the template refuses them."""
+        tools = probes.TOOLS if conversation.tools else ()
+        probe = Conversation(messages, tools, effort=conversation.effort, options=conversation.options)
+        key = repr((messages, bool(tools), probe.effort, probe.options))
+        markup = self._probed.get(key)
+        if markup is None:
+            try:
+                markup = self._markup(Messages(probe, self._wire, self._dialect, repeats_from=0), probe)
+            except InvalidRequestError:
+                markup = ""
+            self._probed.put(key, markup, len(key) + 4 * len(markup))
         return markup

@@ -9,7 +9,7 @@ import tokenizers
 
 from parsers.conversation import Json
 from parsers.interruption import stop_if_unwanted
-from parsers.tokens.tokenizer_spec import steps
+from parsers.tokens.tokenizer_spec import components
 
 Encoder = Callable[[str], list[int]]
 
@@ -24,10 +24,11 @@ def ordinary_encoder(spec: Json, pieces: dict[int, bytes], controls: dict[str, i
     """Harmony's vocabulary is tiktoken's own, with ids for merge ranks, and tiktoken is several times faster."""
     if "<|channel|>" in controls and "<|constrain|>" in controls:
         return _in_slices(_tiktoken_encoder(spec, pieces))
-    encode = _spelling_out(_tokenizers_encoder(spec, controls), pieces, controls)
-    byte_levels = [step for step in steps(spec["pre_tokenizer"]) if step["type"] == "ByteLevel"]
-    # Other tokenizers may put a space before each slice.
-    return _in_slices(encode) if byte_levels and not byte_levels[0]["add_prefix_space"] else encode
+    encode = _without_control_tokens(_tokenizers_encoder(spec, controls), pieces, controls)
+    byte_levels = [component for component in components(spec["pre_tokenizer"]) if component["type"] == "ByteLevel"]
+    if byte_levels and not byte_levels[0]["add_prefix_space"]:
+        return _in_slices(encode)
+    return encode  # It might put a space before each slice.
 
 
 def _in_slices(encode: Encoder) -> Encoder:
@@ -48,7 +49,9 @@ def _in_slices(encode: Encoder) -> Encoder:
 
 
 def _tiktoken_encoder(spec: Json, pieces: dict[int, bytes]) -> Encoder:
-    pattern = next(step["pattern"]["Regex"] for step in steps(spec["pre_tokenizer"]) if step["type"] == "Split")
+    pattern = next(
+        component["pattern"]["Regex"] for component in components(spec["pre_tokenizer"]) if component["type"] == "Split"
+    )
     ranks = {piece: token for token, piece in pieces.items()}
     return tiktoken.Encoding("model", pat_str=pattern, mergeable_ranks=ranks, special_tokens={}).encode_ordinary
 
@@ -56,10 +59,10 @@ def _tiktoken_encoder(spec: Json, pieces: dict[int, bytes]) -> Encoder:
 def _tokenizers_encoder(spec: Json, controls: dict[str, int]) -> Encoder:
     for token in spec["added_tokens"]:
         token["special"] = token["content"] in controls
-    for step in steps(spec["pre_tokenizer"]):
+    for component in components(spec["pre_tokenizer"]):
         # "first" puts a space before the start of the input only, and text here always follows a control token.
-        if step["type"] == "Metaspace" and step.get("prepend_scheme") == "first":
-            step["prepend_scheme"] = "never"
+        if component["type"] == "Metaspace" and component.get("prepend_scheme") == "first":
+            component["prepend_scheme"] = "never"
     tokenizer = tokenizers.Tokenizer.from_str(orjson.dumps(spec | {"truncation": None, "padding": None}).decode())
     tokenizer.encode_special_tokens = True
 
@@ -70,10 +73,12 @@ def _tokenizers_encoder(spec: Json, controls: dict[str, int]) -> Encoder:
     return encode
 
 
-def _spelling_out(encode: Encoder, pieces: dict[int, bytes], controls: dict[str, int]) -> Encoder:
+def _without_control_tokens(encode: Encoder, pieces: dict[int, bytes], controls: dict[str, int]) -> Encoder:
     """A SentencePiece model has its control tokens among its pieces, and may make one out of text."""
-    single = {piece[0]: token for token, piece in pieces.items() if len(piece) == 1}
-    spelled = {token: [single[byte] for byte in name.encode() if byte in single] for name, token in controls.items()}
+    byte_tokens = {piece[0]: token for token, piece in pieces.items() if len(piece) == 1}
+    spelled: dict[int, list[int]] = {}
+    for name, token in controls.items():
+        spelled[token] = [byte_tokens[byte] for byte in name.encode() if byte in byte_tokens]
 
     def encode_safely(text: str) -> list[int]:
         ids = encode(text)

@@ -16,7 +16,7 @@ from parsers.errors import UnsupportedModelError
 from parsers.interruption import stop_if_unwanted
 from parsers.lru import SizedLru
 from parsers.tokens.encoders import ordinary_encoder
-from parsers.tokens.tokenizer_spec import control_tokens, leading_tokens, text_pieces
+from parsers.tokens.tokenizer_spec import control_tokens, leading_tokens, text_pieces, textlike_tokens
 
 if TYPE_CHECKING:
     TokenIds = array[int]
@@ -38,6 +38,8 @@ class Vocabulary:
         self.leading_tokens = leading_tokens(spec)
         self.controls = control_tokens(spec)
         self.control_names = {token: name for name, token in self.controls.items()}
+        self.textlike_tokens = textlike_tokens(spec)
+        """The control tokens that a grammar allows wherever it allows the text that they spell."""
         self.pieces = text_pieces(spec, self.control_names)
         """The bytes of each ordinary token. Every other id, known or not, is a control token."""
         self.size = max(max(self.pieces), max(self.control_names, default=0)) + 1
@@ -53,7 +55,8 @@ class Vocabulary:
     @functools.cached_property
     def control_pattern(self) -> re.Pattern[str]:
         """Matches the spelling of any control token, as its only group."""
-        return re.compile(f"({_any_of(sorted(self.controls)) or '(?!)'})")
+        matches_nothing = "(?!)"
+        return re.compile(f"({_any_of(sorted(self.controls)) or matches_nothing})")
 
     def encode(self, text: str) -> TokenIds:
         """Ordinary tokens only, whatever the text spells. The result is shared through a cache: don't change it."""
@@ -101,11 +104,15 @@ class Decoder:
 
 def _any_of(names: list[str]) -> str:
     """The longest of the sorted names, as a trie: Gemma has thousands, and a plain list is tried at every `<`."""
-    groups = itertools.groupby(filter(None, names), key=lambda name: name[0])
-    branches = [re.escape(first) + _any_of([name[1:] for name in group]) for first, group in groups]
+    branches = []
+    for first, group in itertools.groupby(filter(None, names), key=lambda name: name[0]):
+        rests = [name[1:] for name in group]
+        branches.append(re.escape(first) + _any_of(rests))
     if not branches:
         return ""
-    return f"(?:{'|'.join(branches)}){'' if names[0] else '?'}"
+    alternatives = f"(?:{'|'.join(branches)})"
+    may_end_here = names[0] == ""
+    return alternatives + "?" if may_end_here else alternatives
 
 
 def _whole_text(piece: bytes) -> str | None:

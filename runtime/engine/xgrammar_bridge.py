@@ -63,7 +63,7 @@ def convert(grammar: Block) -> str:
 
     writer = _Writer()
     lark = writer.write(grammar)
-    named = {name: xgrammar.Grammar.from_ebnf(ebnf) for name, ebnf in writer.named_grammars.items()}
+    named = {name: xgrammar.Grammar.from_ebnf(ebnf) for name, ebnf in writer.named_grammars().items()}
     # White space in JSON is bounded, or a model can pad for ever.
     return str(xgrammar.Grammar.from_lark(lark, named_grammars=named)).replace(_ANY_SPACE, _SOME_SPACE)
 
@@ -75,20 +75,33 @@ class _Writer(LarkWriter):
 
     def __init__(self) -> None:
         super().__init__()
-        self.named_grammars: dict[str, str] = {}
+        self._roots: dict[str, str] = {}
+        self._tags_of_texts: dict[str, tuple[str, ...]] = {}
+        self._token_spellings: set[str] = set()
+
+    def named_grammars(self) -> dict[str, str]:
+        """After `write`. Text holds none of the grammar's control tokens, or it would never have to end."""
+        roots = dict(self._roots)
+        for name, tags in self._tags_of_texts.items():
+            excluded = sorted(self._token_spellings.union(tags) - {""})
+            roots[name] = f"TagDispatch(loop_after_dispatch=false, excludes=({', '.join(map(quoted, excluded))}))"
+        return {name: f"root ::= {root}" for name, root in roots.items()}
 
     def define_block(self, block: Block) -> str:
         match block:
-            case blocks.Token(token):
+            case blocks.Token(token, spelling):
+                self._token_spellings.add(spelling)
                 # xgrammar shares masks between grammars by a hash that leaves token ids out. The second branch
                 # matches nothing, and puts the id into the hash.
                 return self._from_ebnf(f'Token({token}) | never "{token}"\nnever ::= never')
             case blocks.AnyTokenBut(excluded):  # From a range, it would list every token of the vocabulary.
                 return self._from_ebnf(f"ExcludeToken({', '.join(map(str, sorted(excluded)))})")
             case blocks.TextWithout(tags):
-                return self._from_ebnf(
-                    f"TagDispatch(loop_after_dispatch=false, excludes=({', '.join(map(quoted, tags))}))"
-                )
+                name = f"text_{len(self._tags_of_texts)}"
+                self._tags_of_texts[name] = tags
+                return self.define(f"@{name}")
+            case blocks.TextMatching(regexes):  # xgrammar has no intersection, so only the first condition holds.
+                return self._first_readable(blocks.Pattern(regexes[0]), blocks.TextWithout(()))
             case blocks.JsonValue(schema):
                 return self._first_readable(
                     _weakened(schema, keeps_patterns=True), _weakened(schema, keeps_patterns=False)
@@ -98,8 +111,8 @@ class _Writer(LarkWriter):
         return super().define_block(block)
 
     def _from_ebnf(self, root: str) -> str:
-        name = f"named_{len(self.named_grammars)}"
-        self.named_grammars[name] = f"root ::= {root}"
+        name = f"named_{len(self._roots)}"
+        self._roots[name] = root
         return self.define(f"@{name}")
 
     def _first_readable(self, wanted: Block, fallback: Block) -> str:

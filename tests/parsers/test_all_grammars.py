@@ -9,58 +9,20 @@ import pytest
 from parsers.conversation import (
     Assistant,
     Call,
-    OutputFormat,
     Speech,
-    TextFormat,
     Thought,
-    Tool,
-    ToolChoice,
-    ToolGrammar,
     ToolResult,
 )
 from parsers.prefill import reply_parser
 from parsers.tokens.vocabulary import token_ids
 from tests.support import grammar_walk
-from tests.support.constraints import STRING, assert_as_asked, closed_object
+from tests.support.constraints import assert_as_asked
 from tests.support.every_format import SETUPS, ask
+from tests.support.grammar_requests import FREE, LOOSE, REQUESTS, STORE, WEATHER
 from tests.support.parsing import parse
 
 WALKS = 12
-BUDGET = 4
 SMALL = ("command4", "sentencepiece")
-
-
-NODE = {"$ref": "#/$defs/Node"}
-WEATHER = Tool(
-    "weather", "", closed_object(city=STRING, days={"type": "integer", "minimum": 1, "maximum": 14}), strict=True
-)
-LINKED = {"$defs": {"Node": closed_object(tag={"enum": ["é", 'a"b', None]}, next={"anyOf": [NODE, {"type": "null"}]})}}
-STORE = Tool("put", "", closed_object(head=NODE) | LINKED, strict=True, namespace="store")
-LOOSE = Tool("weather/history:v1.2", parameters=closed_object(note={**STRING, "maxLength": 30}))
-FREE = Tool("shell", raw=True)
-REGEX = Tool("quote", raw=True, grammar=ToolGrammar("regex", r'[a-c]{1,3}["\\\n]{2}.{0,6}\)'))
-LARK = Tool("sum", raw=True, grammar=ToolGrammar("lark", 'start: INT ("+" INT)* "\\n"\n%import common.INT'))
-ANSWER = OutputFormat(
-    closed_object(verdict=STRING, scores={"type": "array", "items": {"type": "number"}, "maxItems": 2})
-)
-TOOLS = (WEATHER, STORE, LOOSE, FREE)
-
-REQUESTS = {
-    "required": ask(*TOOLS, tool_choice=ToolChoice("required")),
-    "named": ask(*TOOLS, tool_choice=ToolChoice("required", [STORE], parallel=False)),
-    "allowed subset": ask(*TOOLS, tool_choice=ToolChoice("auto", [WEATHER, FREE])),
-    "none": ask(*TOOLS, tool_choice=ToolChoice("none")),
-    "one call": ask(LOOSE, FREE, tool_choice=ToolChoice(parallel=False)),
-    "strict under auto": ask(*TOOLS),
-    "json_object": ask(output_format=OutputFormat()),
-    "json_schema": ask(output_format=ANSWER),
-    "schema beside tools": ask(WEATHER, output_format=ANSWER),
-    "custom grammars": ask(REGEX, LARK, WEATHER, tool_choice=ToolChoice("required")),
-    "regex": ask(WEATHER, text_format=TextFormat(ToolGrammar("regex", "(yes|nö)[0-9]{1,3}"), "regex")),
-    "budget": ask(reasoning_budget=BUDGET),
-    "budget and call": ask(WEATHER, tool_choice=ToolChoice("required"), reasoning_budget=BUDGET),
-    "no reasoning": ask(WEATHER, output_format=ANSWER, effort="none"),
-}
 
 
 def cases(modes, fast_modes=()):
@@ -70,9 +32,14 @@ def cases(modes, fast_modes=()):
         yield pytest.param(setup, mode, id=f"{setup}-{mode}", marks=() if is_fast else pytest.mark.slow)
 
 
+def walk(setup, model, grammar, seed):
+    ending = model.vocabulary.encode("'") if setup.label == "python_list" else ()
+    return grammar_walk.walker(setup.folder()).walk(grammar, seed, ending=ending)
+
+
 def walks(setup, model, conversation):
     grammar = model.grammar(conversation)
-    return [grammar_walk.walker(setup.folder()).walk(grammar, seed) for seed in range(WALKS)]
+    return [walk(setup, model, grammar, seed) for seed in range(WALKS)]
 
 
 @pytest.mark.parametrize(("setup", "mode"), list(cases(REQUESTS, fast_modes=["schema beside tools"])))
@@ -101,7 +68,7 @@ def test_xgrammar_takes_what_llguidance_allows(setup, mode):
     grammar, xgrammar = model.grammar(conversation), grammar_walk.xgrammar_walker(setup.folder())
     # llguidance also lets white space stand before a JSON value, which is harmless. Only Command has room for it.
     padded = re.compile(r'"parameters": \s')
-    walked = (grammar_walk.walker(setup.folder()).walk(grammar, seed) for seed in range(100))
+    walked = (walk(setup, model, grammar, seed) for seed in range(100))
     unpadded = list(itertools.islice((w for w in walked if not padded.search(model.vocabulary.decode(w))), 4))
     assert unpadded
     for tokens in unpadded:

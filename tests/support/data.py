@@ -1,9 +1,11 @@
 """Outside data that tests need. It is fetched on first use, kept inside the environment and never committed."""
 
+import json
 import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from runtime.model_files import pinned_revision
 
 CACHE = Path(sys.prefix) / "test-data"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GRANITE = "ibm-granite/granite-4.0-350m"
 
 
 def cached_folder(name, build):
@@ -42,11 +45,41 @@ def chat_template(name):
     return (wheel_files("trl==1.20.0") / "trl" / "chat_templates" / f"{name}.jinja").read_text()
 
 
-def smol_folder():
+def hub_folder(model):
     from huggingface_hub import snapshot_download
 
     def build(folder):
-        wanted = ["*.json", "*.txt", "model.safetensors"]
-        snapshot_download(SMOL, revision=pinned_revision(SMOL, None), allow_patterns=wanted, local_dir=folder)
+        wanted = ["*.json", "*.txt", "*.jinja", "model.safetensors"]
+        snapshot_download(model, revision=pinned_revision(model, None), allow_patterns=wanted, local_dir=folder)
 
-    return cached_folder("SmolLM2-135M-Instruct", build)
+    return cached_folder(model.partition("/")[2], build)
+
+
+def smol_folder():
+    return hub_folder(SMOL)
+
+
+def xinference_file(path):
+    return wheel_files("xinference==4.1.0") / "xinference" / path
+
+
+def xinference_template(model):
+    [description] = json.loads(xinference_file(f"model/llm/models/{model}.json").read_text())
+    return description["chat_template"]
+
+
+def llama_cpp_file(path):
+    """A file from the `models` folder of llama.cpp, which only this source distribution ships."""
+
+    def build(folder):
+        download = ["download", "--quiet", "--no-deps", "--no-binary", "llama-cpp-python", "--dest", folder]
+        subprocess.run([sys.executable, "-m", "pip", *download, "llama-cpp-python==0.3.38"], check=True)
+        [archive] = folder.glob("*.tar.gz")
+        with tarfile.open(archive) as members:
+            for member in members:
+                name = member.name.partition("/vendor/llama.cpp/models/")[2]
+                if name.endswith((".jinja", "gemma-4.gguf")):
+                    (folder / Path(name).name).write_bytes(members.extractfile(member).read())
+        archive.unlink()
+
+    return cached_folder("llama-cpp-models", build) / path

@@ -5,10 +5,12 @@ import random
 
 import llguidance
 import numpy
+from tokenizers import Tokenizer
 
 from parsers.grammar.lark import LarkWriter
 from parsers.grammar.validation import parser_limits
 from runtime.engine.xgrammar_bridge import convert
+from runtime.model_files import tokenizer_json
 from tests.support.parsing import model_files
 
 MAX_TOKENS = 3000
@@ -21,19 +23,19 @@ _TAGS = [b"</think>", b"</think>", b"<think>", b"<tool_call>", b"<function=", b'
 class Walker:
     """Stands in for a model with random weights: only the token mask gives its output any structure."""
 
-    def __init__(self, folder):
-        files = model_files(folder)
+    def __init__(self, folder, files=None):
+        files = files or model_files(folder)
         self.vocabulary, self.stop_tokens = files.vocabulary, sorted(files.eos_tokens)
         self.size = max(files.config.get("vocab_size", 0), self.vocabulary.size)
-        self._prepare(folder / "tokenizer.json")
+        self._prepare(tokenizer_json(folder, files.name).decode())
         single_bytes = {piece: token for token, piece in self.vocabulary.pieces.items() if len(piece) == 1}
         self._tags = [[single_bytes[bytes([byte])] for byte in reversed(tag)] for tag in _TAGS]
         self._controls = numpy.array(sorted(self.vocabulary.control_names))
         self._ascii = numpy.array([token for piece, token in single_bytes.items() if piece.isascii()])
         self._closers = numpy.array([single_bytes[piece] for piece in _CLOSERS if piece in single_bytes])
 
-    def _prepare(self, tokenizer_file):
-        self._tokenizer = llguidance.LLTokenizer(tokenizer_file.read_text(), self.size, self.stop_tokens)
+    def _prepare(self, spec):
+        self._tokenizer = llguidance.LLTokenizer(spec, self.size, self.stop_tokens)
 
     def matcher(self, grammar):
         lark = LarkWriter().write(grammar)
@@ -60,14 +62,19 @@ class Walker:
             return False
         return bool(self.allowed(matcher)[self.stop_tokens].all())
 
-    def walk(self, grammar, seed, patience=40):
-        """Ids up to and including a stop token. After `patience` tokens it heads for the end."""
+    def walk(self, grammar, seed, patience=40, ending=()):
+        """Ids up to and including a stop token. After `patience` tokens it heads for the end.
+
+        `ending` has the tokens that close a string, in a syntax where no quote does.
+        """
         rng, matcher, tokens = random.Random(seed), self.matcher(grammar), []
         tag = []
         while not (tokens and tokens[-1] in self.stop_tokens):
             assert len(tokens) < MAX_TOKENS, f"the walk does not end: {self.vocabulary.decode(tokens)[:500]!r}"
             allowed = self.allowed(matcher)
             assert allowed.any(), f"a dead end after {self.vocabulary.decode(tokens)!r}"
+            if not tag and ending and len(tokens) > patience and rng.random() < 0.3:
+                tag = list(reversed(ending))
             if not tag and rng.random() < 0.05:
                 tag = list(rng.choice(self._tags))
             if tag and not allowed[tag[-1]]:
@@ -100,11 +107,11 @@ class Walker:
 class XgrammarWalker(Walker):
     """It imports torch, which takes seconds."""
 
-    def _prepare(self, tokenizer_file):
+    def _prepare(self, spec):
         import transformers
         import xgrammar
 
-        tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(tokenizer_file))
+        tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=Tokenizer.from_str(spec))
         info = xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=self.size, stop_token_ids=self.stop_tokens)
         self._compiler, self._mask = xgrammar.GrammarCompiler(info), xgrammar.allocate_token_bitmask(1, self.size)
 

@@ -69,15 +69,15 @@ def read(model, conversation, markup, cut_off=False):
 
 def assert_exact_prefix(model, conversation, outputs):
     """Runs a tool loop in which the client sends back other arguments than the model wrote."""
-    for step, output in enumerate(outputs):
+    for turn, output in enumerate(outputs):
         prompt, parser = model.render(conversation), model.parser(conversation)
-        generated = respell(model.vocabulary, tokens_of(model, output), random.Random(step))
+        generated = respell(model.vocabulary, tokens_of(model, output), random.Random(turn))
         parsed = parse(parser, generated)
-        calls = [Call(f"call_{step}_{index}", name, "{}") for index, (name, _) in enumerate(parsed.calls)]
+        calls = [Call(f"call_{turn}_{index}", name, "{}") for index, (name, _) in enumerate(parsed.calls)]
         assert calls
         conversation.messages.append(Assistant([Thought(parsed.reasoning), *calls], parser.transcript()))
-        conversation.messages += [ToolResult(call, [f"result {step}"]) for call in calls]
+        conversation.messages += [ToolResult(call, [f"result {turn}"]) for call in calls]
         seen, following = prompt + token_ids(generated), model.render(conversation)
         assert following[: len(seen)] == seen
-        assert model.vocabulary.decode(following[len(seen) :]).count(f"result {step}") == len(calls)
+        assert model.vocabulary.decode(following[len(seen) :]).count(f"result {turn}") == len(calls)
         assert following[len(seen)] not in model.stop_tokens

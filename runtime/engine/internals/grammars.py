@@ -15,6 +15,7 @@ from sglang.srt.managers.schedule_batch import FINISH_ABORT
 
 from parsers.grammar.validation import parser_limits
 from runtime.engine.internals.hooks import wrap
+from runtime.engine.internals.tiktoken_model import for_grammars
 
 # A compiled grammar takes about a hundred times its text, and a little however short it is.
 _CACHE_CHARACTERS = 1 << 20
@@ -27,7 +28,7 @@ def use_guarded_llguidance() -> None:
 
 
 def _create_backend(server_args: Any, tokenizer: Any, vocab_size: int, eos_token_ids: Any) -> Any:
-    return _Backend(tokenizer, n_vocab=vocab_size, eos_token_ids=eos_token_ids or None)
+    return _Backend(for_grammars(tokenizer), n_vocab=vocab_size, eos_token_ids=eos_token_ids or None)
 
 
 class _Backend(GuidanceBackend):  # type: ignore[misc]

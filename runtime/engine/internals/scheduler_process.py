@@ -5,6 +5,7 @@ from runtime.engine.internals import sampling
 from runtime.engine.internals.hub import accept_missing_hub_files
 from runtime.engine.internals.per_token import skip_needless_work_per_token
 from runtime.engine.internals.step_sender import send_steps_directly
+from runtime.engine.internals.tiktoken_model import read_tiktoken_models
 
 
 def run_scheduler(*args: Any, **kwargs: Any) -> None:
@@ -15,6 +16,7 @@ def run_scheduler(*args: Any, **kwargs: Any) -> None:
     from runtime.engine.internals.windows import keep_windows_at_branches
 
     send_steps_directly()
+    read_tiktoken_models()
     use_guarded_llguidance()
     keep_windows_at_branches()
     skip_needless_work_per_token()

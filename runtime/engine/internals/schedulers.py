@@ -11,6 +11,7 @@ from parsers.conversation import Json
 from runtime.engine.base import EngineRequest, abort_error, engine_error
 from runtime.engine.devices import on_plain_torch
 from runtime.engine.internals.scheduler_process import run_scheduler
+from runtime.engine.internals.tiktoken_model import read_tiktoken_models
 from runtime.engine.step import Step, rid_of
 from runtime.engine.step_channel import listen_for_steps
 
@@ -103,6 +104,7 @@ class Schedulers:
 def _init_tokenizer_manager(server_args: Any, port_args: Any) -> tuple[Any, None]:
     from sglang.srt.managers.tokenizer_manager import TokenizerManager
 
+    read_tiktoken_models()
     # prometheus_client chose in-memory values on import, before SGLang made the folder that its processes share.
     prometheus_client.values.ValueClass = prometheus_client.values.get_value_class()  # type: ignore[no-untyped-call]
     return TokenizerManager(server_args, port_args), None

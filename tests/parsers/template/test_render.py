@@ -39,7 +39,7 @@ LOOP_JSON = [
     {"role": "tool", "content": "west"},
 ]
 WITH_JSON_CALLS = ["qwen2_5", "qwen3", "qwen3_thinking_2507", "qwen3_instruct_2507", "qwen3_vl"]
-WITHOUT = ["smollm2", "qwen2_5_vl", "qwen3_coder", "qwen3_5_think", "phi4", "gemma3", "gemma", "mistral", "mistral_v3"]
+WITHOUT = ["smollm2", "qwen2_5_vl", "phi4", "gemma3", "gemma", "mistral", "mistral_v3"]
 
 
 def with_template(name, **config):
@@ -86,12 +86,11 @@ def test_a_tool_loop_matches_transformers(name):
 
 
 @pytest.mark.parametrize("name", WITHOUT)
-def test_tools_are_written_as_text_where_the_template_has_no_json_calls(name):
+def test_tools_are_written_as_text_where_the_template_has_none(name):
     text = prompt(with_template(name), Conversation(LOOP, [FIND]))
     assert text.count("Finds a place.") == 1
     assert text.count('<tool_call>\n{"name": "find", "arguments": {"q": "Münster"}}\n</tool_call>') == 2
-    tagged, plain = "<tool_response>\n{}\n</tool_response>", "The result of find is: {}\nWhat follows from that?"
-    result = tagged if name.startswith(("qwen3_coder", "qwen3_5")) else plain
+    result = "The result of find is: {}\nWhat follows from that?"
     assert f"{result.format('north')}\n\n{result.format('west')}" in text
 
 

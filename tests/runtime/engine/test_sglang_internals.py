@@ -61,6 +61,7 @@ RELIED_ON = {
     "observability.req_time_stats:SchedulerReqTimeStats.set_last_decode_finish_time": ["RequestStage.DECODE_LOOP"],
     "mem_cache.unified_radix_cache:UnifiedRadixCache.checkpoint_into_tree": ["up_to: int", "cache_protected_len"],
     "mem_cache.unified_cache.components.swa": ["req.swa_branching_seqlen", "int(self.tree_core.is_eagle)"],
+    "utils.hf_transformers.tokenizer:get_tokenizer": ["tokenizer_revision:", "attach_additional_stop_token_ids("],
     "environ:Envs": ["SGLANG_ZMQ_ALLOWED_PEERS", "SGLANG_ZMQ_SOURCE_IP"],
     "layers.sampler": ["multinomial_with_seed("],
     "layers.sampler:top_k_top_p_min_p_sampling_from_probs_torch": ["assert sampling_seed is None"],

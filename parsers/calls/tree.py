@@ -1,0 +1,204 @@
+"""MiniMax M3's arguments: a tree of elements, with a control token before every tag.
+
+With `P` for that token, `{"at": {"x": 1}, "tags": ["a"]}` is `P<at>P<x>1P</x>P</at>P<tags>P<item>aP</item>P</tags>`.
+
+Nothing on the wire has a type, so the tool's schema decides at every depth: whether a leaf is a string, whether `item`
+elements make an array, and what an empty element is. Nulls are left out, so a required property that is missing and
+may be null is null.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from parsers.calls.body import Body, CallSite
+from parsers.calls.expected import Expected
+from parsers.calls.functions import ShownCall, dump
+from parsers.calls.key_value import close_arguments
+from parsers.calls.raw_values import ArgumentStream, RawValue
+from parsers.calls.spelled_grammar import SpelledGrammar, checked_key
+from parsers.conversation import Conversation, Json, Tool
+from parsers.grammar.blocks import Block, either, sequence
+from parsers.grammar.keywords import branch_type, is_any_value
+from parsers.grammar.subschemas import MAX_DEPTH
+from parsers.reading.cursor import END, Reading, discard
+from parsers.reading.markers import Markers
+
+_ITEM = "item"
+_EMPTY_VALUES = {"string": '""', "array": "[]", "object": "{}", "null": "null"}
+
+
+@dataclass(frozen=True)
+class Tree(Body):
+    prefix: str
+
+    def needed_tokens(self) -> tuple[str, ...]:
+        return (self.prefix,)
+
+    def read(self, site: CallSite) -> Reading[bool]:
+        yield from _Reader(self, site).read()
+        return True
+
+    def write(self, call: ShownCall) -> str:
+        return self._written(call.arguments)
+
+    def grammar(self, tool: Tool, conversation: Conversation, markers: Markers) -> Block:
+        return _Grammar(self, tool, conversation, markers).build()
+
+    def _written(self, value: Any) -> str:
+        if isinstance(value, dict):
+            return "".join(self._element(key, member) for key, member in value.items() if member is not None)
+        if isinstance(value, list):
+            return "".join(self._element(_ITEM, item) for item in value)
+        if value is None:
+            return ""
+        return value if isinstance(value, str) else dump(value)
+
+    def _element(self, key: str, value: Any) -> str:
+        return f"{self.prefix}<{key}>{self._written(value)}{self.prefix}</{key}>"
+
+
+def _type_of_empty_element(expected: Expected) -> str:
+    return next((kind for kind in _EMPTY_VALUES if kind in expected.types), "string")
+
+
+class _Reader:
+    def __init__(self, syntax: Tree, site: CallSite) -> None:
+        self._site = site
+        self._parser = site.parser
+        self._cursor = site.parser.cursor
+        self._prefix = site.markers.marked(syntax.prefix)
+        self._stream = ArgumentStream(site.parser, site.name)
+
+    def read(self) -> Reading[None]:
+        self._stream.punctuation("{")
+        first_key = yield from self._opening_tag()
+        yield from self._members(first_key, self._stream.expected, depth=1)
+        yield from close_arguments(self._site, self._stream)
+
+    def _opening_tag(self) -> Reading[str | None]:
+        """The name of the element that starts here, if one does."""
+        cursor = self._cursor
+        yield from cursor.space()
+        if (yield from cursor.upcoming(f"{self._prefix}</", f"{self._prefix}<invoke ")):
+            return None
+        if not (yield from cursor.accept(f"{self._prefix}<")):
+            return None
+        pieces: list[str] = []
+        yield from cursor.until_character(">\n", pieces.append)
+        return "".join(pieces) if (yield from cursor.accept(">")) else None
+
+    def _members(self, key: str | None, expected: Expected, depth: int) -> Reading[None]:
+        """Reads on from the opening tag of the first."""
+        written: set[str] = set()
+        while key is not None:
+            self._stream.key(key, is_first=not written)
+            written.add(key)
+            yield from self._element(key, expected.member(key), depth)
+            key = yield from self._opening_tag()
+        if not self._parser.cut_off:
+            self._add_nulls(expected, written)
+
+    def _add_nulls(self, expected: Expected, written: set[str]) -> None:
+        for name in expected.required_nullables():
+            if name not in written:
+                self._stream.key(name, is_first=not written)
+                self._stream.punctuation("null")
+                written.add(name)
+
+    def _items(self, expected: Expected, depth: int) -> Reading[None]:
+        """Reads on from the opening tag of the first."""
+        key: str | None = _ITEM
+        index = 0
+        while key is not None:
+            if index:
+                self._stream.punctuation(", ")
+            yield from self._element(key, expected.item(index), depth)
+            index += 1
+            key = yield from self._opening_tag()
+
+    def _element(self, key: str, expected: Expected, depth: int) -> Reading[None]:
+        """Reads on from the opening tag, to the end of the closing one."""
+        cursor = self._cursor
+        space = yield from cursor.space()
+        child = None
+        if depth < MAX_DEPTH and expected.types != {"string"}:
+            child = yield from self._opening_tag()
+        if child is None:
+            yield from self._leaf(space, expected)
+        elif child == _ITEM and "array" in expected.types:
+            self._stream.punctuation("[")
+            yield from self._items(expected, depth + 1)
+            self._stream.close("]", complete=False)
+        else:
+            self._stream.punctuation("{")
+            yield from self._members(child, expected, depth + 1)
+            self._stream.close("}", complete=False)
+        yield from self._closing_tag(key)
+
+    def _leaf(self, space: str, expected: Expected) -> Reading[None]:
+        cursor, stream = self._cursor, self._stream
+        is_blank = (yield from cursor.peek()) == self._prefix
+        empty_type = _type_of_empty_element(expected)
+        if is_blank and empty_type == "object":
+            stream.punctuation("{")
+            self._add_nulls(expected, set())
+            stream.punctuation("}")
+            return
+        if is_blank and empty_type != "string":
+            stream.punctuation(_EMPTY_VALUES[empty_type])
+            return
+        value = RawValue(stream, expected)
+        value.add(space)
+        while (found := (yield from cursor.until_character("", value.add))) not in (self._prefix, END):
+            value.add(self._parser.drop_mark())
+        value.finish(is_cut_off=self._parser.cut_off and found == END)
+
+    def _closing_tag(self, key: str) -> Reading[None]:
+        """Any name closes an element but the call's own, whose tag means that this one was left open."""
+        cursor = self._cursor
+        if (yield from cursor.accept(f"{self._prefix}</{key}>")):
+            return
+        if (yield from cursor.first_ahead(self._site.closers)) or not (yield from cursor.accept(f"{self._prefix}</")):
+            self._parser.repair("unfinished_call")
+            return
+        yield from cursor.until_character(">\n", discard)
+        yield from cursor.accept(">")
+
+
+class _Grammar(SpelledGrammar):
+    def __init__(self, syntax: Tree, tool: Tool, conversation: Conversation, markers: Markers) -> None:
+        super().__init__(tool, conversation, markers)
+        self._element = f"{syntax.prefix}<{{key}}>{{value}}{syntax.prefix}</{{key}}>"
+
+    def verbatim_input(self, text: Block) -> Block:
+        return self.markers.block(self._element, key="input", value=text)
+
+    def is_written(self, name: str, record: Json, expected: Expected) -> bool:
+        return name in record["required"] and name not in expected.required_nullables()
+
+    def member(self, key: Block | str, schema: Json, expected: Expected) -> Block:
+        key = checked_key(key, forbidden=(">", "\n", "/", "invoke "))
+        return self.markers.block(self._element, key=key, value=self.value(schema, expected))
+
+    def item(self, schema: Json, expected: Expected) -> Block:
+        return self.member(_ITEM, schema, expected)
+
+    def spelled_value(self, schema: Json, expected: Expected) -> Block:
+        branches = self.branches(schema)
+        if is_any_value(branches):  # Any text is read as some value, so the string stands for all the leaves.
+            kinds = ("string",) if expected.types == {"string"} else ("string", "object", "array")
+            spellings = [self._branch(each, branches, expected) for each in branches if branch_type(each) in kinds]
+        else:
+            spellings = [self._branch(each, branches, expected) for each in branches]
+        return either(*spellings)
+
+    def _branch(self, branch: Json, branches: list[Json], expected: Expected) -> Block:
+        kind = branch_type(branch)
+        may_be_empty = kind == _type_of_empty_element(expected)
+        if kind == "string":
+            return self.untyped_string(branch, branches, expected, self.markers.tags_to_avoid())
+        if kind == "object":
+            return sequence(self.members(branch, expected, may_be_empty))
+        if kind == "array":
+            return self.items(branch, expected, may_be_empty)
+        return self.as_json(branch)

@@ -1,0 +1,76 @@
+"""The template variables for each level of effort.
+
+Revisions of one family take different words, and many raise on a word that they don't know. So each word is tried at
+start-up. A level whose own word is refused gets the next higher that is taken, or failing that the next lower.
+"""
+
+import typing
+from collections.abc import Mapping
+
+from parsers.conversation import Conversation, Effort, Json
+from parsers.format import LOW_MEDIUM_HIGH
+from parsers.template.family import Efforts
+from parsers.template.probes import QUESTION, MessageShape
+from parsers.template.prompter import Prompter, attempt
+
+_LEVELS: tuple[Effort, ...] = typing.get_args(Effort)
+_NONSENSE = "probe-effort"
+_USUAL_SWITCHES = ("enable_thinking", "thinking")
+
+
+class EffortVariables:
+    def __init__(self, efforts: Efforts, prompter: Prompter, shape: MessageShape) -> None:
+        self._efforts = efforts
+        self._prompter = prompter
+        self._messages = [shape.message("user", QUESTION)]
+        self._on: Json = {efforts.switch: efforts.on}
+        self._off: Json = {efforts.switch: efforts.off}
+        self._has_switch = self._prompt(self._on) != self._prompt(self._off)
+        self.words = self._choose_words()
+        self._by_level = {level: self._variables_at(level) for level in _LEVELS}
+        is_off_by_default = self._prompt({}) == self._prompt(self._by_level["none"])
+        self._switched_on = self._by_level["high"] if is_off_by_default and not self._has_switch else self._on
+
+    def of(self, conversation: Conversation) -> Json:
+        """With the request's own variables. Those that clients use for any model are turned into this one's."""
+        options = dict(conversation.options)
+        effort = conversation.effort
+        if options.get("reasoning_effort") in _LEVELS:
+            effort = options.pop("reasoning_effort")
+        switches = [options.get(name) for name in _USUAL_SWITCHES]
+        if any(switch is False for switch in switches):
+            return self._by_level["none"] | options
+        if any(switch is True for switch in switches) and effort in (None, "none"):
+            return self._switched_on | options
+        return self._by_level[effort] | options if effort else options
+
+    def _variables_at(self, level: Effort) -> Json:
+        if level == "none" and self._has_switch:
+            return self._off
+        variables = (self._off if level == "none" else self._on) | self._with_word(self.words[level])
+        if flag := self._efforts.flags.get(level):
+            variables[flag] = True
+        return variables
+
+    def _choose_words(self) -> Mapping[Effort, str]:
+        if self._takes(_NONSENSE):
+            return {**LOW_MEDIUM_HIGH, **self._efforts.words}
+        taken = [level for level in _LEVELS if self._takes(level)]
+        words = dict(LOW_MEDIUM_HIGH)
+        for position, level in enumerate(_LEVELS):
+            higher = [word for word in _LEVELS[position:] if word in taken]
+            if taken:
+                words[level] = higher[0] if higher else taken[-1]
+        return words
+
+    def _takes(self, word: str) -> bool:
+        prompt = self._prompt(self._on | self._with_word(word))
+        if self._efforts.unknown_word_means_max and word != "max":
+            return prompt != self._prompt(self._on | self._with_word(_NONSENSE))
+        return bool(prompt)
+
+    def _with_word(self, word: str) -> Json:
+        return dict.fromkeys(self._efforts.variables, word)
+
+    def _prompt(self, variables: Json) -> str:
+        return attempt(self._prompter, self._messages, None, variables)

@@ -1,0 +1,107 @@
+"""The checks that a family passes on its small vocabulary and on its real one."""
+
+import dataclasses
+import json
+import random
+
+from parsers.conversation import (
+    Assistant,
+    Call,
+    Conversation,
+    Instruction,
+    Speech,
+    Thought,
+    Tool,
+    ToolChoice,
+    ToolResult,
+    User,
+)
+from parsers.tokens.vocabulary import token_ids
+from tests.support.constraints import STRING
+from tests.support.parsing import parse, respell
+from tests.support.text_formats import tokens_of
+
+_DETAIL = {"type": "object", "properties": {"ratio": {"type": "number"}, "tags": {"type": "array", "items": STRING}}}
+_WEATHER = {"city": STRING, "days": {"type": "integer"}, "detail": _DETAIL, "metric": {"type": "boolean"}}
+STRINGS = {
+    "blank": " \n",
+    "empty": "",
+    "flag": "true",
+    "json": '{"a": 1}',
+    "line": "    return x\n",
+    "old": "\n\n    if a < b && c:\n\tprint(\"<b>ü</b>\\n\", '</parameter> </think>')\n  ",
+    "version": "1.10",
+}
+TOOLS = [
+    Tool("weather", "Tells the weather.", {"type": "object", "properties": _WEATHER}),
+    Tool("edit", "Edits a file.", {"type": "object", "properties": dict.fromkeys(STRINGS, STRING)}),
+    Tool("ping", "Does nothing."),
+]
+CALLS = [
+    ("weather", {"city": "Zürich 東京 🌧", "days": 3, "detail": {"ratio": 0.5, "tags": ["1", "é"]}, "metric": True}),
+    ("edit", STRINGS),
+    ("ping", {}),
+]
+
+
+def ask(case, tools=TOOLS, **fields):
+    return Conversation([Instruction("system", "Be brief."), User(["Hi"])], tools, options=case.options, **fields)
+
+
+def assert_reads_calls(case, model):
+    reasoning = "Three calls: 天気." if case.reasons else ""
+    tokens = tokens_of(model, case.reply(model, CALLS, reasoning))
+    for spelling in tokens, respell(model.vocabulary, tokens), respell(model.vocabulary, tokens, random.Random(0)):
+        parser = model.parser(ask(case))
+        parsed = parse(parser, spelling)
+        # Compared as text, since 1 == True.
+        calls = [(name, json.loads(arguments)) for name, arguments in parsed.calls]
+        assert json.dumps(calls) == json.dumps(CALLS)
+        assert (parsed.reasoning.strip(), parsed.text, parser.repairs) == (reasoning, "", [])
+
+
+def assert_loop_extends_prompt(case, model):
+    """The model spells its replies in odd tokens, and the client sends back other arguments than it wrote."""
+    conversation = ask(case)
+    for turn, calls in enumerate([CALLS, CALLS[2:], CALLS[:1], CALLS[:2]]):
+        if turn == 3:
+            conversation.messages.append(User(["Go on."]))
+        prompt, parser = model.render(conversation), model.parser(conversation)
+        reply = case.reply(model, calls, "Hm." if case.reasons else "")
+        generated = respell(model.vocabulary, tokens_of(model, reply), random.Random(turn))
+        parsed = parse(parser, generated)
+        sent = [Call(f"call_{turn}_{index}", name, "{}") for index, (name, _) in enumerate(parsed.calls)]
+        assert len(sent) == len(calls)
+        conversation.messages.append(Assistant([Thought(parsed.reasoning), *sent], parser.transcript()))
+        conversation.messages += [ToolResult(call, [f"result {turn}"]) for call in sent]
+        seen, following = prompt + token_ids(generated), model.render(conversation)
+        assert model.vocabulary.decode(following[: len(seen)]) == model.vocabulary.decode(seen)
+        assert following[: len(seen)] == seen
+        assert model.vocabulary.decode(following[len(seen) :]).count(f"result {turn}") == len(calls)
+        assert following[len(seen)] not in model.stop_tokens
+
+
+def assert_grammar_takes_the_templates_calls(case, model, walker):
+    strict = [dataclasses.replace(tool, strict=True) for tool in TOOLS]
+    # Where a closing tag is ordinary text, a grammar keeps it out of strings.
+    calls = [CALLS[0], ("edit", STRINGS | {"old": "  a < b\n"}), CALLS[2]]
+    reasoning = "Three calls." if case.reasons else ""
+    for choice in ToolChoice("auto"), ToolChoice("required"):
+        grammar = model.grammar(ask(case, strict, tool_choice=choice))
+        assert walker.accepts(grammar, tokens_of(model, case.reply(model, calls, reasoning))[:-1])
+        for wrong in ("weather", {"days": "three"}), ("unknown", {}):
+            assert not walker.accepts(grammar, tokens_of(model, case.reply(model, [wrong], reasoning))[:-1])
+
+
+def assert_text_stays_text(case, model):
+    def controls(text):
+        call = Call(text, text, json.dumps({text: text, "think": {"mm:think": text}}))
+        messages = [Instruction("system", text), User([text], text), Assistant([Thought(text), Speech(text), call])]
+        tool = Tool(text, text, {"type": "object", "properties": {text: {"type": "string", "description": text}}})
+        prompt = model.render(Conversation([*messages, ToolResult(call, [text])], [tool], options=case.options))
+        return [token for token in prompt if token in model.vocabulary.control_names]
+
+    names = list(model.vocabulary.controls)
+    overlapping = "".join(name + name[1:] for name in names)
+    for text in "".join(names), overlapping, "[e~", "｜DSML":
+        assert controls(text) == controls("plain")
