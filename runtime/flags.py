@@ -1,9 +1,10 @@
-"""The command line: Descant's own flags, the SGLang flags that it supersedes, and the rest, which pass through."""
+"""The command line: Descant's own flags, and the rest, which are SGLang's."""
 
 import argparse
 import dataclasses
 import datetime
 import os
+import re
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -17,42 +18,10 @@ from parsers.conversation import Json
 from parsers.llama.options import ToolPromptFormat
 from parsers.registry import FORMATS
 from runtime.engine.parameters import PREFERABLE
+from runtime.engine.sglang_flags import sort_flags
+from runtime.errors import StartupError
 from runtime.settings import ReasoningEvents, ReasoningField, Settings
 
-_PARSES = "Descant parses the model's output itself (see --format)"
-_TOKENISES = "Descant encodes and decodes tokens itself"
-_OWN_SERVER = "it configures SGLang's HTTP server, which does not run"
-# Each flag, whether it takes a value, and why it has no effect.
-SUPERSEDED: dict[str, tuple[bool, str]] = {
-    "--tool-call-parser": (True, _PARSES),
-    "--reasoning-parser": (True, _PARSES),
-    "--tokenizer-worker-num": (True, _TOKENISES),
-    "--detokenizer-worker-num": (True, _TOKENISES),
-    "--skip-tokenizer-init": (False, _TOKENISES),
-    "--incremental-streaming-output": (False, _TOKENISES),
-    "--stream-output": (False, _TOKENISES),
-    "--enable-strict-thinking": (False, "a request sets reasoning.max_tokens"),
-    "--enable-cache-report": (False, "usage always has cached_tokens"),
-    "--enable-response-store": (False, "responses are stored by default (see --store)"),
-    "--allow-auto-truncate": (False, 'a Responses request sets truncation to "auto"'),
-    "--log-requests": (False, "Descant logs one line per request, and never a prompt"),
-    "--completion-template": (True, _OWN_SERVER),
-    "--hf-chat-template-name": (True, "give the template's file with --chat-template"),
-    "--fastapi-root-path": (True, _OWN_SERVER),
-    "--log-level-http": (True, _OWN_SERVER),
-    "--warmups": (True, _OWN_SERVER),
-    "--enable-http2": (False, _OWN_SERVER),
-    "--enable-ssl-refresh": (False, _OWN_SERVER),
-    "--ssl-ca-certs": (True, _OWN_SERVER),
-    "--stream-response-default-include-usage": (False, "a request sets stream_options.include_usage"),
-    "--grpc-mode": (False, "Descant serves HTTP only"),
-    "--smg-grpc-mode": (False, "Descant serves HTTP only"),
-    "--grpc-port": (True, "Descant serves HTTP only"),
-    "--trust-request-chat-template": (False, "a request can't replace the template"),
-    "--return-input-ids": (False, "POST /v1/render gives a prompt's ids"),
-    "--return-output-ids": (False, _OWN_SERVER),
-    "--enable-http-worker-reuseport": (False, _OWN_SERVER),
-}
 FROM_ENVIRONMENT = {
     "api_keys": "DESCANT_API_KEYS",
     "encryption_keys": "DESCANT_ENCRYPTION_KEYS",
@@ -65,24 +34,37 @@ MIN_ENCRYPTION_KEY_LENGTH = 32
 
 
 def parse_flags(argv: Sequence[str]) -> tuple[Settings, list[str]]:
-    """The settings, and a notice for each superseded flag. Exits with a message on a mistake."""
+    """The settings, and a notice for each flag that won't do what it says. Exits with a message on a mistake."""
     parser = build_parser()
+    argv = _with_spaced_values_apart(argv)
     on_command_line, _ = parser.parse_known_args(argv)
     if "config" in on_command_line:
         argv = [*_flags_in_config(on_command_line.config, parser), *argv]
-    known, engine_flags = parser.parse_known_args(argv)
+    known, unknown = parser.parse_known_args(argv)
+    try:
+        engine_flags, notices = sort_flags(unknown)
+    except StartupError as refusal:
+        parser.error(str(refusal))
     given = _environment() | vars(known)
-    notices = _take_out_ignored(given, parser)
+    notices += _take_out_ignored(given, parser)
     names = {field.name for field in dataclasses.fields(Settings)}
     settings = Settings(**{name: value for name, value in given.items() if name in names}, engine_flags=engine_flags)
-    if problem := _abbreviation(engine_flags, parser) or _problem(settings):
+    if problem := _abbreviation(unknown, parser) or _problem(settings):
         parser.error(problem)
     return settings, notices
 
 
+def _with_spaced_values_apart(argv: Sequence[str]) -> list[str]:
+    """argparse takes an unknown `--flag=a b` for a value, which a flag before it that takes several would swallow."""
+    words = []
+    for word in argv:
+        words += word.split("=", 1) if re.match(r"--[\w-]+=.* ", word, re.DOTALL) else [word]
+    return words
+
+
 def _take_out_ignored(given: Json, parser: argparse.ArgumentParser) -> list[str]:
-    """For what SGLang's server takes and Descant doesn't. Returns a notice for each."""
-    notices = [f"{flag} is ignored: {reason}" for flag, (_, reason) in SUPERSEDED.items() if flag in given]
+    """For values that SGLang's server takes and Descant doesn't. Returns a notice for each."""
+    notices: list[str] = []
     if "chat_template" in given and not given["chat_template"].is_file():
         if given["chat_template"].suffix:
             parser.error(f"--chat-template: there is no file {given['chat_template']}")
@@ -116,8 +98,6 @@ def build_parser() -> argparse.ArgumentParser:
         ("tools", _tool_flags),
     ):
         add_flags(_with_defaults(parser.add_argument_group(title).add_argument))
-    for flag, (takes_value, _) in SUPERSEDED.items():
-        parser.add_argument(flag, dest=flag, action="store" if takes_value else "store_true", help=argparse.SUPPRESS)
     return parser
 
 

@@ -6,7 +6,8 @@ import re
 import pytest
 
 from runtime import flags
-from runtime.flags import SUPERSEDED, build_parser, parse_flags
+from runtime.engine.sglang_flags import IGNORED, LIMITED, REFUSED
+from runtime.flags import build_parser, parse_flags
 from runtime.settings import Settings
 from tests.support.pages import ROOT
 
@@ -38,8 +39,23 @@ def test_an_sglang_command_line_works_with_a_notice_for_each_superseded_flag():
     assert (settings.model_path, settings.host, settings.port) == ("openai/gpt-oss-120b", "0.0.0.0", 8000)
     passed = "--tp 4 --cuda-graph-bs 1 2 --mem-fraction-static=0.8 --chunked-prefill-size -1"
     assert " ".join(settings.engine_flags) == passed
-    superseded = ["--tool-call-parser", "--reasoning-parser", "--enable-cache-report"]
+    superseded = ["--tool-call-parser", "--enable-cache-report", "--reasoning-parser"]
     assert [notice.split()[0] for notice in notices] == superseded
+
+
+def test_a_flag_that_would_do_nothing_or_less_gets_a_notice_and_the_start_goes_on():
+    settings, notices = parse_flags(
+        [
+            *("--served-model-name", "a", "b", '--json-model-override-args={"a": 1}', "--is-embed", "--use-ray"),
+            *('--mm-process-config={"b": 2}', "--enable-memory-saver", "--disaggregation-mode", "null", "--tp", "2"),
+        ]
+    )
+    assert settings.served_model_names == ["a", "b"]
+    assert settings.engine_flags == [
+        *("--json-model-override-args", '{"a": 1}', "--mm-process-config", '{"b": 2}'),
+        *("--enable-memory-saver", "--disaggregation-mode", "null", "--tp", "2"),
+    ]
+    assert [notice.split()[0] for notice in notices] == ["--is-embedding", "--use-ray", "--enable-memory-saver"]
 
 
 def test_a_template_name_and_unusable_sampling_defaults_get_a_notice():
@@ -103,6 +119,9 @@ def test_a_config_file_gives_flags_that_the_command_line_overrides(tmp_path, enc
         (["--api", "sesame"], "in full (--api-key)"),
         (["--served-model=m"], "in full (--served-model-name)"),
         (["--api-key", ""], "is empty"),
+        (["--disaggregation-mode", "prefill"], "behind its router"),
+        (["--disaggregation-mo=decode"], "behind its router"),
+        (["--encoder-only"], "generates no text"),
         (["--format", "chatml"], "invalid choice"),
         (["--port", "70000"], "invalid port"),
         (["--date", "02/01/2025"], "invalid YYYY-MM-DD"),
@@ -130,11 +149,11 @@ def test_each_setting_has_a_flag_and_the_help_shows_no_superseded_one():
     assert {field.name for field in dataclasses.fields(Settings)} - {action.dest for action in parser._actions} == {
         "engine_flags"
     }
-    assert not set(re.findall(r"--[\w-]+", parser.format_help())) & SUPERSEDED.keys()
+    assert not set(re.findall(r"--[\w-]+", parser.format_help())) & IGNORED.keys()
 
 
 def test_the_page_has_every_variable_and_no_flag_that_is_gone():
     page = (ROOT / "docs" / "flags.md").read_text("utf-8")
     assert set(re.findall(r"DESCANT_\w+", page)) == set(flags.FROM_ENVIRONMENT.values())
     known = {flag for action in build_parser()._actions for flag in action.option_strings}
-    assert set(re.findall(r"`(--[\w-]+)", page)) <= known
+    assert set(re.findall(r"`(--[\w-]+)", page)) <= known | {*IGNORED, *LIMITED, *REFUSED}

@@ -1,9 +1,14 @@
 """Names each part of SGLang that runtime/engine/internals and cpu rely on, so that an upgrade says what moved."""
 
+import argparse
 import inspect
 import pkgutil
+from pathlib import Path
 
 import pytest
+
+from runtime.engine.sglang_flags import IGNORED, LIMITED, REFUSED, sort_flags
+from runtime.flags import build_parser
 
 pytestmark = pytest.mark.slow
 _ENGINE, _MANAGER = "entrypoints.engine:Engine", "managers.tokenizer_manager:TokenizerManager"
@@ -75,3 +80,18 @@ RELIED_ON = {
 def test_sglang_still_has(place):
     source = inspect.getsource(pkgutil.resolve_name(f"sglang.srt.{place}"))
     assert [missing for missing in RELIED_ON[place] if missing not in source] == []
+
+
+def test_each_of_sglangs_flags_is_sorted_once():
+    """A new flag goes in working_flags.txt if the schedulers or the tokenizer manager's admission read it.
+
+    If only SGLang's HTTP server, tokenizer or detokenizer does, it goes in runtime/engine/sglang_flags.py.
+    """
+    parser = argparse.ArgumentParser()
+    pkgutil.resolve_name("sglang.srt.server_args:ServerArgs").add_cli_args(parser)
+    of_sglang = {flag for action in parser._actions for flag in action.option_strings}
+    shared = {flag for action in build_parser()._actions for flag in action.option_strings} & of_sglang
+    working = Path(__file__).with_name("working_flags.txt").read_text().split()
+    retired = {"--stream-output"}  # Older command lines have it.
+    assert sorted([*shared, *working, *IGNORED, *LIMITED, *REFUSED]) == sorted(of_sglang | retired)
+    assert sort_flags(working) == (working, [])  # None is taken for the abbreviation of another.
