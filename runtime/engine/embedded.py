@@ -184,6 +184,9 @@ class EmbeddedEngine(Engine):
                     report_fault(receiver)
         for receiver in fed:
             receiver.flush()
+        for row in step.other_rows:
+            if row.prefill and not row.finish_reason:
+                self._schedulers.note_first_tokens(row.key, len(row.tokens))
 
     def _deliver(self, row: Row, receiver: Receiver) -> None:
         if error := abort_error(row.finish_reason):

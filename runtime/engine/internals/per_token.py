@@ -9,9 +9,13 @@ from typing import Any
 from runtime.engine.internals.hooks import wrap
 
 
-def skip_needless_work_per_token() -> None:
+def skip_needless_work_per_token(is_tracing: bool) -> None:
+    from sglang.srt.observability.req_time_stats import SchedulerReqTimeStats
+
     wrap("managers.scheduler.Scheduler.init_tokenizer", _with_plain_eos_token)
-    wrap("observability.req_time_stats.SchedulerReqTimeStats.set_last_decode_finish_time", _only_if_traced)
+    if not is_tracing:
+        # This time goes into a trace's span for each step, and into no metric. A hook would cost as much as it saves.
+        SchedulerReqTimeStats.set_last_decode_finish_time = _note_no_time
 
 
 def _with_plain_eos_token(init_tokenizer: Callable[..., None], scheduler: Any) -> None:
@@ -20,7 +24,5 @@ def _with_plain_eos_token(init_tokenizer: Callable[..., None], scheduler: Any) -
     vars(scheduler.tokenizer)["eos_token_id"] = scheduler.tokenizer.eos_token_id
 
 
-def _only_if_traced(note_time: Callable[..., None], time_stats: Any, *arguments: Any) -> None:
-    """This time goes into a trace's span for each step, and into no metric."""
-    if time_stats.trace_ctx.tracing_enable:
-        note_time(time_stats, *arguments)
+def _note_no_time(time_stats: Any, ts: float | None = None) -> None:
+    pass

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import prometheus_client.values
@@ -67,6 +68,15 @@ class Schedulers:
                     raise error
         except ValueError as refusal:
             raise engine_error(refusal, 400) from refusal
+
+    def note_first_tokens(self, key: int, count: int) -> None:
+        """For SGLang's metrics and traces. The manager itself is sent only a request's last row."""
+        state = self._manager.rid_to_state.get(rid_of(key))
+        if state is None:  # That row has overtaken this step.
+            return
+        state.time_stats.set_first_token_time()
+        state.time_stats.set_last_time()
+        self._manager.collect_metrics(state, SimpleNamespace(completion_tokens=[count], finished_reasons=[None]), 0)
 
     def adapters(self) -> dict[str, str]:
         """Those that SGLang has evicted count too, since it loads them again on demand."""

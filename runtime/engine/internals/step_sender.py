@@ -1,4 +1,4 @@
-"""A scheduler's output, as steps for Descant and as a few rows for the tokenizer manager.
+"""A scheduler's output, as steps for Descant and as each request's last row for the tokenizer manager.
 
 After each forward pass, stock SGLang builds some forty columns with a row for every request. Most requests have just
 gained one token, and here that is read straight from them. Only the others go through SGLang's own code: those that
@@ -103,7 +103,7 @@ class StepSender:
             self._to_manager.send_output(_only_rows(*self._for_manager.pop(0)))
 
     def _add_rows(self, batch: Any) -> None:
-        first_and_last_rows = []
+        last_rows = []
         columns = zip(batch.rids, batch.output_ids, batch.completion_tokens, batch.finished_reasons, strict=True)
         for row, (rid, tokens, total, finish_reason) in enumerate(columns):
             if not tokens and not finish_reason:  # The overlap scheduler retracted it, perhaps before its first token.
@@ -113,10 +113,10 @@ class StepSender:
             has_logprobs = batch.output_token_logprobs_val and batch.output_token_logprobs_val[row]
             logprobs = _logprobs(batch, row) if has_logprobs else None
             self._step.other_rows.append(Row(key_of(rid), list(tokens), prefill, logprobs, finish_reason))
-            if prefill or finish_reason:
-                first_and_last_rows.append(row)
-        if first_and_last_rows:
-            self._for_manager.append((batch, first_and_last_rows))
+            if finish_reason:
+                last_rows.append(row)
+        if last_rows:
+            self._for_manager.append((batch, last_rows))
 
 
 def _prefill(batch: Any, row: int) -> Prefill:

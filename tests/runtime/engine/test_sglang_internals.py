@@ -32,6 +32,8 @@ RELIED_ON = {
     f"{_MANAGER}._resolve_lora_path": ["LoRA adapter that has never been loaded"],
     "lora.lora_registry:LoRARegistry": ["LoRA adapters are not loaded"],
     f"{_MANAGER}.handle_loop": [],
+    f"{_MANAGER}._handle_batch_output": ["self.rid_to_state.get(rid", "if state.time_stats.first_token_time == 0.0:"],
+    f"{_MANAGER}.collect_metrics": ["recv_obj.completion_tokens[i]", "recv_obj.finished_reasons[i]", "state.finished"],
     f"{_MANAGER}.generate_request": [],
     f"{_MANAGER}.get_internal_state": [],
     "managers.scheduler:run_scheduler_process": ["SIGQUIT"],
