@@ -80,14 +80,14 @@ class _Prompt:
         if role not in self._headers:
             self._headers[role] = syntax.write(syntax.start, role, syntax.message)
         self.ids += self._headers[role]
-        self.ids += syntax.write(text, syntax.end)
+        self._add_body(text)
 
     def _add_result(self, result: ToolResult) -> None:
         syntax = self._syntax
         self.ids += syntax.write(syntax.start, address(result.call), " to=assistant")
         channel = self._built_in_channel if result.call.namespace == BUILT_IN else "commentary"
         self.ids += syntax.channel_headers[channel]
-        self.ids += syntax.write(text_of(result.content), syntax.end)
+        self._add_body(text_of(result.content))
 
     def _add_reply(self, reply: Assistant, in_open_turn: bool) -> None:
         syntax = self._syntax
@@ -107,8 +107,12 @@ class _Prompt:
                 self._add_on_channel("analysis", part.text)
 
     def _add_on_channel(self, channel: str, text: str) -> None:
-        syntax = self._syntax
-        self.ids += syntax.assistant + syntax.channel_headers[channel] + syntax.write(text, syntax.end)
+        self.ids += self._syntax.assistant + self._syntax.channel_headers[channel]
+        self._add_body(text)
+
+    def _add_body(self, text: str) -> None:
+        self.ids += self._syntax.vocabulary.encode(text)
+        self.ids.append(self._syntax.end)
 
 
 def _opening_instructions(conversation: Conversation) -> list[str]:

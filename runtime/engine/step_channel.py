@@ -5,7 +5,6 @@ where ranks on other nodes send, `tcp://HOST:PORT`.
 """
 
 import asyncio
-import contextlib
 import functools
 import ipaddress
 import socket
@@ -57,31 +56,66 @@ async def listen_for_steps(
     address = urlsplit(endpoint)
     allowed = {ipaddress.ip_address(peer) for peer in allowed_peers}
 
-    async def read_from_allowed(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        peer = writer.get_extra_info("peername")[0]
-        if allowed and ipaddress.ip_address(peer) not in allowed:
-            notice_once(f"{peer} connected to the engine's socket, and is not in SGLANG_ZMQ_ALLOWED_PEERS")
-            writer.close()
-        else:
-            await _read_steps(on_step, reader, writer)
-
+    loop = asyncio.get_running_loop()
     if address.scheme != "ipc":
-        return await asyncio.start_server(read_from_allowed, address.hostname, address.port)
+        assert address.port
+        return await loop.create_server(lambda: _StepReader(on_step, allowed), address.hostname, address.port)
     Path(address.path).unlink(missing_ok=True)  # noqa: ASYNC240  SGLang reserves the name with an empty file.
-    return await asyncio.start_unix_server(functools.partial(_read_steps, on_step), address.path)
+    return await loop.create_unix_server(lambda: _StepReader(on_step, ()), address.path)
 
 
-async def _read_steps(
-    on_step: Callable[[Step], None], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-) -> None:
-    decode = msgspec.msgpack.Decoder(Step).decode
-    with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
+class _StepReader(asyncio.Protocol):
+    """A protocol and not a stream, so that a step is handled as it is read, with no task to wake."""
+
+    def __init__(self, on_step: Callable[[Step], None], allowed_peers: Collection[object]) -> None:
+        self._on_step = on_step
+        self._allowed_peers = allowed_peers
+        self._decode = msgspec.msgpack.Decoder(Step).decode
+        self._unread = bytearray()
+        self._is_behind = False
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        self._transport = transport
+        if not self._allowed_peers:
+            return
+        peer = transport.get_extra_info("peername")[0]
+        if ipaddress.ip_address(peer) not in self._allowed_peers:
+            notice_once(f"{peer} connected to the engine's socket, and is not in SGLANG_ZMQ_ALLOWED_PEERS")
+            transport.close()
+
+    def data_received(self, data: bytes) -> None:
+        self._unread += data
+        if not self._is_behind:
+            self._read_step()
+
+    def _read_step(self) -> None:
+        """One step for each turn of the event loop, which keeps that serving when it has fallen behind."""
         try:
-            while True:
-                size = int.from_bytes(await reader.readexactly(_SIZE_BYTES))
-                if size > _LARGEST_STEP:
-                    raise msgspec.DecodeError(f"it claims {size} bytes")
-                on_step(decode(await reader.readexactly(size)))
-                await asyncio.sleep(0)  # One step a turn keeps the loop serving when it has fallen behind.
+            step = self._take_step()
         except msgspec.DecodeError as error:
             log.error("A peer of the engine's socket was dropped for sending what is no step: %s", error)
+            self._transport.close()
+            return
+        has_more = step is not None and bool(self._unread)
+        if has_more:
+            self._transport.pause_reading()
+            asyncio.get_running_loop().call_soon(self._read_step)
+        elif self._is_behind:
+            self._transport.resume_reading()
+        self._is_behind = has_more
+        if step is not None:
+            self._on_step(step)
+
+    def _take_step(self) -> Step | None:
+        """None until the whole of it has come."""
+        if len(self._unread) < _SIZE_BYTES:
+            return None
+        size = int.from_bytes(self._unread[:_SIZE_BYTES])
+        if size > _LARGEST_STEP:
+            raise msgspec.DecodeError(f"it claims {size} bytes")
+        end = _SIZE_BYTES + size
+        if len(self._unread) < end:
+            return None
+        step = self._decode(self._unread[_SIZE_BYTES:end])
+        del self._unread[:end]
+        return step

@@ -33,6 +33,9 @@ def pair_results(messages: Sequence[Message], place_of: Callable[[int], str]) ->
     paired: list[Message] = []
     earlier_calls: dict[str, Call] = {}
     for start, first_input, end in _rounds(messages):
+        if not any(map(_has_call_or_result, messages[start:end])):
+            paired += messages[start:end]
+            continue
         calls = _RoundCalls(start)
         paired += [calls.add(reply) for reply in messages[start:first_input] if isinstance(reply, Assistant)]
         inputs = messages[first_input:end]
@@ -123,6 +126,12 @@ def _rounds(messages: Sequence[Message]) -> Iterator[tuple[int, int, int]]:
         while end < len(messages) and not isinstance(messages[end], Assistant):
             end += 1
         yield start, first_input, end
+
+
+def _has_call_or_result(message: Message) -> bool:
+    if isinstance(message, Assistant):
+        return bool(message.calls)
+    return isinstance(message, ToolResult)
 
 
 def _in_places_of_results(inputs: Sequence[Message], results: list[ToolResult]) -> list[Message]:

@@ -5,8 +5,9 @@ recognised to the block wherever it branches off, and to the token where it exte
 tells sessions apart whose first messages are shorter than a block.
 """
 
-import itertools
-import zlib
+import bisect
+
+from xxhash import xxh3_64_intdigest as checksum_of
 
 from parsers.tokens.vocabulary import TokenIds
 
@@ -21,11 +22,11 @@ class PromptChecksums:
     def __init__(self, prompt: TokenIds, salt: str) -> None:
         """Prompts with different salts have nothing in common."""
         self._prompt = memoryview(prompt)
-        checksum = zlib.crc32(salt.encode())
+        checksum = checksum_of(salt.encode())
         self.blocks = [checksum]
         """At index n, the checksum of the first n blocks."""
         for end in range(BLOCK_TOKENS, len(prompt) + 1, BLOCK_TOKENS):
-            checksum = zlib.crc32(self._prompt[end - BLOCK_TOKENS : end], checksum)
+            checksum = checksum_of(self._prompt[end - BLOCK_TOKENS : end], checksum)
             self.blocks.append(checksum)
 
     def __len__(self) -> int:
@@ -33,7 +34,7 @@ class PromptChecksums:
 
     def up_to(self, length: int) -> int:
         whole_blocks = length // BLOCK_TOKENS
-        return zlib.crc32(self._prompt[whole_blocks * BLOCK_TOKENS : length], self.blocks[whole_blocks])
+        return checksum_of(self._prompt[whole_blocks * BLOCK_TOKENS : length], self.blocks[whole_blocks])
 
 
 class SeenPrefixes:
@@ -52,8 +53,9 @@ class SeenPrefixes:
 
     def longest(self, prompt: PromptChecksums) -> int:
         """How many of the prompt's first tokens have been seen."""
-        seen_blocks = list(itertools.takewhile(self._has, prompt.blocks[1:]))
-        length = len(seen_blocks) * BLOCK_TOKENS
+        # A block is added and forgotten no sooner than those before it, so all the seen ones come first.
+        first_unseen = bisect.bisect(prompt.blocks, False, lo=1, key=lambda checksum: not self._has(checksum))
+        length = (first_unseen - 1) * BLOCK_TOKENS
         for end in range(min(length + BLOCK_TOKENS - 1, len(prompt)), length, -1):
             if self._has(prompt.up_to(end)):
                 return end

@@ -4,7 +4,7 @@ import itertools
 
 import orjson
 
-from parsers.conversation import Assistant, Conversation, Instruction, Message, User, text_of
+from parsers.conversation import Assistant, Call, Conversation, Instruction, Message, Speech, User, text_of
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
 from parsers.prefill import prefill_tokens
@@ -83,13 +83,21 @@ def _characters(conversation: Conversation, model_format: Format) -> int:
 def _visible_characters(message: Message) -> int:
     if isinstance(message, Instruction):
         return len(message.text)
+    count = 0
     if isinstance(message, Assistant):
-        return len(message.text) + sum(len(call.name) + len(call.arguments) for call in message.calls)
-    content = sum(len(part) for part in message.content if isinstance(part, str))
+        for part in message.parts:
+            if isinstance(part, Speech):
+                count += len(part.text)
+            elif isinstance(part, Call):
+                count += len(part.name) + len(part.arguments)
+        return count
+    for piece in message.content:
+        if isinstance(piece, str):
+            count += len(piece)
     if isinstance(message, User):
-        return content + len(message.name or "")
+        return count + len(message.name or "")
     # A format may repeat the call's name and id with every result that answers it.
-    return content + len(message.call.name) + len(message.call.namespace or "") + len(message.call.id)
+    return count + len(message.call.name) + len(message.call.namespace or "") + len(message.call.id)
 
 
 def history_length(conversation: Conversation, prompt_length: int, vocabulary: Vocabulary) -> int:

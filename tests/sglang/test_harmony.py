@@ -81,6 +81,22 @@ def test_a_cache_salt_keeps_prefixes_apart(embedded, replay):
 
 
 @pytest.mark.sglang
+def test_sglangs_own_metrics_see_a_first_token_before_the_request_ends(embedded, replay):
+    names = "time_to_first_token", "e2e_request_latency", "inter_token_latency"
+
+    def counts():
+        return [embedded.metric(f"sglang:{name}_seconds_count") for name in names]
+
+    first_tokens, ends, gaps = counts()
+    script = final("word " * 100)
+    messages = [{"role": "user", "content": replay.stage(script, pace=0.04)}]
+    with embedded.http.stream("POST", wire.CHAT, json={"messages": messages, "stream": True}) as response:
+        assert counts() == [first_tokens + 1, ends, gaps]
+        response.read()
+    eventually(lambda: counts() == [first_tokens + 1, ends + 1, gaps + len(o200k.encode(script)) - 1])
+
+
+@pytest.mark.sglang
 def test_choices_share_their_prefill(embedded, replay):
     before = embedded.metric("sglang:cached_tokens_total")
     reply = wire.ask(embedded.http, "chat", replay.stage(final("Hi.")), n=4, cache_salt=secrets.token_hex())

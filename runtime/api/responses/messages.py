@@ -84,6 +84,8 @@ def _reply(entries: list[Entry], model_format: Format) -> Assistant:
 
 def _parts(item: Json) -> list[Part]:
     if item["type"] == "message":
+        if len(item["content"]) == 1 and item["content"][0]["type"] == "output_text":  # Nearly all are so.
+            return [Speech(item["content"][0]["text"])]
         reasoning = [part for part in item["content"] if part["type"] == "reasoning_text"]
         spoken = [part for part in item["content"] if part["type"] != "reasoning_text"]
         if not reasoning:

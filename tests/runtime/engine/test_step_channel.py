@@ -38,8 +38,8 @@ async def exchange(send, allowed_peers=()):
     with contextlib.closing(await listen_for_steps(f"tcp://127.0.0.1:{port}", received.append, allowed_peers)):
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         writer.write(len(send).to_bytes(4) + send)
-        writer.write_eof()
-        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            writer.write_eof()
             await asyncio.wait_for(reader.read(), 30)
     return received
 
@@ -64,3 +64,16 @@ async def test_a_writer_connects_from_its_source_address():
     with contextlib.closing(await listen_for_steps(endpoint, received.put_nowait, ["127.0.0.2"])):
         await asyncio.to_thread(StepWriter(endpoint, "127.0.0.2").write, Step([1], [2], []))
         assert await asyncio.wait_for(received.get(), 30) == Step([1], [2], [])
+
+
+async def test_a_backlog_is_read_one_step_for_each_turn_of_the_loop(tmp_path):
+    endpoint, turns, received = f"ipc://{tmp_path / 'steps'}", [0], []
+    with contextlib.closing(await listen_for_steps(endpoint, lambda step: received.append((step.keys[0], turns[0])))):
+        writer = StepWriter(endpoint)
+        for key in range(50):
+            writer.write(Step([key], [7], []))
+        while len(received) < 50 and turns[0] < 1000:
+            turns[0] += 1
+            await asyncio.sleep(0)
+    keys, turns_taken = zip(*received, strict=True)
+    assert keys == tuple(range(50)) and len(set(turns_taken)) == 50
