@@ -5,6 +5,8 @@ import json
 import pytest
 
 from tests.support import data, real_engine, servers, wire
+from tests.support.hosted import CODE, answered, kinds, logs
+from tests.support.tools import path_with_bubblewrap
 
 pytestmark = pytest.mark.sglang
 FLAGS = ["--dtype", "float32", "--max-running-requests", 4, "--max-total-tokens", 4096]
@@ -16,7 +18,8 @@ FORECASTS = {"Paris": "17 degrees and rainy", "Tokyo": "29 degrees and sunny"}
 def granite():
     """CI has time for one engine with these weights, so every test that needs them belongs in this module."""
     model = "--model-path", data.hub_folder(data.GRANITE)
-    with servers.started(*model, *real_engine.CPU, *FLAGS, env=real_engine.ENVIRONMENT) as server:
+    environment = real_engine.ENVIRONMENT | path_with_bubblewrap()
+    with servers.started(*model, *real_engine.CPU, *FLAGS, "--python-sandbox", env=environment) as server:
         server.wait_until_up(seconds=real_engine.START_SECONDS)
         yield server
 
@@ -50,3 +53,14 @@ def test_a_tool_loop_under_auto_is_prefilled_once(granite):
     seen = first.raw[-1]["usage"]["total_tokens"] - 1  # The stop token was sampled, and never read.
     assert second.raw[-1]["usage"]["prompt_tokens_details"]["cached_tokens"] >= seen
     assert granite.metric("descant_repairs_total") == 0
+
+
+def test_it_solves_a_sum_in_the_sandbox_and_is_prefilled_once(granite):
+    question = "What is the sum of the integers from 1 to 4321? Use the python tool."
+    body = {"input": question, "tools": [CODE]}
+    first_prompt_tokens = wire.post(granite.http, f"{wire.RESPONSES}/input_tokens", **body).json()["input_tokens"]
+    response = answered(granite.http, question, tools=[CODE], temperature=0, max_output_tokens=80)
+    total = str(sum(range(4322)))
+    assert kinds(response) == ["code_interpreter_call", "message"] and logs(response) == [f"{total}\n"]
+    assert total in response["output"][-1]["content"][0]["text"].replace(",", "")
+    assert response["usage"]["input_tokens_details"]["cached_tokens"] > first_prompt_tokens
