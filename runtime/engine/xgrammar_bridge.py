@@ -23,6 +23,7 @@ from runtime.logs import notice_once
 _LONGEST_LENGTH = 128
 _ANY_SPACE = r"[ \n\r\t]*"
 _SOME_SPACE = r"[ \n\r\t]{0,41}"
+_CHARACTER_OF_BOUNDED_STRING = re.compile(r'(_characters\w* ::= \(\(\[\^)(\\"\\\\\\r\\n\]\)\))')
 
 
 class XgrammarBridge:
@@ -64,8 +65,11 @@ def convert(grammar: Block) -> str:
     writer = _Writer()
     lark = writer.write(grammar)
     named = {name: xgrammar.Grammar.from_ebnf(ebnf) for name, ebnf in writer.named_grammars().items()}
+    ebnf = str(xgrammar.Grammar.from_lark(lark, named_grammars=named))
+    # xgrammar lets a string with a length hold a raw tab or other control character, which JSON forbids.
+    ebnf = _CHARACTER_OF_BOUNDED_STRING.sub(r"\1\\0-\\x1f\2", ebnf)
     # White space in JSON is bounded, or a model can pad for ever.
-    return str(xgrammar.Grammar.from_lark(lark, named_grammars=named)).replace(_ANY_SPACE, _SOME_SPACE)
+    return ebnf.replace(_ANY_SPACE, _SOME_SPACE)
 
 
 class _Writer(LarkWriter):

@@ -71,3 +71,8 @@ def test_a_budget_can_be_rolled_back():
     matcher = walker.matcher(sequence(free_text(walker.vocabulary, 3), Token(closing), "b"))
     assert matcher.consume_tokens([letter] * 3) and not walker.allowed(matcher)[letter]
     assert matcher.rollback(2) and matcher.consume_tokens([letter] * 2) and not walker.allowed(matcher)[letter]
+
+
+def test_a_string_with_a_length_holds_no_raw_control_character(walker):
+    grammar = blocks.JsonValue('{"type": "string", "maxLength": 5}')
+    assert accepts(walker, grammar, '"a b"') and not accepts(walker, grammar, '"a\tb"')
