@@ -2,7 +2,17 @@ import itertools
 
 import pytest
 
-from parsers.grammar.blocks import Pattern, TextWithout, Token, either, free_text, optional, repeated, sequence
+from parsers.grammar.blocks import (
+    JsonValue,
+    Pattern,
+    TextWithout,
+    Token,
+    either,
+    free_text,
+    optional,
+    repeated,
+    sequence,
+)
 from tests.support import grammar_walk, templates
 
 pytestmark = pytest.mark.slow
@@ -74,5 +84,5 @@ def test_a_budget_can_be_rolled_back():
 
 
 def test_a_string_with_a_length_holds_no_raw_control_character(walker):
-    grammar = blocks.JsonValue('{"type": "string", "maxLength": 5}')
+    grammar = JsonValue('{"type": "string", "maxLength": 5}')
     assert accepts(walker, grammar, '"a b"') and not accepts(walker, grammar, '"a\tb"')
