@@ -28,6 +28,7 @@ async def create_response(request: Request) -> Response:
         if not body.background:
             return json_response(await run_to_end(body, exchange, state))
         run = await start_response(body, exchange.caller, exchange.allowance, EventLog(), state)
+        exchange.caller.has_left = lambda: False  # Its later prompts are wanted, with or without this connection.
         state.backend.spawn(_conclude_in_background(run, place.pop_all()))
     if body.stream:
         return await ResponseStream(exchange).send_relayed(relay_of(run), start=0)

@@ -218,6 +218,15 @@ def test_credentials_reach_the_server_and_nothing_else(engine, tool_server, desk
     assert not [file for file in tool_server.home.rglob("*") if file.is_file() and b"sesame" in file.read_bytes()]
 
 
+def test_a_background_response_goes_on_to_its_next_generation_after_its_client_has_left(engine, hosting, desk):
+    play = engine.stage(ADD, DONE, hold_after=1)
+    body = {"input": play.marker, "tools": [mcp(desk)], "background": True}
+    response_id = hosting.post(RESPONSES, json=body, headers={"Connection": "close"}).json()["id"]
+    eventually(lambda: play.requests)
+    play.release()
+    assert ended(hosting, response_id)["status"] == "completed" and len(play.requests) == 2
+
+
 def test_no_request_leaves_for_a_host_that_is_not_listed(hosting, desk):
     with McpServer(desk_tools) as forbidden:
         reply = hosting.post(RESPONSES, json={"input": "Hi.", "tools": [mcp(forbidden)], "stream": True})
