@@ -12,6 +12,7 @@ from runtime.api.openapi import takes
 from runtime.api.responses.request import ResponsesRequest
 from runtime.api.responses.turn import render_request
 from runtime.api.state import ServerState
+from runtime.generation.pieces import spelled_out
 from runtime.generation.workers import in_worker, in_worker_unless_small
 from runtime.transport.exchange import Exchange, json_response
 
@@ -19,23 +20,30 @@ router = APIRouter()
 
 
 @router.post("/v1/render", openapi_extra=takes(ChatRequest, ResponsesRequest, MessagesPrompt))
-async def render(request: Request) -> Response:
+async def render(request: Request, pieces: bool = False) -> Response:
+    """With `pieces`, it also gives each token's text, the control tokens' positions and the body's API."""
     state, exchange = ServerState.of(request), Exchange.of(request)
     caller = exchange.caller
     with state.admitted() as service:
         body = await read_body_as(request, lambda data: _shape_of(data, request))
         if isinstance(body, ResponsesRequest):
+            api = "responses"
             prompt = await render_request(body, caller, exchange.allowance, service, state.backend)
         elif isinstance(body, MessagesPrompt):
+            api = "messages"
             prompt = await render_messages(request, body, service)
         else:
+            api = "chat"
             await body.choose_model(caller, service)
             conversation = await in_worker_unless_small(caller, body.to_conversation)
             prompt = await service.render(caller, conversation, "messages")
 
         def reply() -> Response:
             text = service.vocabulary.decode(prompt)
-            return json_response({"object": "prompt", "text": text, "ids": prompt.tolist(), "count": len(prompt)})
+            fields = {"object": "prompt", "text": text, "ids": prompt.tolist(), "count": len(prompt)}
+            if pieces:
+                fields |= spelled_out(prompt, service.vocabulary) | {"api": api}
+            return json_response(fields)
 
         return await in_worker(caller, reply)
 

@@ -7,7 +7,6 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from parsers.conversation import Json
 from runtime.api.state import ServerState
-from runtime.generation.service import Service
 from runtime.transport.exchange import json_response
 
 router = APIRouter()
@@ -37,28 +36,42 @@ async def metrics(request: Request) -> Response:
 
 @router.get("/v1/models")
 async def list_models(request: Request) -> Response:
-    service = ServerState.of(request).service
-    cards = [_model_card(name, service) for name in service.models.names]
-    cards += [_adapter_card(name, path, service) for name, path in (await service.models.adapters()).items()]
+    state = ServerState.of(request)
+    service = state.service
+    cards = [_model_card(name, state) for name in service.models.names]
+    cards += [_adapter_card(name, path, state) for name, path in (await service.models.adapters()).items()]
     return json_response({"object": "list", "data": cards})
 
 
 @router.get("/v1/models/{model:path}")
 async def retrieve_model(request: Request, model: str) -> Response:
-    service = ServerState.of(request).service
+    state = ServerState.of(request)
+    service = state.service
     name, adapter = await service.models.choose(model)
     if adapter is None:
-        return json_response(_model_card(name, service))
+        return json_response(_model_card(name, state))
     paths = await service.models.adapters()
     if adapter not in paths:
         raise service.models.not_served(model)
-    return json_response(_adapter_card(name, paths[adapter], service))
+    return json_response(_adapter_card(name, paths[adapter], state))
 
 
-def _model_card(name: str, service: Service) -> Json:
-    described = {"id": name, "object": "model", "created": _STARTED, "owned_by": "descant"}
-    return described | {"root": name, "parent": None, "max_model_len": service.engine.max_tokens or None}
+def _model_card(name: str, state: ServerState) -> Json:
+    described: Json = {"id": name, "object": "model", "created": _STARTED, "owned_by": "descant"}
+    described |= {"root": name, "parent": None, "max_model_len": state.service.engine.max_tokens or None}
+    return described | {"hosted_tools": _hosted_tools(state)}
 
 
-def _adapter_card(name: str, path: str, service: Service) -> Json:
-    return _model_card(name, service) | {"root": path, "parent": service.name}
+def _adapter_card(name: str, path: str, state: ServerState) -> Json:
+    return _model_card(name, state) | {"root": path, "parent": state.service.name}
+
+
+def _hosted_tools(state: ServerState) -> list[str]:
+    """The types of tool that a response can run here."""
+    toolbox = state.backend.toolbox
+    is_served = {
+        "code_interpreter": toolbox.has_python,
+        "mcp": bool(state.settings.mcp_hosts),
+        "web_search": toolbox.has_browser,
+    }
+    return [kind for kind in is_served if is_served[kind]]

@@ -17,6 +17,7 @@ from runtime.generation.job import Job
 from runtime.generation.output import FinishReason, Listener, Output
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
+from runtime.responses.trace import Trace
 
 Course = Callable[["Loop"], Awaitable[object]]
 
@@ -26,13 +27,14 @@ class _BrokenOffError(Exception):
 
 
 class Loop(Job):
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, trace: Trace | None = None) -> None:
         super().__init__()
         self.finish_reason: FinishReason | None = None
         """That of the last generation."""
         self.stop_reason: str | None = None
         self._reason_to_go_no_further: str | None = None
         self._service = service
+        self._trace = trace
         self._generation: Generation | None = None
         self._work: asyncio.Task[None] | None = None
         self._task: asyncio.Task[None] | None = None
@@ -46,10 +48,15 @@ class Loop(Job):
         if self._reason_to_go_no_further and self.accepted.done():
             self.stop(self._reason_to_go_no_further)
         self._check_unbroken()
+        if self._trace:
+            await self._trace.begin_generation(plan)
+            self._check_unbroken()
         generation = self._generation = self._service.start(plan, listener)
         await asyncio.wait([generation.accepted, generation.ended], return_when=asyncio.FIRST_COMPLETED)
         if generation.accepted.done():
             self.accept()
+            if self._trace:
+                self._trace.note_prefill(generation.usage.cached_tokens)
         await generation.ended
         self._generation = None  # Its listener may refer to this loop.
         self.usage.add(generation.usage)

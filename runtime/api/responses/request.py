@@ -58,7 +58,7 @@ class ResponsesRequest(PromptFields):
     top_logprobs: TopLogprobs | None = None
     """A value above 0 turns logprobs on."""
     include: list[str] | None = None
-    """`reasoning.encrypted_content` and `message.output_text.logprobs`. Other entries are ignored."""
+    """`reasoning.encrypted_content`, `message.output_text.logprobs` and `trace`. Other entries are ignored."""
     truncation: Literal["auto", "disabled"] | None = None
     """With `auto`, a history that is too long loses its oldest turns, and then the oldest calls of its last turn."""
     store: bool | None = None
@@ -113,6 +113,10 @@ class ResponsesRequest(PromptFields):
     @property
     def seals_reasoning(self) -> bool:
         return "reasoning.encrypted_content" in (self.include or ())
+
+    @property
+    def wants_trace(self) -> bool:
+        return "trace" in (self.include or ())
 
     def check(self) -> None:
         self.refuse("prompt")

@@ -3,6 +3,7 @@
 import functools
 
 from parsers.conversation import Json
+from parsers.errors import InvalidRequestError
 from runtime.allowance import Allowance
 from runtime.api.responses.course import ResponseCourse
 from runtime.api.responses.hosted.offer import Offer
@@ -16,6 +17,7 @@ from runtime.generation.workers import in_worker_unless_small
 from runtime.responses.events import Events
 from runtime.responses.loop import Loop
 from runtime.responses.run import Run, Turn
+from runtime.responses.trace import Trace
 
 
 async def start_response(
@@ -32,6 +34,9 @@ async def start_run(
     """The same, from a turn that has been read."""
     service, backend = state.service, state.backend
     events = Events(sink)
+    if body.wants_trace and not sink:
+        raise InvalidRequestError("include: a trace comes as events, so it needs stream to be true", "include")
+    trace = Trace(events, service.vocabulary) if body.wants_trace else None
     seal = functools.partial(backend.sealer.seal, caller.owner) if body.seals_reasoning else None
     wants_logprobs = body.to_sampling().top_logprobs is not None
     writer = ResponseWriter(events, service, turn.conversation, wants_logprobs, state.settings.reasoning_events, seal)
@@ -40,7 +45,7 @@ async def start_run(
 
     settings = await in_worker_unless_small(caller, lambda: _echoed_settings(body, turn, course.offer, state))
     settings["model"] = caller.model_name
-    run = Run(caller, settings, Loop(service), events, writer, backend.responses)
+    run = Run(caller, settings, Loop(service, trace), events, writer, backend.responses)
     await run.start(turn, course.follow)
     if body.stores:
         backend.track(run)

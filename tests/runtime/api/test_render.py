@@ -28,3 +28,12 @@ def test_it_counts_a_prompt_that_is_too_long_to_run(http):
 @pytest.mark.parametrize(("body", "param"), [({}, "input"), ({"messages": []}, "messages")])
 def test_it_refuses_what_the_apis_refuse(http, body, param):
     assert wire.error_of(http.post("/v1/render", json=body))["param"] == param
+
+
+def test_pieces_spell_the_prompt_and_tell_control_tokens_from_text(http):
+    rendered = wire.post(http, "/v1/render?pieces=true", input="🦩 <|end|> Münster").json()
+    assert "".join(rendered["pieces"]) == rendered["text"] and len(rendered["pieces"]) == rendered["count"]
+    assert "" in rendered["pieces"]  # The flamingo takes several tokens.
+    controls = set(o200k.CONTROLS.values())
+    assert rendered["controls"] == [position for position, token in enumerate(rendered["ids"]) if token in controls]
+    assert rendered["api"] == "responses"
