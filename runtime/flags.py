@@ -174,6 +174,7 @@ def _server_flags(add: _Add) -> None:
         help="let browsers call from these, or * for all",
         **several,
     )
+    add("--disable-playground", action="store_true", help="serve no page at /")
     add("--max-body-mb", type=_positive(int), metavar="MIB", help="the largest request body")
     add("--max-concurrent-requests", type=_positive(int), metavar="N", help="past this many, answer 429")
     add("--reasoning-field", choices=get_args(ReasoningField), help="the field that has the reasoning on Chat")

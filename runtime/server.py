@@ -168,3 +168,5 @@ def _announce(state: ServerState, url: str) -> None:
     body = """'{"messages": [{"role": "user", "content": "Hello!"}]}'"""
     example = f"curl {url}/v1/chat/completions{key} -H 'Content-Type: application/json' -d {body}"
     log.info("Serving %s at %s/v1. Try:\n  %s", state.service.name, url, example)
+    if not state.settings.disable_playground:
+        log.info("The playground is at %s/", url)

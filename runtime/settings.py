@@ -45,6 +45,7 @@ class Settings:
     api_keys: Sequence[str] = field(default=(), repr=False)
     admin_api_key: str | None = field(default=None, repr=False)
     cors_origins: Sequence[str] = ()
+    disable_playground: bool = False
     max_body_mb: int = 64
     max_concurrent_requests: int = 4096
     reasoning_field: ReasoningField = "reasoning"

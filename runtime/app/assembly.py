@@ -15,7 +15,9 @@ from runtime.api.responses import routes as responses
 from runtime.api.state import ServerState
 from runtime.app import codex, operations, render, status, tokens
 from runtime.app.gate import Gate
+from runtime.playground import routes as playground
 
+_PROBE_PATHS = frozenset({"/health", "/health_generate", "/ready", "/metrics"})
 _CONVENTIONS_BY_PATH = {
     "/v1/messages": ANTHROPIC,
     "/v1/models": OPENAI_WITH_EITHER_KEY,
@@ -38,7 +40,11 @@ def create_app(state: ServerState) -> FastAPI:
     for module in *apis, render, tokens, status, operations, codex:
         app.include_router(module.router)
     install_spec(app)
-    app.add_middleware(Gate, state=state, conventions_by_path=_CONVENTIONS_BY_PATH)
+    open_paths = _PROBE_PATHS
+    if not state.settings.disable_playground:
+        app.include_router(playground.router)
+        open_paths |= playground.PATHS  # The page has to load before it can ask for a key.
+    app.add_middleware(Gate, state=state, conventions_by_path=_CONVENTIONS_BY_PATH, open_paths=open_paths)
     if origins := state.settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -17,26 +17,30 @@ from runtime.transport.connection import Connection
 from runtime.transport.exchange import SCOPE_KEY, Exchange, request_allowance
 from runtime.transport.keys import ApiKeys
 
-_PROBE_PATHS = {"/health", "/health_generate", "/ready", "/metrics"}
-"""These need no key, are not logged, and don't hold up a drain."""
 _ADMIN_PATHS = {"/flush_cache"}
 _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
 _TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, state: ServerState, conventions_by_path: Mapping[str, Conventions]) -> None:
-        """A path that starts with none of `conventions_by_path` follows OpenAI's."""
+    def __init__(
+        self, app: ASGIApp, state: ServerState, conventions_by_path: Mapping[str, Conventions], open_paths: Set[str]
+    ) -> None:
+        """A path that starts with none of `conventions_by_path` follows OpenAI's.
+
+        The `open_paths` need no key, are not logged, and don't hold up a drain.
+        """
         self._app = app
         self._state = state
         self._conventions_by_path = conventions_by_path
+        self._open_paths = open_paths
         self._keys = ApiKeys(state.settings.api_keys)
         self._admin_keys = ApiKeys([state.settings.admin_api_key]) if state.settings.admin_api_key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers: dict[bytes, bytes] = dict(scope["headers"])
         path = scope["path"].removeprefix(scope["root_path"])
-        is_probe = path in _PROBE_PATHS
+        is_open = path in self._open_paths
         conventions = self._conventions_of(path)
         connection = Connection.of(scope)
         caller = Caller(traceparent=_matching(_TRACEPARENT, headers.get(b"traceparent")), has_left=connection.lost.done)
@@ -45,12 +49,12 @@ class Gate:
 
         settings = self._state.settings
         exchange = Exchange(request_id, caller, connection, reply.send, settings, request_allowance(settings))
-        if not is_probe:
+        if not is_open:
             self._state.open_requests += 1
         try:
             if path in _ADMIN_PATHS:
                 self._authenticate_admin(headers)
-            elif not is_probe:
+            elif not is_open:
                 caller.owner = self._authenticate(headers, conventions)
             await self._app({**scope, SCOPE_KEY: exchange}, receive, reply.send)
         except Exception as failure:
@@ -66,7 +70,7 @@ class Gate:
                 self._state.metrics.refusals[error.code] += 1
                 await error_response(error, failure, conventions, request_id)(scope, receive, reply.send)
         finally:
-            if not is_probe:
+            if not is_open:
                 self._state.open_requests -= 1
                 status = 101 if connection.is_switched else reply.status
                 account_for(caller, request_id, scope["method"], scope["path"], status, self._state.metrics)

@@ -37,6 +37,7 @@ def test_a_wheel_serves_on_the_embedded_engine(folder):
         server.wait_until_up(seconds=real_engine.START_SECONDS)
         reply = wire.ask(server.http, "responses", "What is the capital of France?", temperature=0, max_output_tokens=8)
         assert "Paris" in reply.text
+        assert server.status("/") == server.status("/playground/chat/turn.js") == 200
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")

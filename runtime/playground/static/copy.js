@@ -1,0 +1,31 @@
+// The buttons that copy a request, and the dialog that shows what they copied.
+
+import { baseUrl, hasKey } from "./api.js";
+import { byId, quietButton } from "./dom.js";
+import { asCurl, asPython } from "./snippets.js";
+
+export function copyButtons(body) {
+  return [
+    quietButton("Copy as curl", () => copy("The request as curl", asCurl(body, baseUrl, hasKey()))),
+    quietButton("Copy as Python", () => copy("The request as Python", asPython(body, baseUrl, hasKey()))),
+  ];
+}
+
+async function copy(title, code) {
+  const text = byId("code-text");
+  const state = byId("code-state");
+  byId("code-title").textContent = title;
+  text.value = code;
+  state.textContent = "";
+  byId("code-dialog").showModal();
+  text.setSelectionRange(0, 0);
+  text.scrollTo(0, 0);
+  try {
+    await navigator.clipboard.writeText(code);
+    state.textContent = "Copied to the clipboard.";
+  } catch {
+    // Browsers give a page the clipboard only over HTTPS or on localhost.
+    text.select();
+    state.textContent = "Selected. Press Ctrl+C or ⌘C to copy it.";
+  }
+}

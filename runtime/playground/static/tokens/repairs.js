@@ -1,0 +1,29 @@
+// What the name of each repair means.
+
+import { element } from "../dom.js";
+
+const MEANINGS = {
+  empty_section: "A section of calls was empty.",
+  extra_brace: "A call had a closing brace too many.",
+  extra_call: "A second call was dropped, since the request allows only one.",
+  header: "A message's header was irregular, and was read as it was meant.",
+  malformed_action: "A list of calls was not in the model's own form.",
+  malformed_argument: "An argument broke off, and the call has those before it.",
+  malformed_citation: "A citation was not in the model's own form.",
+  missing_opener: "A call came without its opening tag.",
+  missing_quote: "A string came without its opening quote.",
+  no_header: "Text came with no header.",
+  no_message_token: "A header had no <|message|>, so what followed its fields is the body.",
+  noise: "Text between two messages was dropped.",
+  not_a_call: "What began like a call was not one, and is text.",
+  odd_call_id: "A call's id was irregular, so its tool had to be worked out.",
+  stray_token: "A control token stood where none belongs, and was dropped.",
+  unclosed_reasoning: "The reasoning was never closed.",
+  unclosed_section: "A section was never closed.",
+  undeclared_tool: "The model called a tool that the request doesn't have.",
+  unfinished_call: "The model left a call unfinished.",
+};
+
+export function repairNote(kind) {
+  return element("li", {}, element("strong", {}, "Repaired "), element("code", {}, kind), " ", MEANINGS[kind]);
+}
