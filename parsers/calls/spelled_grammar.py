@@ -40,7 +40,7 @@ class SpelledGrammar(ABC):
     def __init__(self, tool: Tool, conversation: Conversation, markers: Markers) -> None:
         self.tool = tool
         self.markers = markers
-        self.schema = enforced_schema(tool, conversation)
+        self.schema = keywords.separable(enforced_schema(tool, conversation))
         self._rules: dict[Hashable, tuple[Rule, Json]] = {}
         self._unfilled: list[tuple[Rule, Json, Expected]] = []
         self._size = 0

@@ -1,6 +1,6 @@
 """A schema that has been through the pre-pass, as a block."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,18 +61,24 @@ def _without(schema: Any, impossible: set[str]) -> Any:
         return schema
     if "$ref" in schema:
         return False if _target(schema) in impossible else schema
-    schema = dict(schema)
-    for keyword in schema.keys() & {"items", "additionalProperties"}:
-        schema[keyword] = _without(schema[keyword], impossible)
-    for keyword in schema.keys() & {"anyOf", "prefixItems"}:
-        schema[keyword] = [_without(member, impossible) for member in schema[keyword]]
-    for keyword in schema.keys() & {"properties", "patternProperties"}:
-        schema[keyword] = {name: _without(member, impossible) for name, member in schema[keyword].items()}
+    schema = with_members(schema, lambda member: _without(member, impossible))
     needed = [schema["properties"][name] for name in schema.get("required", ())]
     needed += [*schema.get("prefixItems", ()), schema.get("items")][: schema.get("minItems", 0)]
     has_no_branch = "anyOf" in schema and all(branch is False for branch in schema["anyOf"])
     has_no_member = schema.get("minProperties") and all(member is False for member in members_of(schema))
     return False if has_no_branch or has_no_member or any(part is False for part in needed) else schema
+
+
+def with_members(schema: Json, change: Callable[[Any], Any]) -> Json:
+    """A copy in which each of `members_of` has been through `change`."""
+    schema = dict(schema)
+    for keyword in schema.keys() & {"items", "additionalProperties"}:
+        schema[keyword] = change(schema[keyword])
+    for keyword in schema.keys() & {"anyOf", "prefixItems"}:
+        schema[keyword] = [change(member) for member in schema[keyword]]
+    for keyword in schema.keys() & {"properties", "patternProperties"}:
+        schema[keyword] = {name: change(member) for name, member in schema[keyword].items()}
+    return schema
 
 
 def members_of(schema: Json) -> Iterator[Any]:

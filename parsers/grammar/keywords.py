@@ -1,5 +1,6 @@
 """Takes a plain schema apart, for syntaxes that spell each argument on its own and not as one JSON value."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,8 +9,10 @@ import orjson
 
 from parsers.conversation import Json
 from parsers.grammar.blocks import Block, Repeat, Rule, either, optional, sequence
-from parsers.grammar.json_value import Schema
+from parsers.grammar.json_value import Schema, checked_schema, with_members
+from parsers.grammar.simple import is_simple
 from parsers.grammar.subschemas import type_of
+from parsers.grammar.validation import fits_no_value
 
 _MOST_KEYWORDS = 100
 _MOST_BYTES = 1 << 18  # Each value that refers to a definition gets its own copy of it.
@@ -28,6 +31,24 @@ class Keyword(NamedTuple):
     name: str
     schema: Schema
     is_required: bool
+
+
+def separable(schema: Schema) -> Schema:
+    """Without the parts that no value fits. llguidance passes over those in a whole schema, but not on their own."""
+    if is_simple(schema.root):
+        return schema
+    definitions = {name: _if_possible(definition) for name, definition in schema.definitions.items()}
+    return checked_schema(_if_possible(schema.root), definitions)
+
+
+def _if_possible(schema: Any) -> Any:
+    if is_simple(schema) or "$ref" in schema:
+        return schema
+    if schema.get("type") in ("object", "array") or "anyOf" in schema:
+        if any(schema.get(f"min{unit}", 0) > schema.get(f"max{unit}", math.inf) for unit in ("Items", "Properties")):
+            return False
+        return with_members(schema, _if_possible)
+    return False if fits_no_value(orjson.dumps(schema)) else schema
 
 
 def keywords_of(schema: Schema) -> list[Keyword] | None:

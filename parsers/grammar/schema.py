@@ -16,7 +16,7 @@ from parsers.grammar import subschemas as sub
 from parsers.grammar.lark import LARGEST_COUNT
 from parsers.grammar.patterns import FORMAT_PATTERNS, LLGUIDANCE_FORMATS, string_pattern
 from parsers.grammar.subschemas import Path, Subschema, having, settings
-from parsers.grammar.validation import GrammarError, UnenforceableError, fault_in
+from parsers.grammar.validation import GrammarError, UnenforceableError, fits_no_value
 
 MAX_SUBSCHEMAS = 100_000
 MAX_MIN_COUNT = 100_000
@@ -169,10 +169,8 @@ class PlainSchema:
 
     def _if_possible(self, scalar: Json) -> _Plain:
         """In a cautious pass, False if no value fits its keywords."""
-        if self._is_cautious and len(scalar) > 1:
-            fault = fault_in(f"start: %json {orjson.dumps(scalar).decode()}")
-            if "Unsatisfiable" in fault or "regex is empty" in fault:
-                return False
+        if self._is_cautious and len(scalar) > 1 and fits_no_value(orjson.dumps(scalar)):
+            return False
         return scalar
 
     def _patterns(self, schemas: list[Subschema]) -> list[str]:

@@ -20,10 +20,10 @@ _HARMLESS = {"type", "properties", "required", "additionalProperties", "items", 
 
 def is_sure_to_compile(schema: Schema, size: int) -> bool:
     """`size` is the length of its grammar."""
-    return size <= _MOST_CHARACTERS and _is_simple(schema.root)
+    return size <= _MOST_CHARACTERS and is_simple(schema.root)
 
 
-def _is_simple(schema: Any) -> bool:
+def is_simple(schema: Any) -> bool:
     if not schema:
         return True
     others = schema.keys() - _HARMLESS
@@ -33,7 +33,7 @@ def _is_simple(schema: Any) -> bool:
         return "enum" not in schema and schema["pattern"] in FORMAT_PATTERNS.values()
     if not others <= _BOUNDS or not all(_is_modest_range(schema, *pair) for pair in _RANGES):
         return False
-    return all(map(_is_simple, members_of(schema)))
+    return all(map(is_simple, members_of(schema)))
 
 
 def _is_modest_range(schema: Json, lower_keyword: str, upper_keyword: str) -> bool:

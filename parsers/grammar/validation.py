@@ -45,6 +45,11 @@ def fault_in(lark: str) -> str:
     return reason.rpartition("\nerror: ")[2].partition("\n")[0][:200]
 
 
+def fits_no_value(schema: bytes) -> bool:
+    fault = fault_in(f"start: %json {schema.decode()}")
+    return "Unsatisfiable" in fault or "regex is empty" in fault
+
+
 def can_start(lark: str) -> bool:
     matcher = LLMatcher(_single_bytes(), lark, log_level=0, limits=parser_limits(lark))
     return any(matcher.compute_bitmask()) and not matcher.is_error()

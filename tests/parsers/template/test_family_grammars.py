@@ -1,19 +1,23 @@
 """Whatever a family's grammar lets a model write is read as what was asked for, and it lets the model be itself."""
 
 import dataclasses
+import random
 
 import pytest
 
 from parsers.calls.key_value import KeyValue
-from parsers.conversation import Assistant, Speech, ToolChoice
+from parsers.calls.tree import Tree
+from parsers.conversation import Assistant, Speech, Tool, ToolChoice
+from parsers.errors import InvalidRequestError
 from parsers.prefill import reply_parser
 from tests.support import grammar_walk
-from tests.support.constraints import assert_as_asked
+from tests.support.constraints import assert_as_asked, closed_object
 from tests.support.every_format import byte_tokens
-from tests.support.families import CASES, with_speed_marks
+from tests.support.families import CASE, CASES, with_speed_marks
 from tests.support.family_checks import ask, assert_grammar_takes_the_templates_calls, tokens_of
 from tests.support.grammar_requests import REQUESTS, WEATHER
 from tests.support.parsing import parse
+from tests.support.random_schemas import random_schema
 
 WALKS = 4
 
@@ -21,7 +25,8 @@ WALKS = 4
 def walks(case, conversation, count=WALKS):
     walker, grammar = grammar_walk.walker(case.tokens.small_folder()), case.model.grammar(conversation)
     body = case.model.wire.family.calls[0].body
-    ending = byte_tokens(case.model.vocabulary, body.closing if isinstance(body, KeyValue) else "'")
+    closing = body.closing if isinstance(body, KeyValue) else {Tree: ">"}.get(type(body), "'")
+    ending = byte_tokens(case.model.vocabulary, closing)
     return [walker.walk(grammar, seed, ending=ending) for seed in range(count)]
 
 
@@ -43,6 +48,37 @@ def test_every_walk_is_what_was_asked_for(case, mode):
         except Exception as error:
             error.add_note(f"The walk: {model.vocabulary.decode(tokens)!r}")
             raise
+
+
+def random_parameters(seed):
+    rng = random.Random(seed)
+    parameters = closed_object(["x"], x=random_schema(rng, 2), y=random_schema(rng, 1))
+    return parameters | {"$defs": {"a": random_schema(rng, 2), "b/c": random_schema(rng, 1)}}
+
+
+NEVER = {"type": "string", "minLength": 2, "maxLength": 1}
+NEVER_PARTS = [
+    closed_object([], x=NEVER, y={"type": "integer", "minimum": 2, "maximum": 1}),
+    closed_object(x={"type": "array", "items": {"enum": [""], "pattern": "^a$"}}),
+    closed_object(x={"anyOf": [NEVER, {"type": "array", "minItems": 2, "maxItems": 1}, {"type": "boolean"}]}),
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("label", ["qwen3-coder", "deepseek-v4", "gemma4", "minimax-m3", "lfm2.5"])
+def test_a_schema_is_refused_or_held_to_in_each_way_to_spell_values(label):
+    case, taken = CASE[label], 0
+    for parameters in [*NEVER_PARTS, *map(random_parameters, range(15))]:
+        tool = Tool("f", parameters=parameters, strict=True)
+        conversation = ask(case, [tool], tool_choice=ToolChoice("required", parallel=False))
+        try:
+            walked = walks(case, conversation, count=3)
+        except InvalidRequestError:
+            continue
+        taken += 1
+        for tokens in walked:
+            assert_as_asked(conversation, parse(case.model.parser(conversation), tokens))
+    assert taken > len(NEVER_PARTS) + 3
 
 
 @pytest.mark.slow
