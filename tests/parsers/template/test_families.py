@@ -172,3 +172,15 @@ def test_any_output_is_read_alike_however_it_is_split(case):
         shown = "\0".join([parsed.reasoning, parsed.text, *(part for call in parsed.calls for part in call)])
         assert shown.encode()
         assert set(model.vocabulary.control_pattern.findall(shown)) <= {"</think>"}  # One string spells that as text.
+
+
+def test_no_run_of_tokens_piles_up_to_be_read_again(case):
+    """Text that waits in the cursor is searched anew for each token, which would make the work per token grow."""
+    model = case.model
+    tokens = tokens_of(model, case.reply(model, CALLS[:1], "Hm." if case.reasons else ""))
+    for length in range(0, len(tokens), len(tokens) // 5):
+        for filler in " ", "a", "<":
+            parser = model.parser(ask(case))
+            for token in [*tokens[:length], *model.vocabulary.encode(filler) * 100]:
+                parser.feed(token)
+            assert len(parser.cursor.unread) < 64

@@ -4,8 +4,8 @@ import pytest
 
 from parsers.registry import load_format
 from runtime.model_files import read_model_files
-from tests.support import real_vocabularies
-from tests.support.families import CASES, KIMI_K2, SETTINGS
+from tests.support import data, real_vocabularies
+from tests.support.families import CASE, CASES, KIMI_K2, SETTINGS
 from tests.support.family_checks import (
     assert_grammar_takes_the_templates_calls,
     assert_loop_extends_prompt,
@@ -35,3 +35,10 @@ def test_families_on_their_real_vocabulary(name):
     if tokens is KIMI_K2:  # Its tokenizer is made from a tiktoken.model, so another implementation checks it.
         reference = real_vocabularies.tml_tokenizer("KimiK25")
         assert list(files.vocabulary.encode(TEXT)) == list(reference.encode_ordinary(TEXT))
+
+
+def test_deepseek_v4_starts_as_it_ships():
+    model = load_format(read_model_files(str(data.xinference_file(real_vocabularies.DEEPSEEK_V4))), SETTINGS)
+    assert model.files.chat_template is None
+    assert (model.wire.family.name, model.warnings) == ("deepseek-v4", [])
+    assert_loop_extends_prompt(CASE["deepseek-v4"], model)
