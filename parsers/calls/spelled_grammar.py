@@ -151,6 +151,9 @@ class SpelledGrammar(ABC):
         elif branch.get("type") in ("boolean", "null"):
             spellings = [word for word, kind in JSON_WORDS.items() if kind == branch["type"]]
         else:
+            if "multipleOf" in branch and branch["multipleOf"] % 1 == 0:
+                # The values are the same. As a number, `0` and then a control token makes llguidance panic.
+                branch = branch | {"type": "integer"}
             block = keywords.part_of(self.schema, branch).block()
             self._grow(len(block.schema))
             return block

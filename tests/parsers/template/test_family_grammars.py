@@ -50,6 +50,17 @@ def test_every_walk_is_what_was_asked_for(case, mode):
             raise
 
 
+def test_zero_may_stand_before_a_control_token():
+    case, tool = (
+        CASE["glm4.7"],
+        Tool("f", parameters=closed_object(x={"type": "number", "multipleOf": 10}), strict=True),
+    )
+    walker = grammar_walk.walker(case.tokens.small_folder())
+    matcher = walker.matcher(case.model.grammar(ask(case, [tool])))
+    for token in tokens_of(case.model, case.reply(case.model, [("f", {"x": 0})], "Hm.")):
+        assert walker.allowed(matcher)[token] and walker.take(matcher, token)
+
+
 def random_parameters(seed):
     rng = random.Random(seed)
     parameters = closed_object(["x"], x=random_schema(rng, 2), y=random_schema(rng, 1))
