@@ -69,9 +69,7 @@ _TAGS = f"{_THINK} <tool_call> </tool_call> <tool_response> </tool_response>"
 _CHATML = "<|endoftext|> <|im_start|> <|im_end|>"
 QWEN3 = Tokens("qwen3", _CHATML, _TAGS, "<|im_end|>", None, partial(real.from_tml, "Qwen3"))
 QWEN35 = dataclasses.replace(QWEN3, name="qwen3.5", write_real=partial(real.from_tml, "Qwen35"))
-NEMOTRON = Tokens(
-    "nemotron", f"{_CHATML} [INST] [TOOL_CALLS]", _TAGS, "<|im_end|>", None, partial(real.from_tml, "Nemotron3")
-)
+NEMOTRON = Tokens("nemotron", f"{_CHATML} [INST] [TOOL_CALLS]", _TAGS, "<|im_end|>")
 TEXT_TAGS = Tokens("chatml", _CHATML, "", "<|im_end|>")
 GLM = Tokens(
     "glm",

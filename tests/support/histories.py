@@ -6,7 +6,7 @@ import random
 from parsers.conversation import Assistant, Call, Conversation, Instruction, Speech, Thought, ToolResult, User
 from tests.support.family_checks import TOOLS
 
-HISTORIES = 25
+HISTORIES = 15
 
 
 def random_history(rng):

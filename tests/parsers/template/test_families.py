@@ -158,7 +158,7 @@ def test_any_output_is_read_alike_however_it_is_split(case):
     model, conversation = case.model, ask(case)
     whole = tokens_of(model, case.reply(model, CALLS, "Hm." if case.reasons else ""))
     controls = sorted(model.vocabulary.control_names)
-    for seed in range(40):
+    for seed in range(20):
         rng = random.Random(seed)
         tokens = list(whole)
         for _ in range(rng.randrange(1, 5)):

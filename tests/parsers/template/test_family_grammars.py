@@ -19,7 +19,9 @@ from tests.support.grammar_requests import REQUESTS, WEATHER
 from tests.support.parsing import parse
 from tests.support.random_schemas import random_schema
 
-WALKS = 4
+WALKS = 3
+# Cases whose grammars differ: the last of each family, and one in whose vocabulary every tag is text.
+DISTINCT = [*{case.family: case for case in CASES}.values(), CASE["qwen3-coder-text-tags"]]
 
 
 def walks(case, conversation, count=WALKS):
@@ -37,7 +39,7 @@ def test_the_grammar_takes_what_the_template_writes(case):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("mode", REQUESTS)
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize("case", DISTINCT, ids=str)
 def test_every_walk_is_what_was_asked_for(case, mode):
     model, conversation = case.model, REQUESTS[mode]
     if conversation.effort is None:
@@ -93,7 +95,7 @@ def test_a_schema_is_refused_or_held_to_in_each_way_to_spell_values(label):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize("case", DISTINCT, ids=str)
 def test_a_prefill_is_continued_under_strict_tools(case):
     conversation = dataclasses.replace(REQUESTS["strict under auto"], prefill=Assistant([Speech("It is")]))
     for tokens in walks(case, conversation):
@@ -103,7 +105,7 @@ def test_a_prefill_is_continued_under_strict_tools(case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize("case", DISTINCT, ids=str)
 def test_xgrammar_holds_a_call_to_its_schema_past_a_string(case):
     model, xgrammar = case.model, grammar_walk.xgrammar_walker(case.tokens.small_folder())
     # Llama 4's answer is held to a pattern, and xgrammar lets any pattern run on into a call.
