@@ -2,8 +2,8 @@
 
 import pkgutil
 
-from parsers.errors import UnsupportedModelError
 from parsers.format import Format, FormatSettings, ModelFiles
+from parsers.no_format import NoFormat
 from parsers.template import Template
 from parsers.template.families import FAMILIES
 
@@ -27,9 +27,7 @@ def load_format(files: ModelFiles, settings: FormatSettings, name: str | None = 
     for candidate in map(_format_class, _LOCATIONS):
         if candidate.recognises(files):
             return candidate(files, settings)
-    raise UnsupportedModelError(
-        f"{files.name} has no chat template and no known format; name one with --format or --chat-template"
-    )
+    return NoFormat(files, settings)
 
 
 def _format_class(name: str) -> type[Format]:

@@ -12,7 +12,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
-from tests.support import cohere, servers, wire
+from tests.support import cohere, servers, templates, wire
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.servers import eventually
 
@@ -159,3 +159,17 @@ def test_a_deterministic_engine_gets_a_seed_for_each_choice_and_never_min_p():
         sent = [request["sampling_params"] for request in play.requests]
         assert len({each["sampling_seed"] for each in sent}) == 4 and not any("min_p" in each for each in sent)
         assert "The default min_p is left out" in server.log()
+
+
+@pytest.mark.slow
+def test_a_base_model_serves_completions_and_says_why_not_chat(tmp_path):
+    for file in templates.sentencepiece_folder().glob("*.json"):
+        (tmp_path / file.name).symlink_to(file)
+    with ScriptedEngine(tmp_path) as engine, servers.attached(engine, "--api-key", "one", "two") as server:
+        server.http.headers["Authorization"] = "Bearer one"
+        assert wire.post(server.http, "/v1/completions", prompt="Hi.").json()["choices"][0]["text"]
+        for mode in wire.MODES:
+            assert wire.error_of(wire.send(server.http, mode, "Hi."))["code"] == "no_chat_template"
+        assert "has no chat template" in server.log()
+        # Among several keys, none is the operator's.
+        assert wire.error_of(server.http.post("/flush_cache"), 403)["code"] == "admin_key_needed"
