@@ -13,6 +13,7 @@ from runtime.api.body import Shape
 from runtime.errors import ApiError
 
 _SHORTEST_WORDING = 5
+_LONGEST_MESSAGE = 2000
 _SEGMENT = re.compile(r"(?P<name>\w+)(\[\d{1,5}\])*")
 
 
@@ -20,7 +21,7 @@ def refusal_fields(error: ApiError) -> Json:
     fields = {"error": error.code}
     if error.param:
         fields["param"] = _declared_part(error.param)
-    if cause := error.rule or _own_words(str(error), error.worded_in):
+    if cause := error.rule or _own_words(str(error)[:_LONGEST_MESSAGE], error.worded_in):
         fields["cause"] = cause
     return fields
 

@@ -11,6 +11,7 @@ import jsonschema
 import pytest
 
 from tests.support import checkpoints, data, o200k, real_engine, servers, wire
+from tests.support.operations import check_operations
 
 pytestmark = pytest.mark.sglang
 
@@ -146,6 +147,7 @@ def test_and_so_it_does_from_an_attached_engine_on_xgrammar(stock):
         run_cases(server, [seed for seed, kind in enumerate(KINDS) if kind != "object"], SCHEMAS[1:])
         assert server.log().count("The engine runs xgrammar") == 1
         assert not [each.path for each in server.process.memory_maps() if "torch" in each.path]
+        check_operations(server)  # Here, because a server of its own would take seconds to start.
 
 
 def test_a_grammar_holds_through_sglangs_router(stock):

@@ -1,6 +1,7 @@
 """The front end's side of the embedded engine."""
 
 import asyncio
+import json
 import os
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -89,7 +90,8 @@ class Schedulers:
         flags = self._manager.server_args.resolved_dict()
         at_start = self._engine._scheduler_init_result.scheduler_infos[0]
         now = {"internal_states": await self._manager.get_internal_state(), "version": __version__}
-        return dict(msgspec_to_builtins(flags | at_start | now))
+        # Through JSON, as an attached engine's comes: some of the numbers are NumPy's.
+        return dict(json.loads(json.dumps(msgspec_to_builtins(flags | at_start | now), default=str)))
 
     async def flush_cache(self, wait_seconds: float) -> tuple[bool, str]:
         """Whether every rank has flushed, and if not, why. The manager's own method reports the first rank alone."""
