@@ -47,3 +47,21 @@ def test_logprobs_are_those_of_transformers(embedded, reference):
             assert choice["text"] == o200k.decode(tokens)
             assert choice["logprobs"]["token_logprobs"] == pytest.approx(logprobs, abs=0.001)
             prompt += [*tokens, *(chance.randrange(1000, 30_000) for _ in range(150))]
+
+
+def test_a_prompts_logprobs_are_those_of_transformers_whatever_is_cached(embedded, reference):
+    import torch
+
+    chance = random.Random(1)
+    prompts = [[chance.randrange(1000, 30_000) for _ in range(length)] for length in (1, 2, 140)]
+    wire.post(embedded.http, "/v1/completions", prompt=prompts, max_tokens=1)
+    reply = wire.post(embedded.http, "/v1/completions", prompt=prompts, max_tokens=0, echo=True, logprobs=1)
+    for prompt, choice in zip(prompts, reply.json()["choices"], strict=True):
+        with torch.no_grad():
+            expected = reference(torch.tensor([prompt])).logits[0, :-1].log_softmax(-1)
+        _, *own = choice["logprobs"]["token_logprobs"]
+        _, *alternatives = choice["logprobs"]["top_logprobs"]
+        assert own == pytest.approx(
+            [row[token].item() for row, token in zip(expected, prompt[1:], strict=True)], abs=0.001
+        )
+        assert [max(each.values()) for each in alternatives] == pytest.approx(expected.amax(-1).tolist(), abs=0.001)

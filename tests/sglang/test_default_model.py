@@ -6,9 +6,17 @@ import pydantic
 import pytest
 
 from tests.support import data, pages, real_engine, servers, wire
+from tests.support.offline import run_offline
 
 pytestmark = pytest.mark.sglang
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
+# `python -m sglang.bench_serving` for each of two back ends, with one import of SGLang.
+BENCH_SERVING = """
+import runpy, sys
+for backend in "sglang-oai", "sglang-oai-chat":
+    sys.argv += ["--backend", backend]
+    runpy.run_module("sglang.bench_serving", run_name="__main__")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +77,16 @@ def test_the_readmes_example(smol, capsys):
     exec(example.replace("http://127.0.0.1:30000", smol.url), {})
     name, _, arguments = capsys.readouterr().out.partition(" ")
     assert (name, json.loads(arguments)) == ("get_weather", {"city": "Münster"})
+
+
+def test_bench_serving_completes_every_request(smol, tmp_path):
+    """It finds the model and its tokenizer by asking the server, and flushes the cache after its warm-up."""
+    load = (
+        "--dataset-name random-ids --num-prompts 4 --random-input-len 16 --random-output-len 3 --random-range-ratio 1"
+    )
+    options = "--base-url", smol.url, "--flush-cache", "--output-file", "results.jsonl"
+    run_offline(["-c", BENCH_SERVING, *load.split(), *options], tmp_path)
+    results = list(map(json.loads, (tmp_path / "results.jsonl").read_text().splitlines()))
+    outcomes = [(result["backend"], result["completed"], result["total_output_tokens"]) for result in results]
+    assert outcomes == [("sglang-oai", 4, 12), ("sglang-oai-chat", 4, 12)]
+    assert results[0]["server_info"]["frontend"] == "descant"
