@@ -40,7 +40,8 @@ def stranger(guarded):
 def test_every_route_needs_a_key_but_the_probes_and_metrics(http, stranger):
     paths = http.get("/openapi.json").json()["paths"] | {"/openapi.json": ["get"], "/health/x": ["get"]}
     statuses = {(path, stranger.request(method, path).status_code) for path in paths for method in paths[path]}
-    assert {each for each in statuses if each[1] != 401} == {("/health", 200), ("/ready", 200), ("/metrics", 200)}
+    open_paths = "/health", "/health_generate", "/ready", "/metrics"
+    assert {each for each in statuses if each[1] != 401} == {(path, 200) for path in open_paths}
 
 
 @pytest.mark.parametrize("header", ["Bearer three", "Bearer", "Bearer one,two", "Basic one", "one", b"Bearer \xff"])
