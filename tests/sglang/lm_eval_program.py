@@ -1,6 +1,6 @@
 """A program: lm-eval scores a small multiple-choice task through a server, and through transformers.
 
-Its arguments are `--model_args` for the server and the checkpoint's folder. It writes scores.json in the working folder.
+Its arguments are `--model_args` for the server and the checkpoint's folder. It writes ./scores.json.
 """
 
 import json
