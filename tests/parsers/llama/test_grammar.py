@@ -19,8 +19,9 @@ def accepts(model, conversation, output):
 
 
 def check_walks(model, conversation, count):
+    apostrophe = tokens_of(model, "'")  # It closes a Python string, which the walker's own closers don't.
     for seed in range(count):
-        tokens = walker(llama.model_folder()).walk(model.grammar(conversation), seed, patience=20)
+        tokens = walker(llama.model_folder()).walk(model.grammar(conversation), seed, patience=20, ending=apostrophe)
         assert_as_asked(conversation, parse(model.parser(conversation), tokens))
 
 
