@@ -7,7 +7,7 @@ from runtime.errors import ApiError
 from runtime.event_sink import EventSink
 from runtime.generation.output import WriteDelta, ignore_delta
 from runtime.json_template import NUMBER, TEXT, json_template
-from runtime.store.event_batches import Event
+from runtime.store.event_batches import Event, EventInParts
 
 
 def encode_event(name: str, sequence_number: int | str, fields: Json) -> Event:
@@ -37,6 +37,14 @@ class Events:
             self.sink.send(*encode_event(name, self.next_number, fields))
             self.next_number += 1
 
+    def emit_around(self, name: str, shared_json: bytes, /, **fields: object) -> None:
+        """`shared_json` takes the place of `TEXT` in the fields. However many events repeat it, it is not copied."""
+        if self.sink:
+            _, data = encode_event(name, self.next_number, fields)
+            before, after = data.split(dumps(TEXT))
+            self.sink.send_in_parts(name, [before, shared_json, after])
+            self.next_number += 1
+
     def delta_writer(self, name: str, /, **fields: object) -> WriteDelta:
         """What emits this event for each `delta`. All else in it is encoded once, here."""
         if not self.sink:
@@ -60,18 +68,24 @@ class EventLog:
     """A sink that clients can join at any point. An event's position in it is its sequence number."""
 
     def __init__(self) -> None:
-        self.events: list[Event] = []
+        self.events: list[Event | EventInParts] = []
         self._positions: dict[EventSink, int] = {}
         """The next sequence number for each follower."""
 
     def send(self, name: str, data: bytes) -> None:
         self.events.append((name, data))
 
+    def send_in_parts(self, name: str, parts: list[bytes]) -> None:
+        self.events.append((name, parts))
+
     def flush(self) -> None:
         for follower, position in self._positions.items():
             if position < len(self.events):
                 for name, data in self.events[position:]:
-                    follower.send(name, data)
+                    if isinstance(data, bytes):
+                        follower.send(name, data)
+                    else:
+                        follower.send_in_parts(name, data)
                 follower.flush()
                 self._positions[follower] = len(self.events)
 

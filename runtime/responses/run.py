@@ -21,7 +21,7 @@ from runtime.responses.events import EventLog, Events, last_event
 from runtime.responses.loop import Course, Loop
 from runtime.store.database import StoreUnavailableError
 from runtime.store.entries import Entry
-from runtime.store.event_batches import Batch, Event, pack
+from runtime.store.event_batches import Batch, Event, EventInParts, pack
 from runtime.store.history import History
 from runtime.store.responses import ResponseStore
 
@@ -145,7 +145,7 @@ class Run:
                 await self._store.add_events(self.id, batch)
                 self._stored_event_count = batch.end_sequence
 
-    async def _pack_unstored(self, events: list[Event]) -> Batch:
+    async def _pack_unstored(self, events: list[Event | EventInParts]) -> Batch:
         return await asyncio.to_thread(pack, self._stored_event_count, events[self._stored_event_count :])
 
     def _last_event(self) -> Event:

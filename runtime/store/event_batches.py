@@ -13,6 +13,8 @@ from runtime.store.schema import event_batches
 
 Event = tuple[str, bytes]
 """Its name and its JSON."""
+EventInParts = tuple[str, list[bytes]]
+"""The same, with its JSON in parts that are too large to join on the event loop."""
 
 
 class Batch(NamedTuple):
@@ -23,8 +25,11 @@ class Batch(NamedTuple):
     frames: bytes
 
 
-def pack(first_sequence: int, events: Sequence[Event]) -> Batch:
-    frames = [b"event: %b\ndata: %b\n\n" % (name.encode(), data) for name, data in events]
+def pack(first_sequence: int, events: Sequence[Event | EventInParts]) -> Batch:
+    frames = []
+    for name, data in events:
+        parts = [data] if isinstance(data, bytes) else data
+        frames.append(b"".join([b"event: %b\ndata: " % name.encode(), *parts, b"\n\n"]))
     return Batch(first_sequence, first_sequence + len(events), zlib.compress(b"\0".join(frames), 1))
 
 

@@ -60,6 +60,12 @@ class Connection(HttpToolsProtocol):
             self.streamed_bytes += len(data)
             self.transport.write(data)
 
+    def write_uncopied(self, pieces: list[bytes | memoryview]) -> None:
+        """The same, for pieces that are too large to copy."""
+        if not self.transport.is_closing():
+            self.streamed_bytes += sum(map(len, pieces))
+            self.transport.writelines(pieces)
+
     def end_writing(self) -> None:
         """A full close while the client is still sending would reset the connection, and lose what it has not read."""
         if self.transport.can_write_eof() and not self.transport.is_closing():

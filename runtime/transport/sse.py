@@ -32,7 +32,10 @@ class EventStream:
         if len(data) < TOO_LARGE_TO_COPY:
             self._pieces.append(b"event: %b\ndata: %b\n\n" % (name.encode(), data))
         else:
-            self._pieces += [b"event: %b\ndata: " % name.encode(), data, b"\n\n"]
+            self.send_in_parts(name, [data])
+
+    def send_in_parts(self, name: str, parts: list[bytes]) -> None:
+        self._pieces += [b"event: %b\ndata: " % name.encode(), *parts, b"\n\n"]
 
     def send_data(self, data: bytes) -> None:
         """An event without a name."""

@@ -17,9 +17,12 @@ from websockets.server import ServerProtocol
 
 from runtime import limits
 from runtime.errors import ApiError, client_left
+from runtime.transport.connection import TOO_LARGE_TO_COPY
 from runtime.transport.exchange import Exchange
 
 _MOST_UNREAD_MESSAGES = 2
+_LONG_TEXT_FRAME = b"\x81\x7f"
+"""How a frame starts that holds a whole text message, and has its length in the next eight bytes (RFC 6455, 5.2)."""
 
 
 class WebSocket:
@@ -67,6 +70,15 @@ class WebSocket:
     def send(self, text: bytes) -> None:
         if not self.closed.done():
             self._protocol.send_text(text)
+
+    def send_in_parts(self, parts: list[bytes | memoryview]) -> None:
+        """One message. The library would copy it twice, so a large one is framed here, and written at once."""
+        size = sum(map(len, parts))
+        if size < TOO_LARGE_TO_COPY:
+            self.send(b"".join(parts))
+        elif not self.closed.done():
+            self.flush()
+            self._connection.write_uncopied([_LONG_TEXT_FRAME + size.to_bytes(8, "big"), *parts])
 
     def flush(self) -> None:
         if frames := self._protocol.data_to_send():

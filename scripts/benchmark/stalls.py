@@ -21,6 +21,7 @@ from tests.support import real_engine
 from tests.support.harmony import final
 from tests.support.replay import Replay
 from tests.support.servers import Server
+from tests.support.websocket import Socket
 
 _CHAT, _RESPONSES = PATHS["chat"], PATHS["responses"]
 _TOP_LOGPROBS = {"top_logprobs": limits.MAX_TOP_LOGPROBS}
@@ -72,6 +73,7 @@ class _Load:
         created = orjson.loads(reply[: reply.index(b"\n\n")].partition(b"data: ")[2])["response"]["id"]
         self._send("Reading that response", f"{_RESPONSES}/{created}")
         self._send("The turn after it", _RESPONSES, {"input": [self._short], "previous_response_id": created})
+        self._send_on_socket("Such a response over WebSocket", {"input": asked["input"]} | _TOP_LOGPROBS)
 
     def stored_items(self) -> None:
         roles = ["user", "assistant"] * (limits.MAX_MESSAGES // 2)
@@ -90,9 +92,21 @@ class _Load:
             reply = connection.getresponse()
             received = reply.read()
         assert reply.status == 200, f"{title}: {received[:400]!r}"
-        self.figures[title] = {"longest_stall_ms": max(stalls) * 1e3, "reply_mib": len(received) / (1 << 20)}
-        print(f"{title}: {self.figures[title]}", file=sys.stderr)
+        self._note(title, stalls, len(received))
         return received
+
+    def _send_on_socket(self, title: str, body: Json) -> None:
+        event, size = b"", 0
+        with Socket(self._server) as socket, self._watching() as stalls:
+            socket.start(body.pop("input"), **body)
+            while not event.startswith(b'{"type":"response.completed"'):
+                event = socket.connection.recv(timeout=120, decode=False)
+                size += len(event)
+        self._note(title, stalls, size)
+
+    def _note(self, title: str, stalls: list[float], reply_size: int) -> None:
+        self.figures[title] = {"longest_stall_ms": max(stalls) * 1e3, "reply_mib": reply_size / (1 << 20)}
+        print(f"{title}: {self.figures[title]}", file=sys.stderr)
 
     @contextlib.contextmanager
     def _watching(self) -> Iterator[list[float]]:

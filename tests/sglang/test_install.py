@@ -33,7 +33,8 @@ def test_a_wheel_serves_on_the_embedded_engine(folder):
     data.uv("build", "--wheel", "--out-dir", folder, ROOT)
     command = install(next(folder.glob("*.whl")), folder)
     flags = "--model-path", data.smol_folder(), "--device", "cpu"
-    with servers.started(*flags, command=command, cwd=folder) as server:
+    compile_once = {"PYTHONDONTWRITEBYTECODE": ""}  # The scheduler imports what the front end has just compiled.
+    with servers.started(*flags, command=command, env=compile_once, cwd=folder) as server:
         server.wait_until_up(seconds=real_engine.START_SECONDS)
         reply = wire.ask(server.http, "responses", "What is the capital of France?", temperature=0, max_output_tokens=8)
         assert "Paris" in reply.text

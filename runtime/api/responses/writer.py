@@ -8,6 +8,7 @@ Between generations, the course may add an item that no generation wrote: `begin
 An item that is finished later, as a call that the server runs is, comes by `hold_item` and `release_item`.
 """
 
+import io
 import secrets
 from collections.abc import Callable
 
@@ -20,6 +21,7 @@ from runtime.api.responses.shapes import MESSAGE, opening_fields, part, shape_of
 from runtime.generation.output import Item, Listener, Output, WriteDelta, ignore_delta
 from runtime.generation.records import to_record
 from runtime.generation.service import Service
+from runtime.json_template import TEXT
 from runtime.responses.events import Events
 from runtime.settings import ReasoningEvents
 from runtime.store.entries import Entry
@@ -61,8 +63,8 @@ class ResponseWriter(Listener):
         self._first_index = 0
         # Of the message that is open:
         self._annotations: list[Json] = []
-        self._logprob_pieces: list[bytes] = []
-        """They are encoded with each delta, since all at once would take seconds."""
+        self._open_logprobs = io.BytesIO()
+        """A JSON array without its end. It grows with each delta, since encoding all at once would take seconds."""
 
     @property
     def has_stopped(self) -> bool:
@@ -122,15 +124,14 @@ class ResponseWriter(Listener):
         if item.call:
             written[shape.text_field] = item.text
             self.events.emit(f"{shape.events}.done", **place, **{shape.text_field: item.text}, name=item.call.name)
+        elif shape is MESSAGE:
+            # This is how a history, stored or sent back, tells where a generation ended.
+            written["phase"] = "final_answer" if item.is_last and not output.calls else "commentary"
+            self._close_message(item.text, place)
         else:
-            details: Json = {}
-            if shape is MESSAGE:
-                # This is how a history, stored or sent back, tells where a generation ended.
-                written["phase"] = "final_answer" if item.is_last and not output.calls else "commentary"
-                details["logprobs"] = self._join_logprobs()
-            whole_part = part(shape, item.text, annotations=self._annotations, **details)
+            whole_part = part(shape, item.text)
             written[shape.parts_field] = [whole_part]
-            self.events.emit(f"{shape.events}.done", **place, text=item.text, **details)
+            self.events.emit(f"{shape.events}.done", **place, text=item.text)
             self.events.emit(f"{shape.part_events}.done", **place, part=whole_part)
         self._announce_unless_reasoning_waits()
 
@@ -210,11 +211,9 @@ class ResponseWriter(Listener):
         """The items as they are stored: without sealed reasoning, and with their logprobs apart."""
         entries = []
         for index, item in enumerate(self.items):
-            stored = dict(item)
+            stored = _with_logprobs(item, []) if index in self._logprobs else dict(item)
             if item["type"] == "reasoning":
                 stored.pop("encrypted_content", None)
-            if index in self._logprobs:
-                stored["content"] = [item["content"][0] | {"logprobs": []}]
             entries.append(Entry(stored, self._records.get(index), self._logprobs.get(index)))
         return entries
 
@@ -227,17 +226,25 @@ class ResponseWriter(Listener):
         entries = [logprob_entry(row, self._format.vocabulary) for row in item.logprobs.take()]
         encoded = orjson.dumps(entries)
         if entries:
-            separator = b"," if self._logprob_pieces else b"["
-            self._logprob_pieces.append(separator + encoded[1:-1])
+            separator = b"," if self._open_logprobs.tell() else b"["
+            self._open_logprobs.write(separator + encoded[1:-1])
         return orjson.Fragment(encoded)
 
-    def _join_logprobs(self) -> object:
-        """Those of the whole message that is closing."""
-        if not self._logprob_pieces:
-            return []
-        encoded = self._logprobs[len(self.items) - 1] = b"".join([*self._logprob_pieces, b"]"])
-        self._logprob_pieces = []
-        return orjson.Fragment(encoded)
+    def _close_message(self, text: str, place: Json) -> None:
+        """Each closing event repeats the message's logprobs, which can be hundreds of megabytes."""
+        whole_part = part(MESSAGE, text, annotations=self._annotations, logprobs=[])
+        self.items[-1]["content"] = [whole_part]
+        text_done, part_done = f"{MESSAGE.events}.done", f"{MESSAGE.part_events}.done"
+        if not self._open_logprobs.tell():
+            self.events.emit(text_done, **place, text=text, logprobs=[])
+            self.events.emit(part_done, **place, part=whole_part)
+            return
+        self._open_logprobs.write(b"]")
+        logprobs = self._logprobs[len(self.items) - 1] = self._open_logprobs.getvalue()  # This makes no copy.
+        self._open_logprobs = io.BytesIO()
+        whole_part["logprobs"] = orjson.Fragment(logprobs)
+        self.events.emit_around(text_done, logprobs, **place, text=text, logprobs=TEXT)
+        self.events.emit_around(part_done, logprobs, **place, part=whole_part | {"logprobs": TEXT})
 
     def _announce_unless_reasoning_waits(self) -> None:
         reasoning_waits = self._seal and self._may_call and self.items[self._done_count]["type"] == "reasoning"
@@ -251,7 +258,11 @@ class ResponseWriter(Listener):
             written = self.items[index]
             if written["type"] == "reasoning" and "encrypted_content" not in written:
                 self._seal_item(index, None)
-            self.events.emit("response.output_item.done", output_index=index, item=written)
+            name = "response.output_item.done"
+            if logprobs := self._logprobs.get(index):
+                self.events.emit_around(name, logprobs, output_index=index, item=_with_logprobs(written, TEXT))
+            else:
+                self.events.emit(name, output_index=index, item=written)
         self._done_count = end
 
     def _seal_item(self, index: int, record: Json | None) -> None:
@@ -267,3 +278,7 @@ class ResponseWriter(Listener):
         if shape.part_type:
             place[f"{shape.parts_field}_index"] = 0
         return place
+
+
+def _with_logprobs(message: Json, logprobs: object) -> Json:
+    return message | {"content": [message["content"][0] | {"logprobs": logprobs}]}

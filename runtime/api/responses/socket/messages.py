@@ -16,6 +16,7 @@ from runtime.api.responses.items import ContentPart, MessageItem
 from runtime.errors import ApiError
 from runtime.generation.caller import Caller
 from runtime.limits import MAX_MESSAGES
+from runtime.transport.connection import TOO_LARGE_TO_COPY
 from runtime.transport.websocket import WebSocket
 
 LaneName = str | None
@@ -70,12 +71,20 @@ class LaneSink:
     def __init__(self, websocket: WebSocket, lane: LaneName) -> None:
         self.flush = websocket.flush
         self._send = websocket.send
+        self._send_in_parts = websocket.send_in_parts
         self._ending = b',"stream_id":%b}' % orjson.dumps(lane) if lane else None
 
     def send(self, name: str, data: bytes) -> None:
-        if self._ending:
-            data = data[:-1] + self._ending
-        self._send(data)
+        if len(data) >= TOO_LARGE_TO_COPY:
+            self.send_in_parts(name, [data])
+        elif self._ending:
+            self._send(data[:-1] + self._ending)
+        else:
+            self._send(data)
+
+    def send_in_parts(self, name: str, parts: list[bytes]) -> None:
+        without_brace = memoryview(parts[-1])[:-1]
+        self._send_in_parts([*parts[:-1], without_brace, self._ending or b"}"])
 
     def send_error(self, error: ApiError) -> None:
         """It stands for an HTTP error, and has that status."""

@@ -12,6 +12,7 @@ from tests.support.event_types import OPEN_EVENTS, by_type
 from tests.support.harmony import NEXT, call, final, think
 from tests.support.responses import FIND, SEALED, create, refusal, results, resume, retrieve, stream, user
 from tests.support.scripted_engine import CACHED_TOKENS
+from tests.support.websocket import Socket
 from tests.support.wire import RESPONSES
 
 PREAMBLE = f"<|channel|>commentary<|message|>One moment.{NEXT}"
@@ -138,6 +139,28 @@ def test_logprobs_cover_the_text_in_the_deltas_and_in_the_item(engine, http):
     assert bytes(byte for entry in entries for byte in entry["bytes"]).decode() == "Yes 🦆."
     assert {(entry["logprob"], len(entry["top_logprobs"])) for entry in entries} == {(-0.5, 2)}
     assert [entry for event in events if "delta" in event for entry in event["logprobs"]] == entries
+
+
+@pytest.mark.parametrize("words", [2, 1500], ids=["short", "megabytes"])
+@pytest.mark.parametrize("way", ["http", "resumed", "websocket", "lane"])
+def test_each_closing_event_repeats_the_logprobs(engine, server, way, words):
+    marker = engine.stage(final(" word" * words)).marker
+    asked = {"include": ["message.output_text.logprobs"], "top_logprobs": 20}
+    if way in ("http", "resumed"):
+        events = stream(server.http, marker, background=way == "resumed", **asked)
+        if way == "resumed":
+            assert resume(server.http, events[0]["response"]["id"]) == events
+    else:
+        lane = {"stream_id": "side"} if way == "lane" else {}
+        with Socket(server) as socket:
+            events = socket.stream(marker, **asked, **lane)
+        assert {event.get("stream_id") for event in events} == {lane.get("stream_id")}
+    entries = [entry for event in events if "delta" in event for entry in event["logprobs"]]
+    *_, text_done, part_done, item_done, last = events
+    assert len(entries) == words and [event["sequence_number"] for event in events] == list(range(len(events)))
+    for holder in text_done, part_done["part"], item_done["item"]["content"][0]:
+        assert holder["logprobs"] == entries
+    assert last["response"]["output"] == [item_done["item"]]
 
 
 def test_the_sdk_accumulates_a_tool_loop_with_a_parsed_answer(engine, server):
