@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from runtime.logs import log
 
 CPU_PLATFORM = "descant_cpu"
+CORES_VARIABLE = "SGLANG_CPU_OMP_THREADS_BIND"
 DEFAULT_MODELS = {"cuda": "openai/gpt-oss-20b", "cpu": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 
 
@@ -43,9 +44,14 @@ def cuda_version() -> str | None:
 def use_cpu(ranks: int) -> Sequence[str]:
     """Selects the CPU platform, before SGLang is imported. Returns engine flags for the user's own to override."""
     os.environ.setdefault("SGLANG_PLATFORM", CPU_PLATFORM)
-    cores = sorted(os.sched_getaffinity(0))
-    if ranks > 1:  # By default SGLang wants a NUMA node for each rank.
-        shares = (cores[rank::ranks] or [cores[rank % len(cores)]] for rank in range(ranks))
-        os.environ.setdefault("SGLANG_CPU_OMP_THREADS_BIND", "|".join(",".join(map(str, share)) for share in shares))
+    if ranks > 1:
+        os.environ.setdefault(CORES_VARIABLE, cores_by_rank(ranks))
     # Left alone, SGLang would take most of the machine's memory for its cache, and spin a core while idle.
     return ["--device", "cpu", "--max-total-tokens", "32768", "--sleep-on-idle"]
+
+
+def cores_by_rank(ranks: int) -> str:
+    """A value for `CORES_VARIABLE`, without which SGLang wants a NUMA node for each rank."""
+    cores = sorted(os.sched_getaffinity(0))
+    shares = (cores[rank::ranks] or [cores[rank % len(cores)]] for rank in range(ranks))
+    return "|".join(",".join(map(str, share)) for share in shares)

@@ -4,6 +4,7 @@ import random
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
+from runtime.engine.devices import CORES_VARIABLE, cores_by_rank
 from scripts.benchmark.measures import Figures
 from tests.support import real_engine, servers
 from tests.support.agents import Agent, numbers
@@ -27,7 +28,8 @@ def measure_prefill() -> dict[str, Figures]:
                 known = first.prompt(first.requests[0][0])
                 least = sum(sum(agent.least(known)) for agent in agents)
                 requests = [server.metric("sglang:queue_time_seconds_count", dp_rank=str(n)) for n in range(ranks)]
-            with real_engine.stock(*flags, *_STOCK, env=replay.environment) as server:
+            cores = {CORES_VARIABLE: cores_by_rank(ranks)}
+            with real_engine.stock(*flags, *_STOCK, env=replay.environment | cores) as server:
                 _, stock_agents = _run_sessions(server, replay)
             results[f"--dp-size {ranks}"] = {
                 "stock": _computed(stock_agents) / least,
