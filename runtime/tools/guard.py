@@ -24,7 +24,13 @@ class Guard(httpx2.AsyncHTTPTransport):
         self.failure: ToolError | None = None
         """What last went wrong in HTTP. The SDK's own errors don't tell."""
         self._hosts = hosts
+        self._reply_stream: httpx2.Response | None = None
         self._bytes_left = MAX_MCP_REPLY_BYTES
+
+    @property
+    def has_lost_replies(self) -> bool:
+        """Whether the one stream that brings all replies on the older transport has ended."""
+        return self._reply_stream is not None and self._reply_stream.is_closed
 
     def begin_exchange(self) -> None:
         self.failure = None
@@ -42,6 +48,8 @@ class Guard(httpx2.AsyncHTTPTransport):
         is_optional = request.method != "POST" and "mcp-protocol-version" in request.headers
         if not is_optional:
             self.failure = _status_error(response.status_code)
+            if request.method == "GET":
+                self._reply_stream = response
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         response.stream = _CountedStream(response.stream, self._count)
         return response

@@ -51,6 +51,10 @@ class _Connection:
     unwanted: asyncio.Event = field(default_factory=asyncio.Event)
 
 
+class _ForgottenSessionError(ToolError):
+    """The server no longer knows the session, and so has not run the request."""
+
+
 class McpSession:
     """For one caller at a time."""
 
@@ -85,6 +89,15 @@ class McpSession:
             holder.cancel()
 
     async def _borrow(self, work: Callable[[Client], Awaitable[T]], seconds: float) -> T:
+        """A server that has restarted since the last use costs no call. Work that it may have run is never repeated."""
+        if self._connection and self._connection.guard.has_lost_replies:
+            await self.close()
+        try:
+            return await self._try_once(work, seconds)
+        except _ForgottenSessionError:
+            return await self._try_once(work, seconds)
+
+    async def _try_once(self, work: Callable[[Client], Awaitable[T]], seconds: float) -> T:
         if self._connection is None or self._holder is None or self._holder.done():
             self._connection = _Connection(Guard(self._hosts))
             self._holder = asyncio.create_task(self._hold(self._connection))
@@ -106,6 +119,8 @@ class McpSession:
             failure = self._explain(error, connection.guard)
             if isinstance(error, ConnectionClosedError | SessionNotFoundError) or not isinstance(error, MCPError):
                 await self.close()
+            if isinstance(error, SessionNotFoundError):
+                raise _ForgottenSessionError(str(failure), failure.kind, failure.code) from None
         raise ToolError(str(failure), failure.kind, failure.code)
 
     async def _hold(self, connection: _Connection) -> ToolError:

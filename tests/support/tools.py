@@ -87,7 +87,11 @@ class McpServer:
         if path:
             self.requests.append(headers)
         app = self._sse if path.startswith(("/sse", "/messages")) else self._streamable
-        if path == "/redirect":
+        if path == "/with-sessions":  # Streamable HTTP as it was before `server/discover`.
+            scope = scope | {"path": "/mcp"}
+            if headers.get("mcp-method") == "server/discover":
+                app = Response(status_code=400)
+        elif path == "/redirect":
             app = RedirectResponse(self.redirect_to, 307)
         elif path == "/locked":
             app = Response(status_code=401)

@@ -96,6 +96,18 @@ async def test_a_server_that_is_down_is_an_error(connect, path):
         await connect(path, host=f"127.0.0.1:{free_port()}").list_tools(10)
 
 
+@pytest.mark.parametrize("path", [*TRANSPORTS, "/with-sessions"])
+async def test_the_first_call_after_a_restart_runs_once(connect, path):
+    port = free_port()
+    session = connect(path, host=f"127.0.0.1:{port}")
+    for number in range(2):
+        with McpServer(desk_tools, port) as server:
+            await asyncio.sleep(0.1)  # The session sees that its connections have closed.
+            assert await session.call("add", {"a": number, "b": 1}, 10) == str(number + 1)
+        assert server.calls == [("add", number, 1)]
+        assert ("mcp-session-id" in server.requests[-1]) == (path == "/with-sessions")
+
+
 async def test_no_request_reaches_a_host_that_is_not_allowed(connect, desk):
     with McpServer(desk_tools) as forbidden:
         with pytest.raises(ToolError, match="--mcp-host"):
