@@ -38,6 +38,11 @@ def measure_stalls() -> dict[str, Figures]:
             return load.figures
 
 
+def _response_id(stream: bytes) -> str:
+    first_event = stream[: stream.index(b"\n\n")]
+    return str(orjson.loads(first_event.partition(b"data: ")[2])["response"]["id"])
+
+
 class _Load:
     def __init__(self, server: Server, replay: Replay) -> None:
         self._server, self._replay = server, replay
@@ -69,11 +74,13 @@ class _Load:
 
     def long_logprobs(self) -> None:
         asked = {"input": self._replay.stage(final(prose(120_000))), "stream": True} | _TOP_LOGPROBS
-        reply = self._send("A response of 120k tokens with 20 logprobs", _RESPONSES, asked)
-        created = orjson.loads(reply[: reply.index(b"\n\n")].partition(b"data: ")[2])["response"]["id"]
+        created = _response_id(self._send("A response of 120k tokens with 20 logprobs", _RESPONSES, asked))
         self._send("Reading that response", f"{_RESPONSES}/{created}")
         self._send("The turn after it", _RESPONSES, {"input": [self._short], "previous_response_id": created})
         self._send_on_socket("Such a response over WebSocket", {"input": asked["input"]} | _TOP_LOGPROBS)
+        in_background = asked | {"background": True}
+        created = _response_id(self._send("Such a response in the background", _RESPONSES, in_background))
+        self._send("Streaming that again from the store", f"{_RESPONSES}/{created}?stream=true")
 
     def stored_items(self) -> None:
         roles = ["user", "assistant"] * (limits.MAX_MESSAGES // 2)
