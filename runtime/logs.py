@@ -3,12 +3,14 @@
 import functools
 import logging
 import sys
+import threading
 
 import orjson
 
 from parsers.conversation import Json
 
 log = logging.getLogger("descant")
+_notice_lock = threading.Lock()
 
 
 def configure(level: str) -> None:
@@ -20,8 +22,13 @@ def configure(level: str) -> None:
     log.propagate = False
 
 
-@functools.lru_cache(maxsize=256)
 def notice_once(message: str) -> None:
+    with _notice_lock:  # The cache alone would let in every thread that comes before the first has returned.
+        _notice_unless_given(message)
+
+
+@functools.lru_cache(maxsize=256)
+def _notice_unless_given(message: str) -> None:
     log.warning("%s", message)
 
 
