@@ -1,5 +1,6 @@
 """Servers as real processes, on loopback."""
 
+import atexit
 import contextlib
 import os
 import socket
@@ -65,8 +66,17 @@ def client(url):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port for a server to take later, which the kernel gives to nobody else until this process ends.
+
+    SGLang binds its port only once the model is loaded, and by then a test in another worker could have drawn the
+    same number. So a socket stays bound to it. That socket doesn't listen: connections are refused until a server is
+    there, and a server may bind beside it with SO_REUSEADDR, which they all set.
+    """
+    holder = socket.socket()
+    atexit.register(holder.close)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 @contextlib.contextmanager
