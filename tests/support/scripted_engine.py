@@ -16,6 +16,7 @@ from aiohttp import web
 from tokenizers import Tokenizer
 
 from tests.support import o200k
+from tests.support.servers import free_port
 
 MARKER = re.compile(r"\[\[play [0-9a-f]{12}\]\]")
 CACHED_TOKENS = 7
@@ -51,7 +52,7 @@ class Play:
 class ScriptedEngine:
     """A context manager. After `stop()`, `start()` brings it back on the same port."""
 
-    def __init__(self, model_folder=None, incremental=True, api_key=None, port=0, **server_info):
+    def __init__(self, model_folder=None, incremental=True, api_key=None, **server_info):
         self.model_folder = model_folder or o200k.model_folder()
         self.running = set()
         self.headers = {}
@@ -65,7 +66,7 @@ class ScriptedEngine:
         self._eos = set(eos if isinstance(eos, list) else [eos])
         self._info = {"max_req_input_len": o200k.CONTEXT - 6, "incremental_streaming_output": incremental}
         self._info |= {"grammar_backend": "llguidance"} | server_info
-        self._incremental, self._api_key, self._port = incremental, api_key, port
+        self._incremental, self._api_key, self._port = incremental, api_key, free_port()
         self._plays = {}
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
@@ -110,7 +111,6 @@ class ScriptedEngine:
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=4096).start()
-        self._port = self._runner.addresses[0][1]
 
     @web.middleware
     async def _check_key(self, request, handler):
