@@ -1,10 +1,14 @@
 """A response's numbered events, and the log that keeps those of a background response."""
 
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
 from orjson import dumps
 
 from parsers.conversation import Json
 from runtime.errors import ApiError
-from runtime.event_sink import EventSink
+from runtime.event_sink import EventSink, FramedTemplate
 from runtime.generation.output import WriteDelta, ignore_delta
 from runtime.json_template import NUMBER, TEXT, json_template
 from runtime.store.event_batches import Event, EventInParts
@@ -27,6 +31,8 @@ def error_event(sequence_number: int, error: ApiError) -> Event:
 
 
 class Events:
+    __slots__ = ("next_number", "sink")
+
     def __init__(self, sink: EventSink | None) -> None:
         """Without a sink, as for a response that is sent whole, nothing is encoded."""
         self.sink = sink
@@ -50,18 +56,23 @@ class Events:
         if not self.sink:
             return ignore_delta
         _, data = encode_event(name, NUMBER, fields | {"delta": TEXT})
-        template = json_template(data)
-        send = self.sink.send
-
-        def write_delta(text: str) -> None:
-            send(name, template % (self.next_number, dumps(text)))
-            self.next_number += 1
-
-        return write_delta
+        framed = self.sink.frame_template(name, json_template(data))
+        return _NumberedDeltas(self, framed.template, framed.send).write
 
     def flush(self) -> None:
         if self.sink:
             self.sink.flush()
+
+
+@dataclass(slots=True)
+class _NumberedDeltas:
+    events: Events
+    template: bytes
+    send: Callable[[bytes], object]
+
+    def write(self, text: str) -> None:
+        self.send(self.template % (self.events.next_number, dumps(text)))
+        self.events.next_number += 1
 
 
 class EventLog:
@@ -77,6 +88,10 @@ class EventLog:
 
     def send_in_parts(self, name: str, parts: list[bytes]) -> None:
         self.events.append((name, parts))
+
+    def frame_template(self, name: str, template: bytes) -> FramedTemplate:
+        """Each follower frames the events for itself."""
+        return FramedTemplate(template, functools.partial(self.send, name))
 
     def flush(self) -> None:
         for follower, position in self._positions.items():

@@ -21,8 +21,10 @@ _CHECKS_FALLING_BEHIND = 3
 
 
 class Connection(HttpToolsProtocol):
+    __slots__ = ("streamed_bytes", "transport")  # Every token needs these, and a lookup in the large dict is slow.
+
     lost: asyncio.Future[None]
-    streamed_bytes = 0
+    streamed_bytes: int
     was_dropped = False
     is_switched = False
     _on_switched_data: Callable[[bytes], None] | None = None
@@ -76,6 +78,7 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.lost = self.loop.create_future()
+        self.streamed_bytes = 0
         # uvicorn starts this timer only after a reply, so a client that never sent a byte would stay for ever.
         self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
 

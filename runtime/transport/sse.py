@@ -10,6 +10,7 @@ from typing import Any
 
 from fastapi import Response
 
+from runtime.event_sink import FramedTemplate
 from runtime.generation.job import Job
 from runtime.transport.connection import TOO_LARGE_TO_COPY
 from runtime.transport.exchange import AlreadySent, Exchange
@@ -19,31 +20,43 @@ _HEADERS = [
     (b"cache-control", b"no-cache"),
     (b"x-accel-buffering", b"no"),  # Or nginx, the usual ingress, would hold events back.
 ]
+_NAMED_EVENT = b"event: %b\ndata: %b\n\n"
+_UNNAMED_EVENT = b"data: %b\n\n"
 
 
 class EventStream:
+    __slots__ = ("_connection", "_exchange", "_pieces", "_write_chunk", "is_open")
+
     def __init__(self, exchange: Exchange) -> None:
         self.is_open = False
         self._exchange = exchange
         self._connection = exchange.connection
+        self._write_chunk = exchange.connection.write_chunk
         self._pieces: list[bytes] = []
+        """Always this same list, since framed templates add to it."""
 
     def send(self, name: str, data: bytes) -> None:
         if len(data) < TOO_LARGE_TO_COPY:
-            self._pieces.append(b"event: %b\ndata: %b\n\n" % (name.encode(), data))
+            self._pieces.append(_NAMED_EVENT % (name.encode(), data))
         else:
             self.send_in_parts(name, [data])
 
     def send_in_parts(self, name: str, parts: list[bytes]) -> None:
         self._pieces += [b"event: %b\ndata: " % name.encode(), *parts, b"\n\n"]
 
+    def frame_template(self, name: str, template: bytes) -> FramedTemplate:
+        return FramedTemplate(_NAMED_EVENT % (name.encode(), template), self._pieces.append)
+
     def send_data(self, data: bytes) -> None:
         """An event without a name."""
-        self._pieces.append(b"data: %b\n\n" % data)
+        self._pieces.append(_UNNAMED_EVENT % data)
 
     def send_data_in_parts(self, *parts: bytes) -> None:
         """The same, for data with a large part that many events share. No part is copied."""
         self._pieces += [b"data: ", *parts, b"\n\n"]
+
+    def frame_data_template(self, template: bytes) -> FramedTemplate:
+        return FramedTemplate(_UNNAMED_EVENT % template, self._pieces.append)
 
     def send_keep_alive(self) -> None:
         """A comment. An API whose clients need something else overrides this."""
@@ -51,7 +64,7 @@ class EventStream:
 
     def flush(self) -> None:
         if self._pieces and self.is_open:
-            self._connection.write_chunk(self._pieces)
+            self._write_chunk(self._pieces)
             self._pieces.clear()
 
     async def open(self) -> None:

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from orjson import dumps
-
 from parsers.conversation import Conversation, Json
 from parsers.events import Citation
 from runtime.api.chat.request import ChatRequest
@@ -87,9 +85,8 @@ class ChatWriter(ChunkWriter):
             self.send_choice(output, _choice(output.index, {"tool_calls": [{"index": call_index} | _call(item, "")]}))
         if output.exact_output:
             return lambda text: self.send_choice(output, _choice(output.index, self._delta(item, call_index, text)))
-        write = self.stream.send_data
         template = json_template(self.chunk(_choice(output.index, self._delta(item, call_index, TEXT))))
-        return lambda text: write(template % dumps(text))
+        return self.stream.frame_data_template(template).send_text
 
     def cite(self, output: Output, item: Item, citation: Citation) -> None:
         """The SDKs merge the entries of a streamed list by their `index`."""

@@ -84,14 +84,13 @@ class CompletionWriter(ChunkWriter):
     def open_item(self, output: Output, item: Item) -> WriteDelta:
         if output.exact_output:
             return lambda text: self.send_choice(output, _choice(output.index, text))
-        write = self.stream.send_data
         if not self.plan.wants_logprobs:
             template = json_template(self.chunk(_choice(output.index, TEXT)))
-            return lambda text: write(template % dumps(text))
+            return self.stream.frame_data_template(template).send_text
 
         def write_with_logprobs(text: str) -> None:
             logprobs = self._next_logprobs(output.index, item.logprobs.take())
-            write(self.chunk(_choice(output.index, text) | {"logprobs": logprobs}))
+            self.stream.send_data(self.chunk(_choice(output.index, text) | {"logprobs": logprobs}))
 
         return write_with_logprobs
 

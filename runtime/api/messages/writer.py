@@ -39,7 +39,8 @@ class MessageStream(EventStream):
         self.emit("ping")
 
     async def open(self) -> None:
-        gathered, self._pieces = self._pieces, []
+        gathered = self._pieces.copy()
+        self._pieces.clear()
         self.emit("message_start", message=self.opening_message())
         self._pieces += gathered
         await super().open()
@@ -126,20 +127,18 @@ class MessageWriter(Listener):
     def _stop_block(self) -> None:
         self._stream.emit("content_block_stop", index=self._index)
 
-    def _delta_template(self, kind: str) -> bytes:
-        return json_template(dumps({"type": "content_block_delta", "index": self._index, "delta": _DELTAS[kind]}))
-
     def _delta_writer(self, kind: str) -> WriteDelta:
-        send, template = self._stream.send, self._delta_template(kind)
-        return lambda text: send("content_block_delta", template % dumps(text))
+        name = "content_block_delta"
+        template = json_template(dumps({"type": name, "index": self._index, "delta": _DELTAS[kind]}))
+        return self._stream.frame_template(name, template).send_text
 
     def _input_writer(self) -> WriteDelta:
         self._input = InputStream()
         feed = self._input.feed
-        send, template = self._stream.send, self._delta_template("call")
+        write_delta = self._delta_writer("call")
 
         def write(text: str) -> None:
             if passed_on := feed(text):
-                send("content_block_delta", template % dumps(passed_on))
+                write_delta(passed_on)
 
         return write

@@ -90,7 +90,7 @@ def test_headers_past_the_limit_are_refused(server):
 def test_which_readers_are_dropped(backlog, written, read, dropped_after):
     """`written` and `read` are bytes a second."""
     connection = Connection.__new__(Connection)
-    connection.flow, connection.loop = Mock(), Mock()
+    connection.flow, connection.loop, connection.streamed_bytes = Mock(), Mock(), 0
     connection.transport = Mock(get_write_buffer_size=lambda: backlog)
     connection.pause_writing()
     seconds = 0

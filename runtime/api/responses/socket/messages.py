@@ -14,6 +14,7 @@ from runtime.api.body import Shape
 from runtime.api.conventions import openai_error
 from runtime.api.responses.items import ContentPart, MessageItem
 from runtime.errors import ApiError
+from runtime.event_sink import FramedTemplate
 from runtime.generation.caller import Caller
 from runtime.limits import MAX_MESSAGES
 from runtime.transport.connection import TOO_LARGE_TO_COPY
@@ -85,6 +86,10 @@ class LaneSink:
     def send_in_parts(self, name: str, parts: list[bytes]) -> None:
         without_brace = memoryview(parts[-1])[:-1]
         self._send_in_parts([*parts[:-1], without_brace, self._ending or b"}"])
+
+    def frame_template(self, name: str, template: bytes) -> FramedTemplate:
+        """A lane's name has no `%`, so it needs no escaping here."""
+        return FramedTemplate(template[:-1] + (self._ending or b"}"), self._send)
 
     def send_error(self, error: ApiError) -> None:
         """It stands for an HTTP error, and has that status."""
