@@ -19,6 +19,7 @@ from runtime.generation.workers import in_worker, in_worker_unless_small
 from runtime.transport.compression import expand
 from runtime.transport.exchange import Exchange
 
+T = TypeVar("T")
 M = TypeVar("M", bound="Shape")
 _CONTAINERS = (dict, list)
 
@@ -39,20 +40,20 @@ class Shape(pydantic.BaseModel):
 
 
 async def read_body(request: Request, shape: type[M]) -> M:
-    return await read_body_as(request, lambda _: shape)
+    return await read_body_with(request, lambda data: validate(data, shape))
 
 
-async def read_body_as(request: Request, choose_shape: Callable[[Json], type[M]]) -> M:
+async def read_body_with(request: Request, interpret: Callable[[Json], T]) -> T:
+    """`interpret` runs in the thread that has parsed the body."""
     exchange = Exchange.of(request)
     body = await _read_bytes(request, exchange.allowance)
     if encoding := request.headers.get("content-encoding"):
         body = await in_worker(exchange.caller, functools.partial(expand, body, encoding, exchange.allowance))
     exchange.caller.request_bytes += len(body)
 
-    def read() -> M:
+    def read() -> T:
         exchange.allowance.spend(body)
-        data = parse_object(body)
-        return validate(data, choose_shape(data))
+        return interpret(parse_object(body))
 
     return await in_worker_unless_small(exchange.caller, read)
 

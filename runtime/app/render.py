@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from parsers.conversation import Json
-from runtime.api.body import read_body_as
+from runtime.api.body import read_body_with, validate
 from runtime.api.chat.request import ChatRequest
 from runtime.api.messages.recognition import is_messages_body
 from runtime.api.messages.request import MessagesPrompt
@@ -25,7 +25,7 @@ async def render(request: Request, pieces: bool = False) -> Response:
     state, exchange = ServerState.of(request), Exchange.of(request)
     caller = exchange.caller
     with state.admitted() as service:
-        body = await read_body_as(request, lambda data: _shape_of(data, request))
+        body = await read_body_with(request, lambda data: validate(data, _shape_of(data, request)))
         if isinstance(body, ResponsesRequest):
             api = "responses"
             prompt = await render_request(body, caller, exchange.allowance, service, state.backend)

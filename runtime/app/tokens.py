@@ -10,7 +10,7 @@ from parsers.errors import InvalidRequestError
 from parsers.format import ModelFiles
 from parsers.tokens.markup import encode_markup
 from parsers.tokens.vocabulary import Vocabulary
-from runtime.api.body import read_body, read_body_as
+from runtime.api.body import read_body, read_body_with, validate
 from runtime.api.chat.request import ChatRequest
 from runtime.api.model_fields import ModelFields
 from runtime.api.openapi import takes
@@ -52,7 +52,7 @@ async def tokenize(request: Request) -> Response:
     """Takes a `prompt`, or a Chat body with `messages`."""
     caller = Exchange.of(request).caller
     with ServerState.of(request).admitted() as service:
-        body = await read_body_as(request, _tokenize_shape)
+        body = await read_body_with(request, lambda data: validate(data, _tokenize_shape(data)))
         await body.choose_model(caller, service)
         context = {"max_model_len": service.engine.max_tokens}
         if isinstance(body, TokenizeRequest):

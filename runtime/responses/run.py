@@ -42,6 +42,8 @@ class Turn:
     given_count: int
     """How many of the history's last items came in this request."""
     conversation: Conversation
+    echoed_tools: list[Json]
+    """The request's tools, as the response lists them."""
 
 
 @dataclass(frozen=True, slots=True)

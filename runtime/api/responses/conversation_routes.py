@@ -9,9 +9,9 @@ from pydantic import Field
 
 from runtime.api.body import Shape, read_body
 from runtime.api.openapi import takes
+from runtime.api.responses.item_reader import ItemReader
 from runtime.api.responses.items import InputItem, Metadata
 from runtime.api.responses.paging import PagingQuery, item_list
-from runtime.api.responses.turn import to_entries
 from runtime.api.state import ServerState, backend_and_owner
 from runtime.limits import MAX_MESSAGES
 from runtime.store.entries import Entry, Listed, Page
@@ -103,5 +103,7 @@ async def delete_item(request: Request, conversation_id: str, item_id: str) -> R
 
 async def _new_entries(request: Request, items: list[InputItem]) -> list[Entry]:
     exchange = Exchange.of(request)
-    entries = await to_entries(items, exchange.caller, exchange.allowance, ServerState.of(request).backend, "items")
+    backend = ServerState.of(request).backend
+    reader = await ItemReader.prepare(items, exchange.caller, exchange.allowance, backend, "items")
+    entries = await reader.run(reader.entries)
     return [entry.with_id(secrets.token_hex(16)) for entry in entries]

@@ -6,14 +6,12 @@ from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from runtime.allowance import Allowance
 from runtime.api.responses.course import ResponseCourse
-from runtime.api.responses.hosted.offer import Offer
 from runtime.api.responses.request import ResponsesRequest
 from runtime.api.responses.turn import read_turn
 from runtime.api.responses.writer import ResponseWriter
 from runtime.api.state import ServerState
 from runtime.event_sink import EventSink
 from runtime.generation.caller import Caller
-from runtime.generation.workers import in_worker_unless_small
 from runtime.responses.events import Events
 from runtime.responses.loop import Loop
 from runtime.responses.run import Run, Turn
@@ -43,7 +41,7 @@ async def start_run(
     course = ResponseCourse(body, caller, turn, writer, state)
     await course.prepare()
 
-    settings = await in_worker_unless_small(caller, lambda: _echoed_settings(body, turn, course.offer, state))
+    settings = _echoed_settings(body, turn, state)
     settings["model"] = caller.model_name
     run = Run(caller, settings, Loop(service, trace), events, writer, backend.responses)
     await run.start(turn, course.follow)
@@ -52,9 +50,9 @@ async def start_run(
     return run
 
 
-def _echoed_settings(body: ResponsesRequest, turn: Turn, offer: Offer, state: ServerState) -> Json:
+def _echoed_settings(body: ResponsesRequest, turn: Turn, state: ServerState) -> Json:
     settings: Json = body.echo(turn.conversation, state.service.defaults)
-    settings["tools"] = offer.echo()
+    settings["tools"] = turn.echoed_tools
     if state.settings.reasoning_events == "open-responses" and "schema" in settings["text"]["format"]:
         settings["text"]["format"]["schema"] = None  # That specification allows nothing else here.
     return settings
