@@ -39,8 +39,11 @@ async def in_worker(caller: Caller, work: Callable[[], T]) -> T:
         raise client_left() from None
 
 
-async def in_worker_unless_small(caller: Caller, work: Callable[[], T]) -> T:
-    """For work in proportion to the request's size, which for most takes less time than a change of thread."""
-    if caller.request_bytes < _SMALL_REQUEST_BYTES:
+async def in_worker_unless_small(caller: Caller, work: Callable[[], T], *, opens_seals: bool = False) -> T:
+    """For work in proportion to the request's size, which for most takes less time than a change of thread.
+
+    What is sealed is compressed, so work that `opens_seals` may be long however small the request is.
+    """
+    if caller.request_bytes < _SMALL_REQUEST_BYTES and not opens_seals:
         return work()
     return await in_worker(caller, work)

@@ -12,7 +12,7 @@ from runtime.api.openapi import takes
 from runtime.api.state import ServerState
 from runtime.generation.output import Listener
 from runtime.generation.service import Service
-from runtime.generation.workers import in_worker, in_worker_unless_small
+from runtime.generation.workers import in_worker_unless_small
 from runtime.transport.exchange import Exchange, json_response
 
 router = APIRouter(responses={"4XX": {"model": MessagesErrorReply}, "5XX": {"model": MessagesErrorReply}})
@@ -52,9 +52,9 @@ async def _read_conversation(request: Request, body: MessagesPrompt, service: Se
     signatures = _signatures(request, service)
     sent_signatures = body.signatures
     await signatures.fetch_keys(sent_signatures)
-    # Signatures are compressed, so a small request that has some may still be much work.
-    run = in_worker if sent_signatures else in_worker_unless_small
-    return await run(signatures.caller, lambda: body.to_conversation(signatures, request.headers))
+    return await in_worker_unless_small(
+        signatures.caller, lambda: body.to_conversation(signatures, request.headers), opens_seals=bool(sent_signatures)
+    )
 
 
 def _signatures(request: Request, service: Service) -> Signatures:

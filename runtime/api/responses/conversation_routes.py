@@ -13,6 +13,7 @@ from runtime.api.responses.item_reader import ItemReader
 from runtime.api.responses.items import InputItem, Metadata
 from runtime.api.responses.paging import PagingQuery, item_list
 from runtime.api.state import ServerState, backend_and_owner
+from runtime.generation.workers import in_worker_unless_small
 from runtime.limits import MAX_MESSAGES
 from runtime.store.entries import Entry, Listed, Page
 from runtime.transport.exchange import Exchange, json_response
@@ -105,5 +106,5 @@ async def _new_entries(request: Request, items: list[InputItem]) -> list[Entry]:
     exchange = Exchange.of(request)
     backend = ServerState.of(request).backend
     reader = await ItemReader.prepare(items, exchange.caller, exchange.allowance, backend, "items")
-    entries = await reader.run(reader.entries)
+    entries = await in_worker_unless_small(exchange.caller, reader.entries, opens_seals=reader.has_seals)
     return [entry.with_id(secrets.token_hex(16)) for entry in entries]

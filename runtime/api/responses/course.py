@@ -53,10 +53,10 @@ class ResponseCourse:
         self._service = state.service
         self._sealer = state.backend.sealer
         self._reports_progress = state.settings.reasoning_events != "open-responses"  # That has no such event.
-        self.offer = offer_of(body, state.service, state.backend)
+        self._offer = offer_of(body, state.service, state.backend)
         self._tools = None
-        if self.offer.needs_a_runner(turn.entries):
-            self._tools = ToolRunner(body, turn, self.offer, caller.owner, writer)
+        if self._offer.needs_a_runner(turn.entries):
+            self._tools = ToolRunner(body, turn, self._offer, caller.owner, writer)
         self._first_action: Plan | _Compaction | None = None
 
     async def prepare(self) -> None:
@@ -206,7 +206,7 @@ class ResponseCourse:
         history = self._history()
 
         def build() -> Conversation:
-            return conversation_of(self._body, entries, self.offer.tools(history), self._service.format)
+            return conversation_of(self._body, entries, self._offer.tools(history), self._service.format)
 
         return await in_worker_unless_small(self._caller, build)
 

@@ -1,8 +1,7 @@
 """A request's items as entries, with their references looked up and their seals opened."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import orjson
 
@@ -13,11 +12,8 @@ from runtime.api.responses.items import CompactionItem, CompactionTrigger, Input
 from runtime.errors import not_found
 from runtime.generation.caller import Caller
 from runtime.generation.sealing import COMPACTION, REASONING, Sealer
-from runtime.generation.workers import in_worker, in_worker_unless_small
 from runtime.responses.backend import Backend
 from runtime.store.entries import Entry
-
-T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -45,12 +41,6 @@ class ItemReader:
         seals = [item.encrypted_content for item in items if isinstance(item, ReasoningItem | CompactionItem)]
         await backend.sealer.fetch_keys(seals)
         return cls(items, param, caller, allowance, referenced, backend.sealer, any(seals))
-
-    async def run(self, work: Callable[[], T]) -> T:
-        """For work that calls `entries`. Seals are compressed, so a small request that has some may be much work."""
-        if self.has_seals:
-            return await in_worker(self.caller, work)
-        return await in_worker_unless_small(self.caller, work)
 
     def entries(self) -> list[Entry]:
         entries = []

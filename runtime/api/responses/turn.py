@@ -14,6 +14,7 @@ from runtime.api.responses.messages import to_messages
 from runtime.api.responses.request import ResponsesRequest
 from runtime.generation.caller import Caller
 from runtime.generation.service import Service
+from runtime.generation.workers import in_worker_unless_small
 from runtime.responses import compacted
 from runtime.responses.backend import Backend
 from runtime.responses.run import HeldHistory, Turn
@@ -61,7 +62,7 @@ async def read_turn(
         conversation = conversation_of(body, entries, offer.tools(entries), service.format)
         return Turn(entries, history, len(given), conversation, offer.echo())
 
-    return await reader.run(build)
+    return await in_worker_unless_small(caller, build, opens_seals=reader.has_seals)
 
 
 def _continue_stored(
