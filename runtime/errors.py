@@ -1,6 +1,3 @@
-import sys
-import traceback
-
 from parsers.errors import InvalidRequestError
 from runtime.logs import log
 
@@ -13,10 +10,6 @@ class ApiError(Exception):
         self.status = status
         self.code = code
         self.param = param
-        self.worded_in = [sys._getframe(1).f_code]
-        """The code that may have worded the message. The log keeps only its words, and none of the caller's."""
-        self.rule: str | None = None
-        """What the log says in their place, if a library worded the message."""
 
     @property
     def kind(self) -> str:
@@ -37,11 +30,7 @@ def as_api_error(error: Exception) -> ApiError:
     if isinstance(error, ApiError):
         return error
     if isinstance(error, InvalidRequestError):
-        refusal = ApiError(400, error.code or "invalid_request", str(error), error.param)
-        # A function that makes an error for another to raise is not in the traceback.
-        refusal.worded_in = [error.made_in, *(frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))]
-        refusal.rule = error.rule
-        return refusal
+        return ApiError(400, error.code or "invalid_request", str(error), error.param)
     log.error("A request failed unexpectedly", exc_info=error)
     return ApiError(500, "internal_error", "the server failed; its log has the cause")
 

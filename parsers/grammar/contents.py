@@ -132,7 +132,7 @@ def _arguments(tool: Tool) -> _Prepared:
 def _refusing_fault(prepared: _Prepared, place: str) -> _Prepared:
     if prepared.fault:
         param = place + prepared.place
-        raise InvalidRequestError(f"{param}: {prepared.fault}.", param, rule="invalid_or_unenforceable_constraint")
+        raise InvalidRequestError(f"{param}: {prepared.fault}.", param)
     return prepared
 
 

@@ -83,7 +83,7 @@ def validate(data: Json, shape: type[M]) -> M:
     path = _path(data, fault["loc"], fault["type"])
     spelled = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
     param = spelled.removeprefix(".")[:200]
-    raise InvalidRequestError(f"{param}: {fault['msg'][:400]}", param, rule=fault["type"])
+    raise InvalidRequestError(f"{param}: {fault['msg'][:400]}", param)
 
 
 def _stop_at_first_fault(schema: Any) -> None:

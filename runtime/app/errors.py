@@ -23,9 +23,7 @@ def explain(failure: Exception, path: str) -> ApiError:
     if isinstance(failure, RequestValidationError):
         fault = failure.errors()[0]
         param = str(fault["loc"][-1])
-        error = ApiError(400, "invalid_request", f"{param}: {fault['msg']}", param)
-        error.rule = fault["type"]
-        return error
+        return ApiError(400, "invalid_request", f"{param}: {fault['msg']}", param)
     if isinstance(failure, HTTPException):
         advice = advice_for(path) if failure.status_code == 404 else None
         return ApiError(failure.status_code, failure.detail.lower().replace(" ", "_"), advice or failure.detail)

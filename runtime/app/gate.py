@@ -8,7 +8,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runtime.api.accounting import account_for
 from runtime.api.conventions import OPENAI, Conventions
-from runtime.api.refusal_log import refusal_fields
 from runtime.api.state import ServerState
 from runtime.app.errors import error_response, explain
 from runtime.errors import ApiError
@@ -59,7 +58,7 @@ class Gate:
             await self._app({**scope, SCOPE_KEY: exchange}, receive, reply.send)
         except Exception as failure:
             error = explain(failure, path)
-            caller.log_fields |= refusal_fields(error)
+            caller.log_refusal(error)
             # A job keeps its error, whose traceback holds the frames that hold the job. Without this line, that cycle
             # would keep the whole request until a full collection.
             failure.__traceback__ = None

@@ -4,6 +4,7 @@ from time import monotonic
 
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
+from runtime.errors import ApiError
 from runtime.generation.output import Usage
 
 
@@ -34,6 +35,12 @@ class Caller:
                 f"lora_path: a list needs an entry for each of {prompt_count} prompts", "lora_path"
             )
         return [adapter or None for adapter in self.adapter]
+
+    def log_refusal(self, error: ApiError) -> None:
+        """The message may quote the request, and so may the rest of a nested field's name. Neither is logged."""
+        self.log_fields["error"] = error.code
+        if error.param:
+            self.log_fields["param"] = error.param.partition(".")[0]
 
     def log_outcome(self, outcome: str, usage: Usage) -> None:
         """The log line has the last generation's outcome, and the tokens of them all."""

@@ -93,24 +93,23 @@ def user(content):
 
 
 @pytest.mark.parametrize(
-    ("body", "param", "cause"),
+    ("body", "param", "code"),
     [
-        ({"temperature": 9}, "temperature", "less_than_equal"),
-        ({"model": SECRET}, "model", "the model … is not served here; this server has …"),
-        ({"lora_path": SECRET}, "model", "the engine has no such adapter: …"),
-        ({"logit_bias": {SECRET: 1}}, "logit_bias", "string_pattern_mismatch"),
-        ({"ebnf": SECRET}, "ebnf", "is not supported"),
-        ({"messages": [{"role": SECRET}]}, "messages[0].role", "literal_error"),
-        ({"messages": [{"role": "tool", "tool_call_id": SECRET, "content": SECRET}]}, "messages[0].tool_call_id", " "),
-        ({"tools": wire.tools("chat", SECRET, SECRET)}, "tools", " "),
-        ({"json_schema": {"properties": {SECRET: {"not": {"const": SECRET}}}}}, "json_schema", "unenforceable"),
-        ({"regex": f"({SECRET}"}, "regex", "invalid"),
+        ({"temperature": 9}, "temperature", "invalid_request"),
+        ({"model": SECRET}, "model", "model_not_found"),
+        ({"lora_path": SECRET}, "model", "model_not_found"),
+        ({"logit_bias": {SECRET: 1}}, "logit_bias", "invalid_request"),
+        ({"ebnf": SECRET}, "ebnf", "unsupported_parameter"),
+        ({"messages": [{"role": SECRET}]}, "messages[0]", "invalid_request"),
+        ({"tools": wire.tools("chat", SECRET, SECRET)}, "tools", "invalid_request"),
+        ({"json_schema": {"properties": {SECRET: {"not": {"const": SECRET}}}}}, "json_schema", "invalid_request"),
+        ({"regex": f"({SECRET}"}, "regex", "invalid_request"),
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_a_refusal_is_logged_with_its_field_and_cause_and_no_text(server, body, param, cause):
+def test_a_refusal_is_logged_with_its_code_and_field_and_no_text(server, body, param, code):
     request_id = secrets.token_hex(8)
     server.http.post(wire.CHAT, json=user(SECRET) | body, headers={"x-request-id": request_id})
     line = eventually(lambda: re.search(f'.*"{request_id}".*\n', server.log()))[0]
-    assert json.loads(line)["param"] == param and cause in json.loads(line)["cause"]
-    assert "sesame" not in line and "4711" not in json.loads(line)["cause"]
+    assert {"error": code, "param": param}.items() <= json.loads(line).items()
+    assert "sesame" not in line

@@ -14,7 +14,6 @@ from runtime import limits
 from runtime.allowance import Allowance
 from runtime.api.accounting import account_for
 from runtime.api.body import validate
-from runtime.api.refusal_log import refusal_fields
 from runtime.api.responses.items import MessageItem
 from runtime.api.responses.request import ResponsesRequest
 from runtime.api.responses.socket.memory import Memory
@@ -50,7 +49,7 @@ class Shared:
 
     def account_for(self, caller: Caller, error: ApiError | None) -> None:
         if error:
-            caller.log_fields |= refusal_fields(error)
+            caller.log_refusal(error)
             self.state.metrics.refusals[error.code] += 1
         status = error.status if error else 200
         account_for(caller, self.exchange.request_id, "WS", "/v1/responses", status, self.state.metrics)
