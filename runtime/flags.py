@@ -135,7 +135,11 @@ def _model_flags(add: _Add) -> None:
     add("--date", type=_date, metavar="YYYY-MM-DD", help="the date in prompts (default: today, in UTC)")
     add("--strict-headers", action="store_true", help="hold all harmony output to valid headers and declared tools")
     add("--tool-prompt-format", choices=get_args(ToolPromptFormat), help="for Llama 3 (default: by family)")
-    add("--prompt-control-tokens", action="store_true", help="read those that a completion's string prompt spells")
+    add(
+        "--prompt-control-tokens",
+        action=argparse.BooleanOptionalAction,
+        help="whether those that a completion's string prompt spells are read as tokens",
+    )
     add("--sampling-defaults", choices=["model", "openai"], help="whether generation_config.json sets the defaults")
     add(
         "--preferred-sampling-params",
@@ -167,6 +171,9 @@ def _server_flags(add: _Add) -> None:
     add("--ssl-keyfile-password", metavar="TEXT", help="that key's password")
     add("--api-key", dest="api_keys", metavar="KEY", help="require one of these keys", **several)
     add("--admin-api-key", metavar="KEY", help="require this key, and no other, for /flush_cache")
+    add(
+        "--share-cache", action="store_true", help="let API keys share cached prefixes, and so learn of others' prompts"
+    )
     add(
         "--cors-origin",
         dest="cors_origins",

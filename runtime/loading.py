@@ -69,5 +69,10 @@ def _remote(model_format: Format, settings: Settings) -> Engine:
     context = config.get("text_config", config).get("max_position_embeddings", _USUAL_CONTEXT)
     grammar_backend = settings.grammar_backend or "xgrammar"
     return RemoteEngine(
-        settings.engine_url, settings.engine_api_key, context, grammar_backend, settings.engine_admin_api_key
+        settings.engine_url,
+        settings.engine_api_key,
+        context,
+        grammar_backend,
+        settings.engine_admin_api_key,
+        settings.needs_separate_caches,
     )

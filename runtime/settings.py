@@ -26,7 +26,7 @@ class Settings:
     strict_headers: bool = False
     prefill_ahead: bool = False
     tool_prompt_format: str | None = None
-    prompt_control_tokens: bool = False
+    prompt_control_tokens: bool = True
     sampling_defaults: Literal["model", "openai"] = "model"
     preferred_sampling_params: Json = field(default_factory=dict)
 
@@ -44,6 +44,7 @@ class Settings:
     ssl_keyfile_password: str | None = field(default=None, repr=False)
     api_keys: Sequence[str] = field(default=(), repr=False)
     admin_api_key: str | None = field(default=None, repr=False)
+    share_cache: bool = False
     cors_origins: Sequence[str] = ()
     disable_playground: bool = False
     max_body_mb: int = 64
@@ -75,3 +76,7 @@ class Settings:
 
     call_record_mb: int = 256
     token_cache_mb: int = 128
+
+    @property
+    def needs_separate_caches(self) -> bool:
+        return len(set(self.api_keys)) > 1 and not self.share_cache

@@ -11,6 +11,7 @@ from parsers.grammar.blocks import Block
 from parsers.grammar.lark import LarkWriter
 from parsers.tokens.vocabulary import TokenIds
 from runtime.engine.parameters import SamplingParameters
+from runtime.engine.salts import engine_salt
 from runtime.engine.xgrammar_bridge import XgrammarBridge
 from runtime.errors import ApiError
 from runtime.logs import log
@@ -38,6 +39,9 @@ class EngineRequest:
     images: Sequence[str] = ()
     """As `data:` URLs, so that the engine never fetches anything."""
     cache_salt: str | None = None
+    """The client's own."""
+    cache_owner: str = ""
+    """Whose part of the cache this request uses. It is empty for the part that everyone shares."""
     traceparent: str | None = None
     dp_rank: int | None = None
     adapter: str | None = None
@@ -46,7 +50,7 @@ class EngineRequest:
     @property
     def cache_scope(self) -> str:
         """The engine shares a cached prefix only among requests that have the same."""
-        return repr((self.cache_salt or None, self.adapter))
+        return repr((self.cache_owner, self.cache_salt or None, self.adapter))
 
     def generate_fields(self, rid: str, needs_seed: bool) -> Json:
         """SGLang's `/generate` body, which is also its in-process request, less the prompt.
@@ -63,7 +67,7 @@ class EngineRequest:
             fields["logprob_start_len"] = 0
         optional = {
             "image_data": list(self.images) or None,
-            "cache_salt": self.cache_salt,
+            "cache_salt": engine_salt(self.cache_owner, self.cache_salt),
             "routed_dp_rank": self.dp_rank,
             "lora_path": self.adapter,
             "priority": self.priority,

@@ -28,6 +28,7 @@ from runtime.engine.base import (
 )
 from runtime.engine.info import without_secrets
 from runtime.engine.router import for_router
+from runtime.engine.salts import check_salts_hold
 from runtime.errors import ApiError, StartupError
 from runtime.logs import log
 
@@ -49,6 +50,7 @@ class RemoteEngine(Engine):
         context_length: int,
         grammar_backend: str = "xgrammar",
         admin_key: str | None = None,
+        needs_separate_caches: bool = False,
     ) -> None:
         """`context_length` and `grammar_backend` are for a router, which reports neither of its engines'."""
         super().__init__()
@@ -69,6 +71,7 @@ class RemoteEngine(Engine):
         self._tasks: set[asyncio.Task[None]] = set()
         self._last_output = 0.0
         self._is_router = False
+        self._needs_separate_caches = needs_separate_caches
 
     async def run(self) -> None:
         last_problem: str | None = None
@@ -180,6 +183,8 @@ class RemoteEngine(Engine):
         self.takes_min_p = not self.honours_seed  # SGLang's seeded sampler fails an assertion on it, and exits.
         self._is_router = "max_req_input_len" not in info
         self.dp_ranks = 1 if self._is_router else info.get("dp_size") or 1
+        if self._needs_separate_caches:
+            check_salts_hold(info, self._is_router)
         if self._is_router:
             log.info("The engine seems to be a router, so requests with logit_bias or cache_salt will be refused")
         if info.get("disaggregation_mode") in ("prefill", "decode"):

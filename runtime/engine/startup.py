@@ -9,6 +9,7 @@ from typing import Any
 
 from runtime.engine import devices, toolchain
 from runtime.engine.internals.arguments import parse_engine_flags
+from runtime.engine.salts import check_salts_hold
 from runtime.errors import StartupError
 from runtime.logs import log
 from runtime.model_files import pinned_revision
@@ -20,6 +21,8 @@ def prepare_embedded(settings: Settings) -> tuple[Settings, Any]:
     if settings.log_level not in ("debug", "info"):
         _quieten_imports()
     peeked = _peek(settings)
+    if settings.needs_separate_caches:
+        check_salts_hold(vars(peeked))
     device = peeked.device or devices.detect_device()
     toolchain.add_environment_to_path()
     if device == "cuda" and (cuda_version := devices.cuda_version()):
@@ -58,6 +61,8 @@ def _peek(settings: Settings) -> argparse.Namespace:
     """The engine flags that have to be known before SGLang is imported."""
     parser = argparse.ArgumentParser(prog="descant", add_help=False, allow_abbrev=False)
     parser.add_argument("--device")
+    parser.add_argument("--enable-flexkv", action="store_true")
+    parser.add_argument("--radix-cache-backend")
     parser.add_argument("--tp-size", "--tp", "--tensor-parallel-size", type=int, default=1)
     parser.add_argument("--dp-size", "--dp", "--data-parallel-size", type=int, default=1)
     return parser.parse_known_args(settings.engine_flags)[0]

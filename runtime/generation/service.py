@@ -185,8 +185,10 @@ class Service:
     def _plain_prompt(self, prompt: str | list[int], adds_leading_tokens: bool) -> TokenIds:
         if isinstance(prompt, str):
             prompts.check_characters(len(prompt), self._context(), "prompt")
-            ids = token_ids(self.vocabulary.leading_tokens if adds_leading_tokens else ())
-            ids += self._encode_plain(prompt)
+            ids = self._encode_plain(prompt)
+            leading = token_ids(self.vocabulary.leading_tokens if adds_leading_tokens else ())
+            if ids[: len(leading)] != leading:  # A chat template has written them already.
+                ids = leading + ids
         else:
             check_token_ids(prompt, self.format, "prompt")
             ids = token_ids(prompt)
@@ -197,12 +199,7 @@ class Service:
     def _encode_plain(self, prompt: str) -> TokenIds:
         if self._settings.prompt_control_tokens:
             return encode_markup(prompt, self.vocabulary)
-        if self.vocabulary.control_pattern.search(prompt):
-            notice_once(
-                "A completion's prompt spells a control token, which is read as plain text. "
-                "If your prompts are already templated, send token ids or start with --prompt-control-tokens"
-            )
-        return self.vocabulary.encode(prompt)
+        return token_ids(self.vocabulary.encode(prompt))  # A copy, since the vocabulary's cache keeps its own.
 
     def _request(
         self, caller: Caller, prompt: TokenIds, sampling: Sampling, param: str, prompt_count: int = 1
@@ -221,6 +218,7 @@ class Service:
             parameters,
             sampling.top_logprobs,
             cache_salt=sampling.cache_salt,
+            cache_owner="" if self._settings.share_cache else caller.owner,
             traceparent=caller.traceparent,
             priority=caller.priority,
         )

@@ -20,7 +20,7 @@ _OPENAI_DEFAULT_MAX_TOKENS = 16
 
 class CompletionRequest(SamplingFields, AnswerFields, ExactFields):
     prompt: str | _Tokens | Annotated[list[str | _Tokens], Field(min_length=1)]
-    """A string, token ids, or a list of either. Control tokens in a string need --prompt-control-tokens."""
+    """A string, token ids, or a list of either. Where a string spells a control token, that token is meant."""
     add_special_tokens: bool | None = None
     """False leaves out the tokenizer's leading tokens, such as BOS, which a string otherwise gets."""
     max_tokens: Annotated[int, Field(ge=0)] | None = _OPENAI_DEFAULT_MAX_TOKENS

@@ -57,6 +57,27 @@ def test_each_key_works_and_sees_only_its_own_state(http):
     assert http.get(path, headers={"Authorization": "Bearer two"}).status_code == 404
 
 
+@pytest.mark.parametrize("client_salt", [{}, {"cache_salt": "mine"}])
+def test_each_key_has_one_cache_of_its_own_on_every_api(engine, http, client_salt):
+    def salts(key):
+        play = engine.stage(final("Yes."))
+        turns = [{"role": "user", "content": play.marker}]
+        for path, body in [
+            (wire.CHAT, {"messages": turns, "n": 2}),
+            ("/v1/completions", {"prompt": play.marker}),
+            ("/v1/messages", {"messages": turns, "max_tokens": 9}),
+            (wire.RESPONSES, {"input": turns}),
+            (wire.RESPONSES, {"input": turns, "generate": False}),
+            (f"{wire.RESPONSES}/compact", {"input": turns, "model": "default"}),
+        ]:
+            http.post(path, json=body | client_salt, headers={"Authorization": f"Bearer {key}"}).raise_for_status()
+        assert len(play.requests) == 7
+        return {request["cache_salt"] for request in play.requests}
+
+    assert len(salts("one")) == len(salts("two")) == 1
+    assert salts("one") != salts("two")
+
+
 def test_cors_admits_only_the_named_origin_and_needs_no_key_for_the_preflight(stranger):
     asking = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization"}
     preflight = stranger.options(wire.CHAT, headers=asking | {"Origin": ORIGIN})

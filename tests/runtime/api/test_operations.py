@@ -67,14 +67,14 @@ def test_an_operators_flags(engine):
         return server.http.get(path, headers={"Authorization": f"Bearer {key}"}).status_code
 
     variables = {"DESCANT_ADMIN_API_KEY": "admin", "DESCANT_ENGINE_ADMIN_API_KEY": "engine-admin"}
-    with servers.attached(engine, "--api-key", "user", "--prompt-control-tokens", env=variables) as server:
+    with servers.attached(engine, "--api-key", "user", "--no-prompt-control-tokens", env=variables) as server:
         assert [status("/flush_cache", key) for key in ("none", "user", "admin")] == [401, 401, 200]
         assert engine.flushes[-1][1] == "Bearer engine-admin"
         assert [status("/server_info", key) for key in ("none", "user", "admin")] == [401, 200, 401]
         assert server.status("/health_generate") == 200
         play = engine.stage("<|endoftext|>")
         server.sdk("user").completions.create(model="default", prompt=f"<|start|>{play.marker}")
-        assert play.requests[0]["input_ids"] == engine.encode(f"<|start|>{play.marker}")
+        assert engine.encode("<|start|>")[0] not in play.requests[0]["input_ids"]
 
 
 def test_each_of_sglangs_routes_is_served_or_points_to_attached_mode(http):

@@ -1,8 +1,12 @@
 import pytest
 from openai.types import Completion
 
+from runtime.generation.caller import Caller
+from runtime.generation.plan import Sampling
 from runtime.limits import MAX_CHOICES
 from tests.support import wire
+from tests.support.every_format import SETUPS
+from tests.support.stepped_engine import serve
 
 PATH = "/v1/completions"
 TEXT = "静夜思 🦩🦩 is 100% tea time, too"
@@ -55,10 +59,11 @@ def test_logprobs_are_the_same_streamed_or_whole(engine, http, stop, text):
         assert "\ufffd" in token or TEXT.startswith(token, offset)
 
 
-def test_text_that_spells_a_control_token_stays_text(engine, http):
+def test_a_templated_prompt_keeps_its_control_tokens(engine, http):
     play = engine.stage("<|endoftext|>")
-    complete(http, False, prompt=play.marker + "<|start|>")
-    assert engine.encode("<|start|>")[0] not in play.requests[0]["input_ids"]
+    prompt = f"<|start|>user<|message|>{play.marker}<|end|><|start|>assistant"
+    complete(http, False, prompt=prompt)
+    assert play.requests[0]["input_ids"] == engine.encode(prompt)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +104,9 @@ def test_a_stop_token_is_left_out(engine, http):
     assert complete(http, True, prompt=play.marker, stop_token_ids=engine.encode(" two"))[0][:2] == ("One", "stop")
 
 
-def test_a_prompt_that_spells_a_control_token_gets_one_notice(server):
-    for _ in range(2):
-        complete(server.http, False, prompt="<|start|>user")
-    assert server.log().count("--prompt-control-tokens") == 1
+@pytest.mark.parametrize("prompt", ["Hi", "<|begin_of_text|>Hi"])
+async def test_a_prompt_starts_with_one_bos_whether_or_not_it_spells_one(monkeypatch, prompt):
+    service = serve(next(setup for setup in SETUPS if setup.label == "json").load())
+    monkeypatch.setattr(service.vocabulary, "leading_tokens", [service.vocabulary.control("<|begin_of_text|>")])
+    plan = await service.plan_plain(Caller(), [prompt], Sampling())
+    assert service.vocabulary.decode(plan.prompts[0].prompt) == "<|begin_of_text|>Hi"
