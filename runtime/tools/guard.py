@@ -25,16 +25,17 @@ class Guard(httpx2.AsyncHTTPTransport):
         """What last went wrong in HTTP. The SDK's own errors don't tell."""
         self._hosts = hosts
         self._reply_stream: httpx2.Response | None = None
-        self._bytes_left = MAX_MCP_REPLY_BYTES
+        self._max_bytes = self._bytes_left = MAX_MCP_REPLY_BYTES
 
     @property
     def has_lost_replies(self) -> bool:
         """Whether the one stream that brings all replies on the older transport has ended."""
         return self._reply_stream is not None and self._reply_stream.is_closed
 
-    def begin_exchange(self) -> None:
+    def begin_exchange(self, max_bytes: int) -> None:
+        """`max_bytes` is for all that the server sends until the next exchange."""
         self.failure = None
-        self._bytes_left = MAX_MCP_REPLY_BYTES
+        self._max_bytes = self._bytes_left = max_bytes
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if not is_allowed(URL(str(request.url)), self._hosts):
@@ -57,7 +58,7 @@ class Guard(httpx2.AsyncHTTPTransport):
     def _count(self, size: int) -> None:
         self._bytes_left -= size
         if self._bytes_left < 0:
-            raise self._refuse(f"the MCP server's reply is larger than {MAX_MCP_REPLY_BYTES >> 20} MiB")
+            raise self._refuse(f"the MCP server's reply is larger than {self._max_bytes / 2**20:.3g} MiB")
 
     def _refuse(self, reason: str) -> httpx2.TransportError:
         self.failure = ToolError(reason, "http_error", 502)

@@ -65,13 +65,15 @@ class McpSession:
         self._connection: _Connection | None = None
         self._holder: asyncio.Task[ToolError] | None = None
 
-    async def list_tools(self, seconds: float) -> Listing:
-        return await self._borrow(_list_all, seconds)
+    async def list_tools(self, seconds: float, max_bytes: int = MAX_MCP_REPLY_BYTES) -> Listing:
+        return await self._borrow(_list_all, seconds, max_bytes)
 
     async def call(self, name: str, arguments: Json, seconds: float, client_id: str | None = None) -> str:
         """`client_id` is what gpt-oss's reference servers keep their state under."""
         meta = cast(Any, {"client_id": client_id}) if client_id else None
-        result = await self._borrow(lambda client: client.call_tool(name, arguments, meta=meta), seconds)
+        result = await self._borrow(
+            lambda client: client.call_tool(name, arguments, meta=meta), seconds, MAX_MCP_REPLY_BYTES
+        )
         if result.is_error:
             raise ToolError(self._without_secrets(_text_of(result)))
         return _text_of(result)
@@ -88,21 +90,21 @@ class McpSession:
         finally:
             holder.cancel()
 
-    async def _borrow(self, work: Callable[[Client], Awaitable[T]], seconds: float) -> T:
+    async def _borrow(self, work: Callable[[Client], Awaitable[T]], seconds: float, max_bytes: int) -> T:
         """A server that has restarted since the last use costs no call. Work that it may have run is never repeated."""
         if self._connection and self._connection.guard.has_lost_replies:
             await self.close()
         try:
-            return await self._try_once(work, seconds)
+            return await self._try_once(work, seconds, max_bytes)
         except _ForgottenSessionError:
-            return await self._try_once(work, seconds)
+            return await self._try_once(work, seconds, max_bytes)
 
-    async def _try_once(self, work: Callable[[Client], Awaitable[T]], seconds: float) -> T:
+    async def _try_once(self, work: Callable[[Client], Awaitable[T]], seconds: float, max_bytes: int) -> T:
         if self._connection is None or self._holder is None or self._holder.done():
             self._connection = _Connection(Guard(self._hosts))
             self._holder = asyncio.create_task(self._hold(self._connection))
         connection, holder = self._connection, self._holder
-        connection.guard.begin_exchange()
+        connection.guard.begin_exchange(max_bytes)
         try:
             async with asyncio.timeout(seconds):
                 connected_or_failed: list[asyncio.Future[Any]] = [connection.client, holder]
@@ -163,7 +165,8 @@ class McpSession:
         if isinstance(error, httpx2.HTTPError | ConnectionClosedError):
             return ToolError("the connection to the MCP server broke", "http_error", 502)
         if isinstance(error, MCPError):
-            return ToolError(self._without_secrets(error.message), "mcp_protocol_error", error.code)
+            code = error.code if -(2**63) <= error.code < 2**63 else mcp_types.INTERNAL_ERROR  # orjson's range.
+            return ToolError(self._without_secrets(error.message), "mcp_protocol_error", code)
         message = f"the MCP server's reply can't be read ({type(error).__name__})"
         return ToolError(message, "mcp_protocol_error", mcp_types.PARSE_ERROR)
 
@@ -191,12 +194,13 @@ async def _list_all(client: Client) -> Listing:
 
 def _listed(tool: mcp_types.Tool) -> Json:
     annotations = tool.annotations.model_dump(by_alias=True, exclude_none=True) if tool.annotations else None
-    listed = {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
+    listed: Json = {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
+    listed["annotations"] = annotations
     try:
-        orjson.dumps(listed)
+        orjson.dumps([[[[[listed]]]]])  # An event has it this many levels down.
     except orjson.JSONEncodeError as error:
         raise ToolError(f"the MCP server lists a tool whose schema can't be stored: {error}") from None
-    return listed | {"annotations": annotations}
+    return listed
 
 
 def _text_of(result: mcp_types.CallToolResult) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from yarl import URL
 
 from parsers.conversation import Json
-from runtime.limits import MAX_MCP_LISTING_SECONDS
+from runtime.limits import MAX_MCP_LISTING_SECONDS, MAX_MCP_REPLY_BYTES
 from runtime.metrics import Metrics
 from runtime.settings import Settings
 from runtime.tools.outcome import Outcome, ToolError, shortened
@@ -95,10 +95,10 @@ class Toolbox:
     async def call_mcp(self, session: "McpSession", name: str, arguments: Json) -> Outcome:
         return await self._attempt("mcp", session.call(name, arguments, self.settings.tool_seconds))
 
-    async def list_mcp(self, session: "McpSession") -> list[Json]:
-        """Raises `ToolError`."""
+    async def list_mcp(self, session: "McpSession", server_count: int) -> list[Json]:
+        """Raises `ToolError`. A request's servers have equal shares of one limit, so none can crowd out another."""
         seconds = min(self.settings.tool_seconds, MAX_MCP_LISTING_SECONDS)
-        listing = await self._counted("mcp_list", session.list_tools(seconds))
+        listing = await self._counted("mcp_list", session.list_tools(seconds, MAX_MCP_REPLY_BYTES // server_count))
         return listing.tools
 
     def dismiss(self, session: "McpSession") -> None:

@@ -65,6 +65,7 @@ class McpServer:
         self.url = f"http://{self.host}/mcp"
         server = MCPServer("test", instructions=instructions, log_level="CRITICAL")
         add_tools(server, self)
+        self.tools = server
         self._streamable, self._sse = server.streamable_http_app(), server.sse_app()
         config = uvicorn.Config(self._serve, interface="asgi3", log_config=None, ws="none", timeout_graceful_shutdown=0)
         self._http = uvicorn.Server(config)
@@ -98,6 +99,8 @@ class McpServer:
         elif path == "/quoting":
             error = {"code": -32001, "message": f"bad token: {headers['authorization']}"}
             app = JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, 400)
+        elif path == "/huge-code":
+            app = JSONResponse({"jsonrpc": "2.0", "id": None, "error": {"code": 2**70, "message": "No."}}, 400)
         elif path == "/packed":
             app = Response(gzip.compress(b" " * 1000), 200, {"Content-Encoding": "gzip"}, "application/json")
         elif path == "/page":

@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import logging
 
+import orjson
 import pytest
 from yarl import URL
 
@@ -88,6 +89,12 @@ async def test_a_failure_names_its_cause_and_no_secret(connect, caplog, path, ki
     assert raised.value.kind == kind
     assert "sesame" not in str(raised.value)
     assert not [record for record in caplog.records if record.name.startswith(("mcp.client", "httpx2", "httpcore2"))]
+
+
+async def test_an_error_code_of_any_size_can_be_written_as_json(connect):
+    with pytest.raises(ToolError, match="No") as raised:
+        await connect("/huge-code").call("add", {}, 10)
+    assert orjson.loads(orjson.dumps(raised.value.to_outcome(100).error))["code"] == -32603
 
 
 @pytest.mark.parametrize("path", TRANSPORTS)

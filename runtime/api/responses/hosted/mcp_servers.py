@@ -62,7 +62,7 @@ class McpServers:
 
     async def _list(self, label: str, index: int) -> None:
         try:
-            listed = await self._toolbox.list_mcp(self._session(label))
+            listed = await self._toolbox.list_mcp(self._session(label), len(self._declared))
         except ToolError as error:
             self._report(index, "failed")
             self._writer.release_item(index, {"error": str(error)[:1000]})

@@ -207,6 +207,18 @@ def test_a_server_that_fails_to_list_offers_nothing_and_is_asked_again(hosting, 
     assert answered(hosting, "Hi.", tools=[mcp(desk)], previous_response_id=first["id"])["output"][0]["tools"]
 
 
+def test_the_lists_of_a_requests_servers_share_one_limit(hosting, desk):
+    def errors(server_count):
+        tools = [mcp(desk, server_label=f"desk{number}", allowed_tools=["add"]) for number in range(server_count)]
+        return {item["error"] for item in items(answered(hosting, "Hi.", tools=tools), "mcp_list_tools")}
+
+    desk.tools.add_tool(lambda: "", "wordy", description="word " * 500_000)
+    try:
+        assert (errors(2), errors(4)) == ({None}, {"the MCP server's reply is larger than 2 MiB"})
+    finally:
+        desk.tools.remove_tool("wordy")
+
+
 def test_credentials_reach_the_server_and_nothing_else(engine, tool_server, desk):
     secrets = {"authorization": "sesame-1", "headers": {"X-Key": "sesame-2"}, "server_url": f"{desk.url}?k=sesame-3"}
     quoting = mcp(desk, **secrets) | {"server_label": "other", "server_url": f"http://{desk.host}/quoting"}
