@@ -54,7 +54,7 @@ class Compacted:
         if version != _VERSION:
             message = f"the history has a compaction that a later Descant made, in version {version} of the format"
             raise InvalidRequestError(message, "input", "unsupported_version")
-        return cls(**{name: value for name, value in record.items() if name != "version"})
+        return cls(**{name: value for name, value in record.items() if name not in ("version", "unread")})
 
 
 def without_replaced(entries: Sequence[Entry]) -> Sequence[Entry]:
@@ -62,11 +62,11 @@ def without_replaced(entries: Sequence[Entry]) -> Sequence[Entry]:
     position = _last_compaction(entries)
     if position is None:
         return entries
-    before = entries[:position]
+    before, unread = _read_and_unread(entries, position)
     digest = digest_of_messages(before)
     if digest is not None and digest != _compacted_of(entries[position]).replaced_digest:
         return entries
-    return [*opening_instructions(without_tool_lists(before)), *entries[position:]]
+    return [*opening_instructions(without_tool_lists(before)), *unread, *entries[position:]]
 
 
 def expanded(entries: Sequence[Entry]) -> Sequence[Entry]:
@@ -76,7 +76,7 @@ def expanded(entries: Sequence[Entry]) -> Sequence[Entry]:
     if position is None:
         return entries
     compacted = _compacted_of(entries[position])
-    chosen = entries[:position]
+    chosen, unread = _read_and_unread(entries, position)
     opening = opening_instructions(chosen)
     chosen_request = chosen[len(opening) :]
     request = [Entry(item) for item in compacted.request]
@@ -84,11 +84,11 @@ def expanded(entries: Sequence[Entry]) -> Sequence[Entry]:
 
     window = opening or [Entry(item) for item in compacted.instructions]
     if not compacted.request_is_new:
-        window += [*(chosen_request or request), summary]
+        window += [*(chosen_request or request), summary, *unread]
     else:
         new_words = [_words(entry) for entry in request]
         window += [entry for entry in chosen_request if _words(entry) not in new_words]
-        window += [summary, *request]
+        window += [summary, *unread, *request]
     return [*window, *entries[position + 1 :]]
 
 
@@ -125,6 +125,8 @@ def digest_of_messages(entries: Sequence[Entry]) -> str | None:
 
 
 def _words(message: Entry) -> list[str]:
+    if message.item["type"] == "additional_tools":
+        return ["tools", orjson.dumps(message.item["tools"]).decode()]
     if message.item["type"] == "agent_message":  # Its fields are unchecked.
         return ["agent", orjson.dumps(message.item.get("content")).decode()]
     parts = [part.get("text") or part.get("image_url") or "" for part in message.item["content"]]
@@ -136,6 +138,14 @@ def _last_compaction(entries: Sequence[Entry]) -> int | None:
         if entries[position].item["type"] == "compaction":
             return position
     return None
+
+
+def _read_and_unread(entries: Sequence[Entry], position: int) -> tuple[list[Entry], list[Entry]]:
+    """What comes before a compaction item. The unread items joined its conversation while it was being written."""
+    unread_ids = set((entries[position].record or {}).get("unread", ()))
+    read = [entry for entry in entries[:position] if entry.item.get("id") not in unread_ids]
+    unread = [entry for entry in entries[:position] if entry.item.get("id") in unread_ids]
+    return read, [entry for entry in unread if entry.item["type"] != "compaction"]
 
 
 def _compacted_of(entry: Entry) -> Compacted:

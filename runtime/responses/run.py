@@ -22,8 +22,8 @@ from runtime.responses.loop import Course, Loop
 from runtime.store.database import StoreUnavailableError
 from runtime.store.entries import Entry
 from runtime.store.event_batches import Batch, Event, EventInParts, pack
-from runtime.store.history import History
-from runtime.store.responses import ResponseStore
+from runtime.store.history import History, Snapshot
+from runtime.store.responses import ConversationTurn, ResponseStore
 
 # How long a finished response waits for the store to come back. A background one keeps no client waiting.
 _COMMIT_PATIENCE_SECONDS = 2
@@ -93,6 +93,7 @@ class Run:
         self._store = store
         self._history: History | None = None
         self._committed: History | None = None
+        self._snapshot: Snapshot | None = None
         self._given_count = 0
         self._stored_event_count = 0
         self._storing_events = asyncio.Lock()
@@ -100,6 +101,7 @@ class Run:
     async def start(self, turn: Turn, course: Course) -> None:
         if turn.history:
             self._history = await self._store.begin(self.response, turn.history)
+            self._snapshot = turn.history.snapshot
             self._given_count = turn.given_count
         self.events.emit("response.created", response=self.response)
         self.events.emit("response.in_progress", response=self.response)
@@ -169,10 +171,12 @@ class Run:
     async def _commit(self, input_history: History) -> Json:
         history = self._committed = input_history.extended(self._writer.entries())
         # A turn that failed or was cancelled stays out of its conversation, so that a retry doesn't repeat the input.
-        added_to_conversation: list[Entry] = []
-        if self.response["conversation"] and self.response["status"] in ("completed", "incomplete"):
+        added_to_conversation = None
+        if self._snapshot and self.response["conversation"] and self.response["status"] in ("completed", "incomplete"):
             turn_start = len(input_history.chain) - self._given_count
-            added_to_conversation = [link.entry for link in history.chain[turn_start:]]
+            added_to_conversation = ConversationTurn(
+                self._snapshot, [link.entry for link in history.chain[turn_start:]]
+            )
         patience = _BACKGROUND_COMMIT_PATIENCE_SECONDS if self.log else _COMMIT_PATIENCE_SECONDS
         deadline = time.monotonic() + patience
         async with self._storing_events:

@@ -41,6 +41,12 @@ class Entry:
     def columns(self) -> Json:
         return {"item_id": self.item["id"], "entry": self.dumps(), "logprobs": self.logprobs}
 
+    def leaving_unread(self, item_ids: Sequence[str]) -> "Entry":
+        """A compaction item then names these items as ones that it doesn't replace. Any other is as it was."""
+        if self.item["type"] != "compaction" or not self.record:
+            return self
+        return replace(self, record=self.record | {"unread": item_ids})
+
     def with_id(self, unique: str) -> "Entry":
         """The item's own id stays if it can be stored."""
         if self.item.get("id") and is_identifier(self.item["id"]):

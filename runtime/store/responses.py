@@ -62,6 +62,13 @@ class Outline(msgspec.Struct):
         return msgspec.json.decode(body, type=cls)
 
 
+class ConversationTurn(NamedTuple):
+    """What a response adds to its conversation."""
+
+    read: Snapshot
+    entries: Sequence[Entry]
+
+
 class ReplicaRequest(NamedTuple):
     """What other replicas want of a running response."""
 
@@ -99,9 +106,14 @@ class ResponseStore(Store):
 
     @transaction("write")
     def end(
-        self, connection: Connection, body: Json, history: History, events: Batch | None, turn: Sequence[Entry]
+        self,
+        connection: Connection,
+        body: Json,
+        history: History,
+        events: Batch | None,
+        turn: ConversationTurn | None,
     ) -> Json:
-        """All in one commit, which is safe to repeat. `turn` is added to the response's conversation.
+        """All in one commit, which is safe to repeat.
 
         Returns the body as it is stored. That is another one if a reader has marked the response as failed meanwhile.
         """
@@ -115,7 +127,7 @@ class ResponseStore(Store):
         if events:
             event_batches.save(connection, body["id"], events)
         if turn:
-            snapshots.append(connection, body["conversation"]["id"], turn)
+            snapshots.append_turn(connection, turn.read, turn.entries)
         return body
 
     async def find(self, owner: str, response_id: str, param: str | None = None) -> StoredResponse:

@@ -25,6 +25,13 @@ def append(connection: Connection, conversation_id: str, entries: Sequence[Entry
         connection.execute(sa.insert(items), [added | entry.columns() for entry in entries])
 
 
+def append_turn(connection: Connection, read: Snapshot, entries: Sequence[Entry]) -> None:
+    """Adds a turn that began from the version `read`. A compaction in it must not replace what it has not read."""
+    if any(entry.item["type"] == "compaction" for entry in entries) and (unread := _added_since(connection, read)):
+        entries = [entry.leaving_unread(unread) for entry in entries]
+    append(connection, read.conversation_id, entries)
+
+
 def remove(connection: Connection, conversation_id: str, item_id: str) -> bool:
     """Whether there was such an item. It takes an exclusive transaction."""
     version = _next_version(connection, conversation_id)
@@ -79,6 +86,13 @@ def locate_items(connection: Connection, owner: str, item_ids: Sequence[str]) ->
     query = sa.select(items.c.position, items.c.item_id, sa.func.length(items.c.entry)).join(conversations)
     rows = connection.execute(query.where(conversations.c.owner == owner, items.c.item_id.in_(item_ids)))
     return {row.item_id: Location(items.c.position, *row) for row in rows}
+
+
+def _added_since(connection: Connection, snapshot: Snapshot) -> list[str]:
+    """The ids of the items that later versions have added. This locks the conversation, so no more can come."""
+    _next_version(connection, snapshot.conversation_id)
+    query = sa.select(items.c.item_id).filter_by(conversation_id=snapshot.conversation_id, removed_in=None)
+    return list(connection.scalars(query.where(items.c.added_in > snapshot.version)))
 
 
 def _belongs_to(snapshot: Snapshot) -> list[sa.ColumnElement[bool]]:

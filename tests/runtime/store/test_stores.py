@@ -18,8 +18,8 @@ from runtime.store import schema
 from runtime.store.conversations import ConversationStore
 from runtime.store.entries import Entry
 from runtime.store.event_batches import pack
-from runtime.store.history import History
-from runtime.store.responses import ResponseStore
+from runtime.store.history import History, Snapshot
+from runtime.store.responses import ConversationTurn, ResponseStore
 
 DAY = 86400
 
@@ -64,7 +64,7 @@ async def begin(store, *texts, after=None, **fields):
 async def turn(store, *texts, after=None):
     """The last text is the answer."""
     body, history = await begin(store, *texts[:-1], after=after)
-    await store.end(body | {"status": "completed"}, history.extended(said(texts[-1])), None, [])
+    await store.end(body | {"status": "completed"}, history.extended(said(texts[-1])), None, None)
     return body["id"]
 
 
@@ -158,7 +158,7 @@ async def test_turns_and_deletions_at_once_on_one_history_lose_nothing(store):
 async def test_a_repeated_commit_adds_its_turn_once(store, conversations):
     await conversations.create("owner", {"id": "conv_1"}, [])
     body, history = await begin(store, "q", conversation={"id": "conv_1"})
-    commit = body | {"status": "completed"}, history, None, history.entries
+    commit = body | {"status": "completed"}, history, None, ConversationTurn(Snapshot("conv_1", 1), history.entries)
     await asyncio.gather(*(store.end(*commit) for _ in range(4)))
     assert contents((await items_in(conversations, "conv_1")).entries) == ["q"]
 
@@ -166,7 +166,7 @@ async def test_a_repeated_commit_adds_its_turn_once(store, conversations):
 async def test_a_response_deleted_while_running_stays_deleted(store, database):
     body, history = await begin(store, "q")
     await store.delete("owner", body["id"])
-    await store.end(body | {"status": "completed"}, history, pack(0, [("event", b"{}")]), [])
+    await store.end(body | {"status": "completed"}, history, pack(0, [("event", b"{}")]), None)
     assert [await count(database, table) for table in (schema.responses, schema.history)] == [0, 0]
 
 
@@ -177,7 +177,7 @@ async def test_a_lapsed_lease_fails_the_response_for_good(store, database, monke
     failed = await body_of(store, body["id"])
     assert (failed["status"], failed["error"]["code"]) == ("failed", "server_error")
     assert (await store.replica_requests([body["id"]]))[body["id"]].cancel
-    assert await store.end(body | {"status": "completed"}, history, None, []) == failed
+    assert await store.end(body | {"status": "completed"}, history, None, None) == failed
     assert (await body_of(store, body["id"])) == failed
 
 
@@ -194,7 +194,7 @@ async def test_events_are_read_from_any_point_across_batches(store):
     await store.add_events(body["id"], pack(0, frames[:2]))
     await store.add_events(body["id"], pack(2, frames[2:3]))
     await store.add_events(body["id"], pack(2, frames[2:5]))  # As after a commit that was never confirmed.
-    await store.end(body | {"status": "completed"}, history, pack(5, frames[5:]), [])
+    await store.end(body | {"status": "completed"}, history, pack(5, frames[5:]), None)
     assert [await store.events(body["id"], start) for start in range(9)] == [frames[start:] for start in range(9)]
 
 

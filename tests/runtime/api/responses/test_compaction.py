@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import o200k, servers, wire
 from tests.support.harmony import call, final, think
-from tests.support.responses import CONVERSATIONS, FIND, SEALED, create, refusal, results, stream, user
+from tests.support.responses import CONVERSATIONS, FIND, SEALED, create, ended, refusal, results, stream, user
 from tests.support.wire import RESPONSES
 
 COMPACT = f"{RESPONSES}/compact"
@@ -136,6 +136,26 @@ def test_a_conversation_keeps_its_items_and_is_read_from_the_compaction(engine, 
     create(http, "NEXT", conversation=conversation)
     assert order_in(after.prompts[0], "NEXT", "GIST", "OLD") == ["GIST", "NEXT"]
     assert len(http.get(f"{CONVERSATIONS}/{conversation}/items").json()["data"]) == 5
+
+
+@pytest.mark.parametrize("other", ["an item", "a turn", "a turn that compacts too"])
+def test_what_joins_a_conversation_while_a_turn_compacts_it_is_not_replaced(engine, http, other):
+    summary, after = stage_summary(engine, hold_after=1)
+    conversation = wire.post(http, CONVERSATIONS, items=[user(f"OLD {summary.marker}"), said("Yes.")]).json()["id"]
+    compacting = create(http, [TRIGGER], conversation=conversation, background=True)
+    servers.eventually(lambda: summary.requests)
+    if other == "an item":
+        wire.post(http, f"{CONVERSATIONS}/{conversation}/items", items=[user("ADDED")])
+    else:
+        create(http, f"ADDED {engine.stage(final('Noted.')).marker}", conversation=conversation)
+    if other == "a turn that compacts too":
+        create(http, [said(stage_summary(engine, "OTHER")[0].marker), TRIGGER], conversation=conversation)
+    summary.release()
+    assert ended(http, compacting["id"])["status"] == "completed"
+    later = create(http, f"NEXT {after.marker}", conversation=conversation)
+    create(http, after.marker, previous_response_id=later["id"])
+    for prompt in after.prompts:
+        assert order_in(prompt, "NEXT", "ADDED", "GIST", "OLD", "OTHER") == ["GIST", "ADDED", "NEXT"]
 
 
 def test_the_route_returns_a_window_and_stores_nothing(engine, http):
