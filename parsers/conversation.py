@@ -117,6 +117,8 @@ class Tool:
     """The API's own type for the tool that this function stands for, such as `mcp` or `shell`."""
     is_deferred: bool = False
     """Whether the request would have it shown only once a search has found it."""
+    strict_if_possible: bool = False
+    """Its schema is enforced if all of it can be. Otherwise the tool is not strict, and nothing is refused."""
 
     @property
     def qualified_name(self) -> str:

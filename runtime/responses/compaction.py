@@ -72,7 +72,7 @@ def _is_longer(messages: Sequence[Entry], tokens: int, vocabulary: Vocabulary) -
 
 
 def _texts(message: Json) -> list[str]:
-    if message["type"] == "agent_message":  # Its fields are unchecked.
+    if message["type"] != "message":
         return [orjson.dumps(message).decode()]
     return [part.get("text", "") for part in message["content"]]
 

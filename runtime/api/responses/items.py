@@ -10,7 +10,9 @@ from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
 from runtime.api.fields import IN_ANY_CASE, ImageUrl, left_out_note
 from runtime.api.responses.foreign_items import FOREIGN_TYPES
+from runtime.api.responses.tools import DeclaredTool, HostedTool, echo_tool
 from runtime.api.unsupported import unsupported
+from runtime.limits import MAX_TOOLS
 
 _TEXT_TYPES = ("input_text", "output_text", "text", "reasoning_text", "summary_text", "refusal")
 _IMAGE_TYPES = ("input_image", "image_url")
@@ -110,11 +112,16 @@ class CallOutputItem(Shape):
     type: Literal["function_call_output", "custom_tool_call_output"]
     id: str | None = None
     call_id: str | None = None
-    """Without it, the output answers the first call that has none yet."""
+    """Without it, the output answers the first call that has none yet, unless it has a `name`."""
+    name: str | None = None
+    """With a name and no `call_id`, it is something that this tool reports unasked, as a timer does."""
+    namespace: str | None = None
     output: str | list[ContentPart] | None
 
     def normalised(self, param: str) -> Json:
         item: Json = {"type": self.type, "id": self.id, "call_id": self.call_id or "", "status": "completed"}
+        if self.name and not self.call_id:
+            item |= {"name": self.name, "namespace": self.namespace}
         if isinstance(self.output, list):
             parts = [part.or_note() for part in self.output]
             return item | {"output": _parts(parts, "input_text", f"{param}.output")}
@@ -134,6 +141,19 @@ class ForeignItem(Shape):
         if self.type == "tool_search_output" and isinstance(item.get("tools"), list):
             item["tools"] = [_without_credentials(tool) for tool in item["tools"]]
         return item
+
+
+class AdditionalTools(Shape):
+    """Before the first user message these are like `tools`. Later, they are described in their place."""
+
+    type: Literal["additional_tools"]
+    id: str | None = None
+    tools: Annotated[list[DeclaredTool], Field(max_length=MAX_TOOLS)]
+
+    def normalised(self, param: str) -> Json:
+        """Only `tools` can declare a hosted tool, whose credentials must not be stored."""
+        tools = [echo_tool(tool) for tool in self.tools if not isinstance(tool, HostedTool)]
+        return {"type": "additional_tools", "id": self.id, "role": "developer", "tools": tools}
 
 
 class CompactionItem(Shape):
@@ -177,6 +197,7 @@ InputItem = Annotated[
     | Annotated[ReasoningItem, Tag("reasoning")]
     | Annotated[CallItem, Tag("function_call")]
     | Annotated[CallOutputItem, Tag("function_call_output")]
+    | Annotated[AdditionalTools, Tag("additional_tools")]
     | Annotated[CompactionItem, Tag("compaction")]
     | Annotated[CompactionTrigger, Tag("compaction_trigger")]
     | Annotated[ForeignItem, Tag("foreign item")]

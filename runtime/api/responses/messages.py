@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+import orjson
+
 from parsers.conversation import (
     Assistant,
     Call,
@@ -16,6 +18,7 @@ from parsers.conversation import (
     Thought,
     User,
     joined,
+    qualify,
 )
 from parsers.format import Format
 from runtime.api.fields import text_only
@@ -39,12 +42,23 @@ def to_messages(entries: Iterable[Entry], model_format: Format) -> list[Message]
     return pair_results(messages, lambda _: "input")
 
 
+def ends_opening(item: Json) -> bool:
+    """A history opens with any instructions and additional tools."""
+    return item.get("role") not in ("system", "developer")
+
+
 def _with_foreign_items_restated(entries: Iterable[Entry]) -> Iterator[Entry]:
+    has_begun = False
     for entry in entries:
-        if entry.item["type"] in FOREIGN_TYPES:
-            yield from map(Entry, restated(entry.item))
-        else:
+        item = entry.item
+        has_begun = has_begun or ends_opening(item)
+        if item["type"] in FOREIGN_TYPES:
+            yield from map(Entry, restated(item))
+        elif item["type"] != "additional_tools":
             yield entry
+        elif has_begun:
+            text = f"These tools can be called from now on:\n{orjson.dumps(item['tools']).decode()}"
+            yield Entry({"type": "message", "role": "developer", "content": text})
 
 
 def _generations(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
@@ -63,6 +77,9 @@ def _is_generated(entry: Entry) -> bool:
 
 
 def _given(item: Json) -> Message:
+    if item["type"] != "message" and item.get("name"):
+        heading = f"The tool {qualify(item['namespace'], item['name'])} reports:"
+        return User(joined([heading, *_content(item["output"])]))
     if item["type"] != "message":
         return unpaired_result(item["call_id"], _content(item["output"]))
     content = _content(item["content"])

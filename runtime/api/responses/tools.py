@@ -17,6 +17,8 @@ _DeferLoading = Annotated[bool | None, Field(exclude=True, description="Beside a
 
 class FunctionTool(FunctionFields):
     type: Literal["function"] = "function"
+    strict: bool | None = None
+    """Holds the arguments to the schema with a grammar. If it is left out, that is done where it can be."""
     defer_loading: _DeferLoading = None
 
 
@@ -112,6 +114,8 @@ def to_tools(declared: Sequence[DeclaredTool]) -> Iterator[Tool]:
 def _to_tool(declared: FunctionTool | CustomTool, place: str) -> Tool:
     tool = declared.to_tool(place)
     tool.is_deferred = bool(declared.defer_loading)
+    if isinstance(declared, FunctionTool):
+        tool.strict_if_possible = declared.strict is None and declared.parameters is not None
     return tool
 
 

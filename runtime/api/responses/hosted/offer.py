@@ -1,5 +1,6 @@
 """A request's tools, sorted by who runs them, and as the model is shown them."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from runtime.api.responses.hosted.declared import (
     read_if_valid,
 )
 from runtime.api.responses.hosted.naming import browser_address, python_address
+from runtime.api.responses.messages import ends_opening
 from runtime.api.responses.tools import DeclaredTool, HostedTool, echo_tool, to_tools
 from runtime.limits import MAX_MCP_SERVERS, MAX_NAME_LENGTH, MAX_TOOLS
 from runtime.logs import notice_once
@@ -94,6 +96,8 @@ class Offer:
     def tools(self, history: Sequence[Entry]) -> OfferedTools:
         """The history has the lists of MCP servers' tools, and the tools that a search has loaded."""
         tools = list(to_tools(self._declared))
+        opening = itertools.takewhile(lambda entry: not ends_opening(entry.item), history)
+        tools += _loaded_tools(list(opening), tools, searches=False)
         deferred = []
         if "tool_search" in self.client_tools:
             deferred = [tool for tool in tools if tool.is_deferred]
@@ -103,7 +107,7 @@ class Offer:
         tools += self._python_tools()
         listings = self.listings(history)
         tools += self._mcp_tools(listings)
-        loaded = _loaded_tools(history, tools) if "tool_search" in self.client_tools else []
+        loaded = _loaded_tools(history, tools, searches="tool_search" in self.client_tools)
         return OfferedTools(tools, loaded, lacks_a_listing=len(listings) < len(self.mcp_servers))
 
     def listings(self, history: Sequence[Entry]) -> dict[str, dict[str, ListedTool]]:
@@ -198,11 +202,11 @@ def usable(server: McpTool, tools: Sequence[ListedTool]) -> list[ListedTool]:
     return [tool for tool in tools if server.allows(tool) and _CALLABLE_NAME.fullmatch(tool.name)]
 
 
-def _loaded_tools(history: Sequence[Entry], shown: Sequence[Tool]) -> list[Tool]:
+def _loaded_tools(history: Sequence[Entry], shown: Sequence[Tool], searches: bool) -> list[Tool]:
     """The model has read them in the search's result. Declaring them too would change the start of the prompt."""
     loaded: dict[str, Tool] = {}
     for entry in history:
-        if entry.item["type"] == "tool_search_output":
+        if entry.item["type"] == "additional_tools" or (searches and entry.item["type"] == "tool_search_output"):
             for tool in to_tools(read_as(_SearchOutput, entry.item, "input").tools):
                 loaded[tool.qualified_name] = tool
     for tool in shown:

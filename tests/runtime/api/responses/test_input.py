@@ -6,7 +6,7 @@ import pytest
 
 from runtime.api.responses.foreign_items import FOREIGN_TYPES, restated
 from tests.support import o200k, wire
-from tests.support.harmony import final, think
+from tests.support.harmony import call, final, think
 from tests.support.responses import FIND, create, refusal, results, stream, user
 from tests.support.wire import RESPONSES
 
@@ -96,6 +96,24 @@ def test_a_foreign_items_fields_may_hold_anything(junk):
     for kind in FOREIGN_TYPES:
         for item in restated({"type": kind, "id": None} | dict.fromkeys(names, junk)):
             assert all(isinstance(value, str) for value in item.values())
+
+
+def test_a_named_output_without_a_call_id_is_news_from_that_tool_and_answers_no_call(http):
+    tick = {"type": "function_call_output", "name": "timer", "namespace": "app", "output": "An hour has passed."}
+    news = user("The tool app.timer reports:\nAn hour has passed.")
+    for before, after in ([], []), ([CALL], [OUTPUT]):
+        start = [user("Hi."), *before]
+        assert prompt(http, [*start, tick, *after]) == prompt(http, [*start, news, *after])
+
+
+def test_additional_tools_that_open_a_history_are_declared_and_later_ones_keep_the_prefix(engine, http):
+    added = {"type": "additional_tools", "role": "developer", "tools": [*FIND, SEARCH]}
+    assert prompt(http, [added, user("Hi.")]) == prompt(http, [user("Hi.")], tools=FIND)
+    before = prompt(http, [user("Hi.")]).removesuffix("assistant")
+    assert "Look it up." in prompt(http, [user("Hi."), added]).removeprefix(before).partition("developer")[2]
+    first = create(http, [user("Hi."), added])
+    response = create(http, engine.stage(call("find", "{}")).marker, previous_response_id=first["id"])
+    assert response["output"][-1]["name"] == "find"
 
 
 def test_a_call_without_arguments_and_an_empty_output(http):
