@@ -5,6 +5,9 @@ import shutil
 
 from tests.support import data, llama, o200k
 
+DRAFTED = list(range(1000, 1008))
+"""The tokens that `eagle3_head` knows."""
+
 
 def harmony():
     """gpt-oss's own architecture: sinks, a sliding window of 128 tokens on every other layer, and experts.
@@ -54,6 +57,29 @@ def harmony_as_published():
         (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": o200k.EOS[:2]}))
 
     return data.cached_folder("tiny-gpt-oss-as-published", build)
+
+
+def eagle3_head():
+    """For `harmony()`. It drafts from eight tokens, so its drafts are often right when `logit_bias` favours those."""
+
+    def build(folder):
+        import torch
+        from safetensors.torch import save_file
+
+        torch.manual_seed(0)
+        shapes = {"fc": (64, 128), "lm_head": (len(DRAFTED), 64), "midlayer.self_attn.o_proj": (64, 64)}
+        shapes |= {f"midlayer.self_attn.{part}_proj": (64, 128) for part in "qkv"}
+        shapes |= {f"midlayer.mlp.{part}_proj": (64, 64) for part in ("gate", "up", "down")}
+        weights = {f"{name}.weight": torch.randn(shape) * 0.2 for name, shape in shapes.items()}
+        weights["d2t"] = torch.tensor(DRAFTED) - torch.arange(len(DRAFTED))
+        save_file(weights, folder / "model.safetensors")
+        config = {"architectures": ["LlamaForCausalLMEagle3"], "model_type": "llama", "tie_word_embeddings": False}
+        config |= {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+        config |= {"vocab_size": 201088, "draft_vocab_size": len(DRAFTED), "max_position_embeddings": o200k.CONTEXT}
+        config["eagle_config"] = {"eagle_aux_hidden_state_layer_ids": [0, 1]}
+        (folder / "config.json").write_text(json.dumps(config))
+
+    return data.cached_folder("tiny-eagle3-head", build)
 
 
 def quick_harmony_tokenizer():

@@ -1,9 +1,13 @@
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from sglang.srt.platforms.cpu import CpuDeviceMixin
 from sglang.srt.platforms.device_mixin import PlatformEnum
 from sglang.srt.platforms.interface import SRTPlatform
+
+from runtime.engine.internals.hooks import wrap
 
 
 class PlainTorchPlatform(CpuDeviceMixin, SRTPlatform):  # type: ignore[misc]
@@ -15,6 +19,15 @@ class PlainTorchPlatform(CpuDeviceMixin, SRTPlatform):  # type: ignore[misc]
     def is_pin_memory_available(self, device: object = None) -> bool:
         return False
 
+    def supports_speculative_algorithm(self, algorithm: str) -> bool:
+        """SGLang doesn't ask about NGRAM, which runs too."""
+        return algorithm in ("EAGLE", "EAGLE3", "STANDALONE")
+
+    def get_speculative_cache_locs_fn(self) -> Callable[..., Any]:
+        from runtime.engine.cpu.speculation import tree_slots
+
+        return tree_slots
+
     def apply_server_args_defaults(self, server_args: Any) -> None:
         # SGLang refuses to run gpt-oss under the name `torch_native`. It takes `intel_amx`, finds that it has no
         # kernels for that, and falls back to `torch_native`.
@@ -23,15 +36,27 @@ class PlainTorchPlatform(CpuDeviceMixin, SRTPlatform):  # type: ignore[misc]
         # No Triton runs. This choice keeps the experts' weights in the layout that their plain forward pass reads.
         if server_args.moe_runner_backend == "auto":
             server_args.moe_runner_backend = "triton"
+        server_args.lora_backend = "torch_native"
+        if server_args.speculative_algorithm:  # The scheduler then overlaps its passes, as it does on CUDA.
+            wrap("arg_groups.speculative_hook._disable_overlap_schedule_for_cpu", lambda *_: None)
 
     def post_load_model(self, model: object) -> None:
-        from sglang.srt.layers.attention.attention_registry import register_attention_backend
-        from sglang.srt.runtime_context import get_exec
+        _install_stand_ins()
 
-        from runtime.engine.cpu.attention import WindowAndSinkAttention
 
-        register_attention_backend("torch_native")(WindowAndSinkAttention)
-        # Penalties and grammar masks are under `torch.compile`. The first request to use one would stop the scheduler
-        # for minutes, or end it on a machine with no C++ compiler.
-        if not get_exec().graph.enable_torch_compile:
-            torch.compiler.set_stance("force_eager")
+@functools.cache  # A draft model is loaded in the same process.
+def _install_stand_ins() -> None:
+    from sglang.srt.layers.attention.attention_registry import register_attention_backend
+    from sglang.srt.runtime_context import get_exec, get_lora, get_spec
+
+    from runtime.engine.cpu import attention, lora, speculation
+
+    register_attention_backend("torch_native")(attention.PlainAttention)
+    if get_spec().speculative_algorithm:
+        speculation.install()
+    if get_lora().enable_lora:
+        lora.install()
+    # Penalties and grammar masks are under `torch.compile`. The first request to use one would stop the scheduler
+    # for minutes, or end it on a machine with no C++ compiler.
+    if not get_exec().graph.enable_torch_compile:
+        torch.compiler.set_stance("force_eager")

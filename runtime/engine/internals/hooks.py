@@ -1,3 +1,4 @@
+import pkgutil
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,10 @@ def wrap(target: str, wrapper: Callable[..., Any]) -> None:
     from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
     path = f"sglang.srt.{target}"
+    # The registry replaces its target in every module that has imported it. For a kernel that is None without CUDA,
+    # that would be every global that is None.
+    if not callable(pkgutil.resolve_name(path)):
+        raise TypeError(f"{path} is not a function, so it can't be wrapped")
     was_patched = path in HookRegistry._patched  # The registry would skip the target, and say nothing.
     HookRegistry.register(path, wrapper, HookType.AROUND)
     if was_patched:
@@ -14,4 +19,4 @@ def wrap(target: str, wrapper: Callable[..., Any]) -> None:
         return
     HookRegistry.apply_hooks()
     if path not in HookRegistry._patched:  # The registry only logs a failure.
-        raise RuntimeError(f"this SGLang has no {path}")
+        raise RuntimeError(f"SGLang could not wrap {path}")

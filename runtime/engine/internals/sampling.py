@@ -19,6 +19,12 @@ def read_seeds_on_plain_torch() -> None:
     wrap("layers.sampler.multinomial_with_seed", _draw_with_seeds)
 
 
+def seeded_draw(seed: int, position: int) -> float:
+    """From 0 up to 1."""
+    generator = torch.Generator().manual_seed(hash((seed, position)))
+    return float(torch.rand((), generator=generator, dtype=torch.float64))
+
+
 def _with_min_p_applied(
     sample: Callable[..., Any],
     probabilities: Any,
@@ -46,9 +52,6 @@ def _with_seeds(from_batch: Callable[..., Any], info_class: type, batch: Any, vo
 
 def _draw_with_seeds(_: object, logprobs: Any, seeds: Any, positions: Any) -> Any:
     """One index for each row, which depends only on that row, its seed and its position."""
-    draws = []
-    for seed_and_position in zip(seeds.tolist(), positions.tolist(), strict=True):
-        generator = torch.Generator().manual_seed(hash(seed_and_position))
-        draws.append([torch.rand((), generator=generator, dtype=torch.float64)])
+    draws = [[seeded_draw(*row)] for row in zip(seeds.tolist(), positions.tolist(), strict=True)]
     cumulative = logprobs.double().softmax(dim=-1).cumsum(dim=-1)
     return torch.searchsorted(cumulative, torch.tensor(draws, dtype=torch.float64) * cumulative[:, -1:], right=True)
