@@ -115,6 +115,7 @@ class ReasoningFields(Shape):
     exclude: bool | None = None
     """On Chat, leaves the reasoning out of the reply."""
     summary: str | None = None
+    experimental: Refused = None
 
 
 class ThinkingFields(Shape):
@@ -137,9 +138,13 @@ class PromptFields(SamplingFields, AnswerFields, OptionFields):
     """Sources to cite, if the format takes them: strings, objects, or `{id, data}`. A `title` and `url` are cited."""
     chat_template_kwargs: Json | None = None
     """Variables for the model's chat template. Formats without one read the usual ones, such as `enable_thinking`."""
+    moderation: Refused = None
 
     def apply_to(self, conversation: Conversation) -> Conversation:
         """Adds what these fields ask for to the messages, tools and output format that the API has read."""
+        self.refuse("moderation")
+        if self.reasoning and self.reasoning.experimental:
+            raise unsupported("reasoning.experimental")
         refuse_if_set(self.unknown_fields, ["echo", "add_special_tokens"])
         refuse_if_false(self.unknown_fields, ["separate_reasoning"])
         shape = self.answer_shape(conversation.output_format)

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from pydantic import StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints
 
 from parsers.conversation import Json, Tool, ToolChoice, ToolGrammar, qualify
 from parsers.errors import InvalidRequestError
@@ -14,6 +14,19 @@ from runtime.limits import MAX_NAME_LENGTH, MAX_TOOLS
 # Wider than OpenAI's rule, for the dotted names of MCP tools. A name has to fit in a header and in a Python call.
 ToolName = Annotated[str, StringConstraints(pattern=r"^[\w.:/-]+$", max_length=MAX_NAME_LENGTH)]
 ChoiceMode = Literal["auto", "none", "required"]
+
+
+def _needs_direct_calls(callers: list[str] | None) -> list[str] | None:
+    if callers and "direct" not in callers:
+        raise ValueError("only the model can call a tool here, and not a program, so it has to have 'direct'")
+    return callers
+
+
+AllowedCallers = Annotated[
+    list[str] | None,
+    AfterValidator(_needs_direct_calls),
+    Field(exclude=True, description="Refused unless it has `direct`."),
+]
 
 
 class FunctionFields(Shape):

@@ -5,11 +5,13 @@ from pathlib import Path
 from tests.clients.installs import installed
 from tests.support import pages
 
+NEWEST_OPENAI = "pip install openai==3.76.1"
+
 
 def set_up(heading, server):
     """The folder that the client is installed in, and its snippet. A file's name stands for one in `programs`."""
     if heading.endswith(".py"):
-        install_command = "pip install openai==3.76.1"
+        install_command = NEWEST_OPENAI
         snippet = (Path(__file__).parent / "programs" / heading).read_text("utf-8")
     else:
         install_command, snippet = pages.code_blocks(pages.section("clients.md", heading))

@@ -108,10 +108,12 @@ class ChatMessage(Shape):
     prefix: bool | None = None
     """On a last assistant message, the same as `continue_final_message`."""
     tools: Refused = None
+    audio: Refused = None
 
     def to_message(self, param: str) -> Message:
-        if self.tools:
-            raise unsupported(f"{param}.tools")
+        for name in "tools", "audio":
+            if getattr(self, name):
+                raise unsupported(f"{param}.{name}")
         if self.role == "assistant":
             return self._reply(param)
         content = self._content(param)

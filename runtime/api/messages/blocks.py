@@ -1,10 +1,10 @@
 """The content blocks of a request. Anthropic keeps adding types, so one that isn't known is read as an `OtherBlock`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Discriminator, Field, Tag, model_validator
 
-from parsers.conversation import Json
+from parsers.conversation import Effort, Json
 from runtime.api.body import Shape
 from runtime.api.messages.tools import ToolDefinition
 
@@ -29,9 +29,14 @@ class UrlImage(Shape):
     url: str
 
 
+class ImageTransformations(Shape):
+    oversized_image: Literal["downsize"] | None = Field(None, description="The engine scales images as it sees fit.")
+
+
 class ImageBlock(Shape):
     type: Literal["image"]
     source: Annotated[Base64Image | UrlImage, Field(discriminator="type")]
+    transformations: ImageTransformations | None = None
 
 
 class CitationsSwitch(Shape):
@@ -136,9 +141,23 @@ Block = Annotated[
 ]
 
 
+class TurnConfig(Shape):
+    effort: Effort | None = None
+
+
 class InputMessage(Shape):
     role: Literal["user", "assistant", "system"]
-    content: str | list[Block]
+    content: str | list[Block] | None = None
+    clear_at: Literal["never", "next_user_message"] | None = None
+    """On a system message: until when the model is shown it."""
+    output_config: TurnConfig | None = None
+    """On a system message. The last effort among the messages overrides the request's."""
+
+    @model_validator(mode="after")
+    def _needs_content(self) -> Self:
+        if self.content is None and not (self.role == "system" and self.output_config):
+            raise ValueError("a message needs content")
+        return self
 
 
 def as_blocks(content: str | list[Block] | None) -> list[Block]:

@@ -24,6 +24,7 @@ from runtime.api.messages.content import ContentReader, misplaced
 from runtime.api.messages.signatures import Signatures
 from runtime.api.messages.tool_input import arguments_of
 from runtime.api.messages.tools import Toolbox
+from runtime.api.unsupported import unsupported
 from runtime.generation.pairing import pair_results, unpaired_result
 from runtime.generation.recall import is_unchanged
 
@@ -108,6 +109,8 @@ class HistoryReader:
                 _add_speech(parts, block.text)
             elif isinstance(block, ToolUseBlock):
                 parts.append(self._call(block))
+            elif block.type == "compaction":  # Leaving it out would lose all that it stands for.
+                raise unsupported(place, "a compaction block")
             elif not isinstance(block, OtherBlock):  # Those are redacted thinking and the work of Anthropic's tools.
                 raise misplaced(block, place)
         sent = Assistant(parts or [Speech("")])
@@ -120,12 +123,21 @@ class HistoryReader:
 
 def _turns(messages: Sequence[InputMessage]) -> Iterator[tuple[str, PlacedBlocks]]:
     """Neighbouring messages of one role are one turn."""
-    for role, run in itertools.groupby(enumerate(messages), lambda numbered: numbered[1].role):
+    for role, run in itertools.groupby(_shown(messages), lambda numbered: numbered[1].role):
         blocks: PlacedBlocks = []
         for index, message in run:
             for position, block in enumerate(as_blocks(message.content)):
                 blocks.append((f"messages[{index}].content[{position}]", block))
         yield role, blocks
+
+
+def _shown(messages: Sequence[InputMessage]) -> Iterator[tuple[int, InputMessage]]:
+    """Each with its index, less the system messages that a later user message has cleared."""
+    last_user = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
+    for index, message in enumerate(messages):
+        is_cleared = message.role == "system" and message.clear_at == "next_user_message" and index < last_user
+        if not is_cleared:
+            yield index, message
 
 
 def _add_speech(parts: list[Part], text: str) -> None:

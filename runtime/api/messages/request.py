@@ -9,13 +9,14 @@ from parsers.conversation import Conversation, Effort, Json, OutputFormat
 from parsers.options import OptionFields
 from runtime import limits
 from runtime.api.body import Shape
+from runtime.api.fields import Refused
 from runtime.api.messages.blocks import InputMessage, TextBlock, ThinkingBlock
 from runtime.api.messages.history import BILLING_LINE, HistoryReader
 from runtime.api.messages.signatures import Signatures
 from runtime.api.messages.tools import MessagesToolChoice, Toolbox, ToolDefinition
 from runtime.api.model_fields import ModelFields
 from runtime.api.tools import check_tools
-from runtime.api.unsupported import unsupported
+from runtime.api.unsupported import refuse_if_set
 from runtime.engine.parameters import SamplingParameters
 from runtime.generation.models import ServedModels
 from runtime.generation.plan import Sampling
@@ -39,6 +40,10 @@ class OutputConfig(Shape):
     format: JsonFormat | None = None
 
 
+class Resumption(Shape):
+    type: Literal["disabled"]
+
+
 class MessagesPrompt(ModelFields, OptionFields):
     """The fields that decide the prompt."""
 
@@ -50,7 +55,8 @@ class MessagesPrompt(ModelFields, OptionFields):
     output_config: OutputConfig | None = None
     output_format: JsonFormat | None = Field(None, description="The earlier name of `output_config.format`.")
     chat_template_kwargs: Json | None = None
-    mcp_servers: list[Json] | None = Field(None, description="Not supported.")
+    mcp_servers: Refused = None
+    thread: Refused = None
 
     def asked_model(self, models: ServedModels) -> str | None:
         """Claude Code asks for Anthropic's models by name, also for side tasks that its users don't configure."""
@@ -64,8 +70,7 @@ class MessagesPrompt(ModelFields, OptionFields):
         return [block.signature for block in blocks if isinstance(block, ThinkingBlock) and block.signature]
 
     def to_conversation(self, signatures: Signatures, headers: Mapping[str, str]) -> Conversation:
-        if self.mcp_servers:
-            raise unsupported("mcp_servers")
+        refuse_if_set(vars(self), ["mcp_servers", "thread"])
         asked = self.tool_choice or MessagesToolChoice(type="auto")
         toolbox = Toolbox(self.tools or (), asked.name)
         system = [self.system] if isinstance(self.system, str) else [block.text for block in self.system or ()]
@@ -93,7 +98,8 @@ class MessagesPrompt(ModelFields, OptionFields):
         return None
 
     def _effort(self) -> Effort | None:
-        effort = self.output_config.effort if self.output_config else None
+        configs = [self.output_config, *(message.output_config for message in self.messages)]
+        effort = next((config.effort for config in reversed(configs) if config and config.effort), None)
         if self.thinking is None:
             return effort
         if self.thinking.type == "disabled":
@@ -113,11 +119,13 @@ class MessagesRequest(MessagesPrompt):
     top_k: Annotated[int, Field(ge=-1, le=2**30)] | None = None
     seed: Annotated[int, Field(ge=-(2**63), lt=2**64)] | None = None
     cache_salt: Annotated[str, Field(max_length=limits.MAX_CACHE_SALT_LENGTH)] | None = None
-    return_token_ids: bool | None = Field(None, description="Not supported. Chat and completions have it.")
+    resumption: Resumption | None = None
+    return_token_ids: Refused = None
+    compaction: Refused = None
+    container: Refused = None
 
     def to_sampling(self) -> Sampling:
-        if self.return_token_ids:
-            raise unsupported("return_token_ids")
+        refuse_if_set(vars(self), ["return_token_ids", "compaction", "container"])
         parameters = SamplingParameters(
             temperature=self.temperature,
             top_p=self.top_p,

@@ -13,7 +13,7 @@ from parsers.calls.functions import declaration, dump
 from parsers.conversation import Json, Tool, ToolChoice
 from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
-from runtime.api.tools import ToolName, check_tools, choose, force
+from runtime.api.tools import AllowedCallers, ToolName, check_tools, choose, force
 
 
 class ToolDefinition(Shape):
@@ -24,6 +24,7 @@ class ToolDefinition(Shape):
     input_examples: list[Json] | None = None
     strict: bool | None = None
     defer_loading: bool | None = None
+    allowed_callers: AllowedCallers = None
     eager_input_streaming: bool | None = Field(None, description="Stream the input as it is written.")
 
     @property

@@ -8,7 +8,7 @@ from parsers.conversation import Conversation, Instruction, Json, Message, Outpu
 from parsers.errors import InvalidRequestError
 from runtime.api.answer_fields import ResponseFormat
 from runtime.api.body import Shape
-from runtime.api.fields import PromptFields, TokenLimit, TopLogprobs
+from runtime.api.fields import PromptFields, Refused, TokenLimit, TopLogprobs
 from runtime.api.responses.hosted.offer import OfferedTools
 from runtime.api.responses.items import CompactionTrigger, InputItem, MessageItem, Metadata
 from runtime.api.responses.tools import ChosenTools, DeclaredTool
@@ -76,6 +76,7 @@ class ResponsesRequest(PromptFields):
     generate: bool | None = None
     """False only fills the cache. The response has no output, and can be continued."""
     prompt_cache_options: PromptCacheOptions | None = None
+    storage_routing: Refused = None
 
     @property
     def items(self) -> list[InputItem]:
@@ -119,7 +120,7 @@ class ResponsesRequest(PromptFields):
         return "trace" in (self.include or ())
 
     def check(self) -> None:
-        self.refuse("prompt")
+        self.refuse("prompt", "storage_routing")
         refuse_if_false(self.unknown_fields, ["include_reasoning"])
         if self.only_compacts and self.only_warms_up:
             raise InvalidRequestError("a warm-up generates nothing, so it can't end in a compaction_trigger", "input")

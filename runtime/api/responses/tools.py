@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Discriminator, Field, StringConstraints, Tag
 from parsers.conversation import Json, Tool, ToolChoice
 from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
-from runtime.api.tools import ChoiceMode, CustomFields, FunctionFields, ToolName, choose, force
+from runtime.api.tools import AllowedCallers, ChoiceMode, CustomFields, FunctionFields, ToolName, choose, force
 from runtime.api.unsupported import unsupported
 from runtime.limits import MAX_TOOLS
 
@@ -20,11 +20,13 @@ class FunctionTool(FunctionFields):
     strict: bool | None = None
     """Holds the arguments to the schema with a grammar. If it is left out, that is done where it can be."""
     defer_loading: _DeferLoading = None
+    allowed_callers: AllowedCallers = None
 
 
 class CustomTool(CustomFields):
     type: Literal["custom"]
     defer_loading: _DeferLoading = None
+    allowed_callers: AllowedCallers = None
 
 
 class NamespaceTool(Shape):
@@ -40,6 +42,7 @@ class HostedTool(Shape):
     model_config = ConfigDict(extra="allow")
 
     type: Annotated[str, StringConstraints(pattern=r"^[a-z0-9_]{1,64}$")]
+    allowed_callers: AllowedCallers = None
 
 
 def _kind(tool: Any) -> str:

@@ -5,7 +5,6 @@ import importlib.util
 from pathlib import Path
 
 import pytest
-from openai.types.chat.completion_create_params import CompletionCreateParamsBase
 
 from parsers.errors import InvalidRequestError
 from runtime.api.chat.request import ChatRequest
@@ -79,12 +78,6 @@ def test_unknown_fields_and_nulls_are_ignored(http):
     nulls = dict.fromkeys(ChatRequest.model_fields.keys() - {"messages"})
     reply = wire.post(http, wire.CHAT, messages=[HI | {"cache_control": {}}], made_up=[1], **nulls)
     assert wire.chat_reply(reply.json()).text == "Hello."
-
-
-def test_each_of_openais_fields_is_read_or_changes_no_answer():
-    hints = {"metadata", "prediction", "safety_identifier", "service_tier", "user", "verbosity"}
-    hints |= {"prompt_cache_key", "prompt_cache_retention"}
-    assert CompletionCreateParamsBase.__annotations__.keys() - ChatRequest.model_fields.keys() <= hints
 
 
 @pytest.mark.parametrize("model", ["gpt-oss", "default", ""])

@@ -176,7 +176,10 @@ def test_a_field_asks_of_the_engine_what_its_chat_counterpart_does(engine, http,
         ({"tools": wire.tools("chat", "find")}, "tools[0]: this is OpenAI's shape"),
         ({"tools": [FIND], "tool_choice": {"type": "tool", "name": "lose"}}, "tool_choice: 'lose' is not among"),
         ({"tool_choice": {"type": "any"}}, "tool_choice requires a call"),
-        ({"mcp_servers": [{"type": "url"}]}, "mcp_servers: "),
+        ({"tools": [FIND | {"allowed_callers": ["code_execution_20260120"]}]}, "tools[0].allowed_callers: "),
+        ({"messages": [{"role": "user"}]}, "messages[0]: Value error, a message needs content"),
+        ({"messages": [assistant({"type": "compaction"}), user("Hi.")]}, "messages[0].content[0]: a compaction block"),
+        ({"messages": [user(IMAGE | {"transformations": {"oversized_image": "error"}})]}, "messages[0].content[0].tr"),
     ],
 )
 def test_a_refusal_names_its_cause(http, fields, start):
@@ -187,3 +190,12 @@ def test_other_failures_have_anthropics_shape_too(http):
     assert "not served here" in error_of(send(http, "Hi.", model="gpt-5"), 404, "not_found_error")
     assert "not valid JSON" in error_of(http.post(f"{messages.PATH}?beta=true", content="{"))
     assert error_of(http.post(f"{messages.PATH}/batches"), 404, "not_found_error")
+
+
+def test_a_system_message_is_shown_until_it_is_cleared_and_can_set_the_effort(http):
+    note = {"role": "system", "content": "NOTE", "clear_at": "next_user_message"}
+    assert "NOTE" in render(http, [user("Hi."), note], system="Be brief.")
+    later = [user("Hi."), note, assistant(text("Yes?")), user("Go on.")]
+    assert render(http, later, system="Be brief.") == render(http, later[:1] + later[2:], system="Be brief.")
+    harder = [user("Hi."), {"role": "system", "output_config": {"effort": "high"}}]
+    assert "Reasoning: high" in render(http, harder, output_config={"effort": "low"})
