@@ -15,6 +15,7 @@ import PIL.Image
 from yarl import URL
 
 from parsers.errors import InvalidRequestError
+from runtime.hosts import is_allowed
 from runtime.limits import IMAGE_FETCH_SECONDS, MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS, MAX_IMAGE_REDIRECTS
 
 _FORMATS = ["PNG", "JPEG", "WEBP", "GIF"]
@@ -58,7 +59,7 @@ class ImageSources:
     async def _fetch(self, url: URL) -> bytes:
         async with aiohttp.ClientSession() as session:
             for _ in range(MAX_IMAGE_REDIRECTS + 1):
-                if not self._allows(url):
+                if not is_allowed(url, self.hosts):
                     raise ValueError(f"the host {url.host!r} is not in this server's --image-host list")
                 async with session.get(url, allow_redirects=False) as response:
                     if response.status == 200:
@@ -67,10 +68,6 @@ class ImageSources:
                         raise ValueError(f"its host answered {response.status}")
                     url = url.join(URL(response.headers["Location"]))
         raise ValueError(f"it is behind more than {MAX_IMAGE_REDIRECTS} redirects")
-
-    def _allows(self, url: URL) -> bool:
-        is_listed = url.host in self.hosts or f"{url.host}:{url.port}" in self.hosts
-        return is_listed and url.scheme in ("http", "https")
 
     def _read(self, url: str) -> bytes:
         if self.folder is None:

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Callable, Collection
 import httpx2
 from yarl import URL
 
+from runtime.hosts import is_allowed
 from runtime.limits import MAX_MCP_REPLY_BYTES
-from runtime.tools.hosts import is_allowed
 from runtime.tools.outcome import ToolError
 
 

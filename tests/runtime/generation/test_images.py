@@ -3,10 +3,12 @@ import random
 from urllib.parse import quote_from_bytes
 
 import pytest
+from yarl import URL
 
 from parsers.errors import InvalidRequestError
 from runtime.generation import images
 from runtime.generation.images import ImageSources
+from runtime.hosts import host_entry
 from runtime.limits import MAX_IMAGE_BYTES, MAX_IMAGE_REDIRECTS
 from tests.support.pictures import ImageHost, data_url, picture
 
@@ -85,6 +87,12 @@ async def test_a_host_is_allowed_on_one_port_or_on_all(host):
             ImageSources([host.authority]), f"http://{host.authority}@{other.authority}"
         )
         assert not other.requested
+
+
+async def test_an_ipv6_address_is_listed_in_brackets(host):
+    """This form of address leads to the host's IPv4 one."""
+    authority = f"[::ffff:7f00:1]:{URL(host.url).port}"
+    assert await ImageSources([host_entry(authority)]).load(f"http://{authority}/red.png") == data_url(RED)
 
 
 async def test_redirects_are_counted(host, sources):

@@ -6,7 +6,6 @@ import orjson
 import pytest
 from yarl import URL
 
-from runtime.tools.hosts import is_allowed
 from runtime.tools.outcome import ToolError
 from tests.support.servers import eventually, free_port
 from tests.support.tools import McpServer, desk_tools
@@ -125,18 +124,3 @@ async def test_no_request_reaches_a_host_that_is_not_allowed(connect, desk):
         assert forbidden.requests == []
     desk.redirect_to = desk.url
     assert await connect("/redirect").call("add", {"a": 1, "b": 1}, 10) == "2"
-
-
-def test_a_host_is_allowed_on_all_its_ports_or_on_one():
-    hosts = ["any.example", "one.example:443", "[::1]:81"]
-    urls = {
-        "http://ANY.example:9/mcp": True,
-        "https://one.example/": True,
-        "http://[::1]:81/": True,
-        "http://one.example/": False,
-        "http://any.example.other.example/": False,
-        "http://any.example@other.example/": False,
-        "ftp://any.example/": False,
-        "any.example": False,
-    }
-    assert {url: is_allowed(URL(url), hosts) for url in urls} == urls

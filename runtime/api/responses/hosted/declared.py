@@ -12,7 +12,7 @@ from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
 from runtime.api.unsupported import unsupported
-from runtime.tools.hosts import is_allowed
+from runtime.hosts import is_allowed
 
 S = TypeVar("S", bound=Shape)
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
