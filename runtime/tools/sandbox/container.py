@@ -11,6 +11,7 @@ import os
 import secrets
 import signal
 import socket
+from collections.abc import Callable
 from pathlib import Path
 
 import orjson
@@ -161,16 +162,22 @@ class _Kernel:
     def _check_usage(self) -> None:
         """The kernel's own limits hold for each process alone, and a disk's size leaves out empty files."""
         assert self._init
-        memory = 0
-        for process in self._processes():
-            with contextlib.suppress(psutil.NoSuchProcess):
-                memory += process.memory_info().rss
-        if memory > self._memory_mb << 20:
+        # The resident size is quick to read, but counts a shared page once for each process. The proportional size is
+        # read twice, since it is too large if a process ends meanwhile and leaves its share to the others.
+        sizes = _resident_size, _proportional_size, _proportional_size
+        if all(self._total(size) > self._memory_mb << 20 for size in sizes):
             raise _KernelLostError(f"was killed for using more than {self._memory_mb} MiB of memory")
         with contextlib.suppress(OSError):  # The sandbox has just ended.
             disks = [os.statvfs(f"/proc/{self._init.pid}/root{disk}") for disk in DISKS]
             if sum(disk.f_files - disk.f_ffree for disk in disks) > MAX_SANDBOX_FILES:
                 raise _KernelLostError(f"was killed for making more than {MAX_SANDBOX_FILES} files")
+
+    def _total(self, size: Callable[[psutil.Process], int]) -> int:
+        total = 0
+        for process in self._processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += size(process)
+        return total
 
     def _stop_all(self) -> None:
         """A process may fork just before it stops, so this looks again until it finds no new one."""
@@ -182,6 +189,17 @@ class _Kernel:
             _signal(running, signal.SIGSTOP)
             self._stopped += running
         raise _KernelLostError("was killed because it kept starting processes")
+
+
+def _resident_size(process: psutil.Process) -> int:
+    return int(process.memory_info().rss)
+
+
+def _proportional_size(process: psutil.Process) -> int:
+    try:
+        return int(process.memory_full_info().pss)
+    except psutil.AccessDenied:  # A server that is root needs CAP_SYS_PTRACE to read it.
+        return _resident_size(process)
 
 
 def _signal(processes: list[psutil.Process], number: int) -> None:

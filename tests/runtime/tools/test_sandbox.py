@@ -93,6 +93,12 @@ async def test_memory_disk_and_processes_are_limited(opened):
     assert await containers.run("b", "import os; os.system('true')") == "0\n"
 
 
+async def test_pages_that_processes_share_count_once(opened):
+    containers = await opened(sandbox_memory_mb=400)
+    await containers.run("a", "import time; from multiprocessing import Pool; shared = b'x' * (120 << 20)")
+    assert await containers.run("a", "with Pool(4) as pool: print(len(pool.map(time.sleep, [0.6] * 4)))") == "4\n"
+
+
 FOUR_HUNGRY_PROCESSES = "import os, time\nos.fork(); os.fork()\nheld = b'x' * (70 << 20)\ntime.sleep(60)"
 
 
