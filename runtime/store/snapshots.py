@@ -45,6 +45,11 @@ def remove(connection: Connection, conversation_id: str, item_id: str) -> bool:
 def remove_all(connection: Connection, conversation_id: str) -> None:
     """Deletes the conversation, but for what responses have read. It takes an exclusive transaction."""
     version = _next_version(connection, conversation_id, deleted=True, body=b"{}")
+    # An update writes its row anew, for which a full disk has no room. So what no response has read goes first.
+    is_read = sa.exists().where(
+        responses.c.conversation_id == conversation_id, responses.c.conversation_version >= items.c.added_in
+    )
+    connection.execute(sa.delete(items).where(items.c.conversation_id == conversation_id, ~is_read))
     update = sa.update(items).where(items.c.conversation_id == conversation_id, items.c.removed_in.is_(None))
     connection.execute(update.values(removed_in=version))
     prune(connection, conversation_id)
