@@ -1,4 +1,4 @@
-"""What every request passes: its id, the API key check, the error shape and the log line."""
+"""What every request passes: its id, the checks of its origin and its API key, the error shape and the log line."""
 
 import re
 import secrets
@@ -15,6 +15,7 @@ from runtime.generation.caller import Caller
 from runtime.transport.connection import Connection
 from runtime.transport.exchange import SCOPE_KEY, Exchange, request_allowance
 from runtime.transport.keys import ApiKeys
+from runtime.transport.origins import Origins
 
 _ADMIN_PATHS = {"/flush_cache"}
 _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
@@ -34,6 +35,7 @@ class Gate:
         self._conventions_by_path = conventions_by_path
         self._open_paths = open_paths
         self._keys = ApiKeys(state.settings.api_keys)
+        self._origins = Origins(state.settings, has_keys=bool(state.settings.api_keys))
         self._admin_keys = ApiKeys([state.settings.admin_api_key]) if state.settings.admin_api_key else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -51,6 +53,7 @@ class Gate:
         if not is_open:
             self._state.open_requests += 1
         try:
+            self._origins.check(headers, is_public=is_open)
             if path in _ADMIN_PATHS:
                 self._authenticate_admin(headers)
             elif not is_open:

@@ -40,8 +40,7 @@ class WebSocket:
         self._timer: asyncio.TimerHandle | None = None
 
     def accept(self, request: Request) -> None:
-        """Raises if the request is no valid handshake, or is from a page that may not use this server."""
-        _check_origin(request, self._exchange)
+        """Raises if the request is no valid handshake."""
         handshake = http11.Request(request.url.path, Headers(request.headers.items()))
         reply = self._protocol.accept(handshake)  # No extension is agreed: compressing each token would cost too much.
         if reply.status_code == 426:
@@ -160,13 +159,3 @@ class WebSocket:
         # The library's parser is a generator that refers to it. That cycle would keep a half-read message for hours.
         self._protocol.parser.close()
         self._protocol.reader.discard()
-
-
-def _check_origin(request: Request, exchange: Exchange) -> None:
-    """Browsers apply no CORS to a WebSocket, so without this any page could use a server on the user's own machine."""
-    origin = request.headers.get("origin")
-    allowed = exchange.settings.cors_origins
-    if origin is None or origin in allowed or "*" in allowed:
-        return
-    if origin.partition("://")[2].lower() != request.headers.get("host", "-").lower():
-        raise ApiError(403, "origin_not_allowed", f"pages from {origin[:200]!r} need a --cors-origin on the server")

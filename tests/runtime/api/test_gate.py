@@ -58,3 +58,21 @@ def test_cors_is_off_by_default(http):
     origin = {"Origin": "https://app.example", "Access-Control-Request-Method": "POST"}
     for response in http.options(wire.CHAT, headers=origin), http.get("/v1/models", headers=origin):
         assert "access-control-allow-origin" not in response.headers
+
+
+@pytest.mark.parametrize("mode", [*wire.MODES, "messages"])
+def test_a_page_from_elsewhere_starts_nothing(engine, server, mode):
+    play = engine.stage(final("Yes."))
+    messages = "/v1/messages", {"messages": [{"role": "user", "content": play.marker}], "max_tokens": 9}
+    path, body = messages if mode == "messages" else wire.request_for(mode, play.marker)
+    rebound = {"Origin": "http://evil.example:30000", "Host": "evil.example:30000"}
+    for headers in {"Origin": "http://evil.example"}, rebound:
+        reply = server.http.post(path, content=json.dumps(body), headers=headers | {"Content-Type": "text/plain"})
+        assert reply.status_code == 403 and "--cors-origin" in reply.text
+    assert not play.requests
+    assert server.http.post(path, json=body, headers={"Origin": server.url}).status_code == 200
+
+
+def test_a_page_may_link_to_the_playground_but_not_flush_the_cache(http):
+    link = {"Sec-Fetch-Site": "cross-site"}
+    assert [http.get(path, headers=link).status_code for path in ("/", "/flush_cache")] == [200, 403]
