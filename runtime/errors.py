@@ -5,11 +5,13 @@ from runtime.logs import log
 class ApiError(Exception):
     """A failure with its own HTTP status. The caller's plain mistakes are `parsers.errors.InvalidRequestError`."""
 
-    def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
+    def __init__(self, status: int, code: str, message: str, param: str | None = None, retry_after: int = 1) -> None:
         super().__init__(message)
         self.status = status
         self.code = code
         self.param = param
+        self.retry_after = retry_after
+        """In seconds, for a 429 or a 503."""
 
     @property
     def kind(self) -> str:

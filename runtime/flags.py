@@ -217,6 +217,17 @@ def _state_flags(add: _Add) -> None:
         metavar="MIB",
         help="memory for recent tool calls' reasoning and exact ids, for clients that drop them; 0 is off",
     )
+    add(
+        "--session-admission",
+        action=argparse.BooleanOptionalAction,
+        help="whether sessions take turns when they outgrow the engine's cache",
+    )
+    add(
+        "--max-session-wait-seconds",
+        type=_positive(float),
+        metavar="S",
+        help="how long a session may wait for its turn before it gets 429",
+    )
     add("--prefill-ahead", action="store_true", help="after a final answer, prefill the next turn's history")
     add("--token-cache-mb", type=_not_negative(int), metavar="MIB", help="memory for messages' tokens; 0 is off")
 

@@ -8,6 +8,7 @@ import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -38,11 +39,24 @@ class Histogram:
         return HistogramMetricFamily(name, description, buckets=list(buckets), sum_value=self._total)
 
 
+@dataclass
+class SessionCounts:
+    """Over all ranks. A session is at work while it runs, and while it is cached and expected back."""
+
+    at_work: int = 0
+    waiting: int = 0
+    tokens_at_work: int = 0
+    tokens_waiting: int = 0
+    capacity: int = 0
+
+
 class Metrics(Collector):
     def __init__(self, count_running: Callable[[], int] = lambda: 0) -> None:
         self._count_running = count_running
         self.first_token = Histogram(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
         self.token_gap = Histogram(0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.6, 1.2, 5.0)
+        self.session_wait = Histogram(0.0, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 240.0, 480.0)
+        self.count_sessions: Callable[[], SessionCounts] = SessionCounts
         self.output_tokens = Counter[str](dict.fromkeys(["reasoning", "text", "call", "framing"], 0))
         self.repairs = Counter[str]()
         self.aborts = Counter[str]()
@@ -53,6 +67,7 @@ class Metrics(Collector):
         self.prefilled_ahead = 0
         self.prompt_tokens = 0
         self.cached_tokens = 0
+        self.host_tokens = 0
         self.tool_calls = 0
         self.open_websockets = 0
         self.tool_runs = Counter[str]()
@@ -75,6 +90,7 @@ class Metrics(Collector):
         yield GaugeMetricFamily("descant_containers", "Python sandboxes that hold state.", self.count_containers())
         yield CounterMetricFamily("descant_prompt_tokens", "Prompt tokens.", self.prompt_tokens)
         yield CounterMetricFamily("descant_cached_tokens", "Prompt tokens found in the cache.", self.cached_tokens)
+        yield CounterMetricFamily("descant_host_cached_tokens", "Those loaded from the host tier.", self.host_tokens)
         yield _by("cause", self.prefilled_again, "descant_prefilled_again_tokens", "Earlier turns' tokens, not cached.")
         yield CounterMetricFamily("descant_prefilled_ahead_tokens", "Computed between turns.", self.prefilled_ahead)
         yield CounterMetricFamily("descant_tool_calls", "Tool calls returned.", self.tool_calls)
@@ -83,9 +99,23 @@ class Metrics(Collector):
         running = self._count_running()
         yield GaugeMetricFamily("descant_running_requests", "Requests admitted and not yet ended.", running)
         yield GaugeMetricFamily("descant_open_websockets", "WebSocket connections.", self.open_websockets)
+        yield self.session_wait.family("descant_session_wait_seconds", "How long prompts waited for room in the cache.")
+        yield from _session_families(self.count_sessions())
 
     def exposition(self) -> bytes:
         return generate_latest(self)
+
+
+def _session_families(counts: SessionCounts) -> Iterable[Metric]:
+    sessions = GaugeMetricFamily("descant_sessions", "Sessions at work, and waiting for room.", labels=["state"])
+    sessions.add_metric(["at_work"], counts.at_work)
+    sessions.add_metric(["waiting"], counts.waiting)
+    yield sessions
+    tokens = GaugeMetricFamily("descant_session_tokens", "The room in the cache that they need.", labels=["state"])
+    tokens.add_metric(["at_work"], counts.tokens_at_work)
+    tokens.add_metric(["waiting"], counts.tokens_waiting)
+    yield tokens
+    yield GaugeMetricFamily("descant_cache_capacity_tokens", "What the cache is found to hold.", counts.capacity)
 
 
 def _by(label: str, counts: Mapping[str, float], name: str, description: str) -> Metric:

@@ -100,6 +100,7 @@ async def _drain(state: ServerState, must_stop: Callable[[], bool]) -> None:
             log.info("Waiting for rank 0 to drain")
             await _wait_until(must_stop, state.settings.drain_seconds)
         return
+    service.placement.stop_holding()
     if is_busy() and not must_stop():
         log.info("Draining %d requests; Ctrl-C again stops them now", state.admission.taken)
         await _wait_until(lambda: must_stop() or not is_busy(), state.settings.drain_seconds)

@@ -25,6 +25,8 @@ class Settings:
     date: datetime.date | None = None
     strict_headers: bool = False
     prefill_ahead: bool = False
+    max_session_wait_seconds: float = 480
+    session_admission: bool = True
     tool_prompt_format: str | None = None
     prompt_control_tokens: bool = True
     sampling_defaults: Literal["model", "openai"] = "model"

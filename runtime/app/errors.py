@@ -10,12 +10,7 @@ from runtime.app.left_out import advice_for
 from runtime.errors import ApiError, as_api_error, client_left
 from runtime.transport.exchange import json_response
 
-_HEADERS_BY_STATUS = {
-    401: {"WWW-Authenticate": "Bearer"},
-    408: {"Connection": "close"},
-    429: {"Retry-After": "1"},
-    503: {"Retry-After": "1"},
-}
+_HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}
 
 
 def explain(failure: Exception, path: str) -> ApiError:
@@ -37,6 +32,8 @@ def error_response(error: ApiError, cause: Exception, conventions: Conventions, 
     if conventions.repeats_request_id:
         body["request_id"] = request_id
     response = json_response(body, error.status, _HEADERS_BY_STATUS.get(error.status))
+    if error.status in (429, 503):
+        response.headers["Retry-After"] = str(error.retry_after)
     if isinstance(cause, HTTPException) and cause.headers:
         response.headers.update(cause.headers)
     return response

@@ -12,6 +12,7 @@ from parsers.grammar.lark import LarkWriter
 from parsers.tokens.vocabulary import TokenIds
 from runtime.engine.parameters import SamplingParameters
 from runtime.engine.salts import engine_salt
+from runtime.engine.scheduling import Scheduling
 from runtime.engine.xgrammar_bridge import XgrammarBridge
 from runtime.errors import ApiError
 from runtime.logs import log
@@ -87,6 +88,8 @@ class Prefill(NamedTuple):
     cached_tokens: int
     logprobs: list[Logprob] | None = None
     """From the prompt's second token on, if the request `scores_prompt`."""
+    host_tokens: int = 0
+    """Of the cached tokens, those that were loaded from the host tier."""
 
 
 class Receiver(Protocol):
@@ -114,6 +117,8 @@ class Engine(ABC):
     """The most that a prompt and its output may hold together. Known once ready."""
     dp_ranks = 1
     """How many data-parallel ranks a request can choose from."""
+    scheduling = Scheduling()
+    """Known once ready."""
     honours_seed = False
     takes_min_p = True
     grammar_backend = "llguidance"

@@ -27,6 +27,7 @@ from runtime.engine.base import (
 )
 from runtime.engine.info import without_secrets
 from runtime.engine.parameters import SamplingParameters
+from runtime.engine.scheduling import Scheduling
 from runtime.engine.step import Row, Step
 from runtime.errors import ApiError
 from runtime.logs import log
@@ -130,6 +131,7 @@ class EmbeddedEngine(Engine):
                 await _first_failure(schedulers.run_manager(), self._watch_progress(), exited)
 
     async def _watch_progress(self) -> None:
+        self.scheduling = Scheduling.read(await self._schedulers.server_info())
         if self._schedulers.warms_up:
             await asyncio.gather(*map(self._warm_up, range(self._schedulers.dp_ranks)))
         await self._schedulers.freeze_garbage_collectors()

@@ -29,6 +29,7 @@ from runtime.engine.base import (
 from runtime.engine.info import without_secrets
 from runtime.engine.router import for_router
 from runtime.engine.salts import check_salts_hold
+from runtime.engine.scheduling import Scheduling
 from runtime.errors import ApiError, StartupError
 from runtime.logs import log
 
@@ -183,6 +184,7 @@ class RemoteEngine(Engine):
         self.takes_min_p = not self.honours_seed  # SGLang's seeded sampler fails an assertion on it, and exits.
         self._is_router = "max_req_input_len" not in info
         self.dp_ranks = 1 if self._is_router else info.get("dp_size") or 1
+        self.scheduling = Scheduling() if self._is_router else Scheduling.read(info)
         if self._needs_separate_caches:
             check_salts_hold(info, self._is_router)
         if self._is_router:
@@ -240,7 +242,7 @@ class RemoteEngine(Engine):
                 raise error
             if not has_begun and (meta["completion_tokens"] or meta["finish_reason"]):
                 has_begun = True
-                receiver.on_prefill(Prefill(meta["prompt_tokens"], meta.get("cached_tokens", 0), _of_prompt(meta)))
+                receiver.on_prefill(_prefill(meta))
             # Counting from the end suits cumulative and incremental output alike.
             if fresh := meta["completion_tokens"] - seen:
                 if len(event["output_ids"]) < fresh:
@@ -285,6 +287,11 @@ async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
         for line in lines:
             if line.startswith(b"data: {"):
                 yield orjson.loads(line[6:])
+
+
+def _prefill(meta: Json) -> Prefill:
+    host_tokens = (meta.get("cached_tokens_details") or {}).get("host", 0)
+    return Prefill(meta["prompt_tokens"], meta.get("cached_tokens", 0), _of_prompt(meta), host_tokens)
 
 
 def _of_prompt(meta: Json) -> list[Logprob] | None:

@@ -2,7 +2,8 @@
 
 That turn drops the reasoning of this one, so all that came after the first reasoning has to be prefilled again. Here it
 is done while the user reads. It gives way to real requests: a rank takes one slice at a time, and only while none of
-them is waiting for its own prefill. So a real request waits for one slice at most.
+them is waiting for its own prefill. So a real request waits for one slice at most. Nor does it take room in the
+cache that a session needs.
 """
 
 import asyncio
@@ -20,11 +21,11 @@ from runtime.engine.base import Engine, EngineRequest, Logprob, Prefill
 from runtime.engine.parameters import SamplingParameters
 from runtime.errors import ApiError
 from runtime.generation.caller import Caller
-from runtime.generation.placement import Place
-from runtime.generation.prefixes import BLOCK_TOKENS, PromptChecksums
 from runtime.generation.workers import in_worker
 from runtime.logs import log
 from runtime.metrics import Metrics
+from runtime.sessions.placement import Place, Placement
+from runtime.sessions.prefixes import BLOCK_TOKENS, PromptChecksums
 
 _SLICE_TOKENS = 2048
 _MOST_WAITING = 64
@@ -43,10 +44,11 @@ class FinishedTurn:
 
 
 class PrefillAhead:
-    def __init__(self, model_format: Format, engine: Engine, metrics: Metrics) -> None:
+    def __init__(self, model_format: Format, engine: Engine, metrics: Metrics, placement: Placement) -> None:
         self._format = model_format
         self._engine = engine
         self._metrics = metrics
+        self._placement = placement
         self._waiting: dict[int, deque[FinishedTurn]] = defaultdict(lambda: deque(maxlen=_MOST_WAITING))
         self._workers: dict[int, asyncio.Task[None]] = {}
 
@@ -78,12 +80,14 @@ class PrefillAhead:
             done = rank.seen.longest(checksums)  # The next turn may have come meanwhile.
             if len(history) - done < BLOCK_TOKENS or _is_stale(turn) or not self._engine.ready:
                 return
+            if not rank.line.has_spare_room_for(_SLICE_TOKENS):
+                return
             prompt = history[: done + _SLICE_TOKENS]
             prefill = await self._submit(prompt, turn)
             if prefill is None:
                 return
             self._metrics.prefilled_ahead += prefill.prompt_tokens - prefill.cached_tokens
-            rank.seen.add(PromptChecksums(prompt, turn.request.cache_scope))
+            self._placement.note_prefill_ahead(turn.place, PromptChecksums(prompt, turn.request.cache_scope))
 
     def _next_history(self, turn: FinishedTurn) -> TokenIds:
         """All that the next prompt has before the user's words: what two prompts with different words share."""

@@ -1,7 +1,7 @@
 """All the choices of one plan, from their submission to the engine to their end.
 
-Only the first choice of each prompt is submitted at once. The others follow when the engine has prefilled that
-prompt, on the same rank, so that they find it in the radix cache.
+A prompt may first have to wait for room in its rank's cache. Then only its first choice is submitted. The others follow
+when the engine has prefilled that prompt, on the same rank, so that they find it in the radix cache.
 
 The engine feeds each `Choice` directly. The generation hears of a choice only twice, through the choice's futures:
 when it is prefilled and when it ends.
@@ -22,10 +22,10 @@ from runtime.generation.exact import ExactTokens
 from runtime.generation.exact_receiver import ExactReceiver
 from runtime.generation.job import Job
 from runtime.generation.output import Listener
-from runtime.generation.placement import Place, Placement
 from runtime.generation.plan import Plan
 from runtime.generation.recall import Recall
 from runtime.metrics import Metrics
+from runtime.sessions.placement import Place, Placement
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ class Generation(Job):
         """One for each prompt."""
         self._aborts: dict[int, Abort] = {}
         self._prompts_waiting = len(plan.prompts)
-        self._choices_running = len(plan.parsers)
+        self._choices_running = [plan.sampling.choices] * len(plan.prompts)
+        """For each prompt."""
 
         options = ChoiceOptions(shared.vocabulary, plan.stops, plan.items_have_logprobs, plan.one_call_only)
         self._choices = [
@@ -66,9 +67,7 @@ class Generation(Job):
             first_index = number * plan.sampling.choices
             place = shared.placement.place(request, plan.history_tokens)
             self._places.append(place)
-            place.rank.prefilling += 1
-            self._choices[first_index].prefilled.add_done_callback(functools.partial(self._on_prefilled, first_index))
-            self._submit(first_index)
+            shared.placement.enter(place, functools.partial(self._on_admitted, first_index), self.fail)
 
     def _exact_receivers(self) -> list[ExactReceiver]:
         sampling = self._plan.sampling
@@ -81,6 +80,11 @@ class Generation(Job):
     def _place_of(self, index: int) -> Place:
         return self._places[index // self._plan.sampling.choices]
 
+    def _on_admitted(self, first_index: int) -> None:
+        self._place_of(first_index).rank.prefilling += 1
+        self._choices[first_index].prefilled.add_done_callback(functools.partial(self._on_prefilled, first_index))
+        self._submit(first_index)
+
     def _submit(self, index: int) -> None:
         place = self._place_of(index)
         request = self._plan.request(index, place.dp_rank)
@@ -91,6 +95,13 @@ class Generation(Job):
         if abort := self._aborts.pop(index, None):
             self._place_of(index).rank.running -= 1
             abort()
+
+    def _leave_place(self, number: int) -> None:
+        count = self._plan.sampling.choices
+        choices = self._choices[number * count : (number + 1) * count]
+        output_tokens = sum(sum(choice.token_counts.values()) for choice in choices)
+        ends_in_call = any(choice.output.finish_reason == "tool_calls" for choice in choices)
+        self._shared.placement.leave(self._places[number], output_tokens, ends_in_call)
 
     def _on_prefilled(self, first_index: int, prefilled: asyncio.Future[Prefill]) -> None:
         place = self._place_of(first_index)
@@ -103,6 +114,7 @@ class Generation(Job):
             self._submit(index)
         self.usage.prompt_tokens += prefill.prompt_tokens
         self.usage.cached_tokens += prefill.cached_tokens
+        self._metrics.host_tokens += prefill.host_tokens
         self._prompts_waiting -= 1
         if not self._prompts_waiting:
             self._count_first_token()
@@ -110,6 +122,10 @@ class Generation(Job):
 
     def _on_choice_ended(self, index: int, ended: asyncio.Future[ApiError | None]) -> None:
         self._leave_engine(index)
+        number = index // self._plan.sampling.choices
+        self._choices_running[number] -= 1
+        if not self._choices_running[number]:
+            self._leave_place(number)
         output = self.outputs[index]
         if output.finish_reason == "tool_calls":
             self._shared.recall.remember(self._plan.caller.owner, output.to_message())
@@ -117,16 +133,17 @@ class Generation(Job):
             self._shared.ahead.add(
                 FinishedTurn(conversation, output.to_message(), self._plan.prompts[0], self._places[0])
             )
-        self._choices_running -= 1
         if error := ended.result():
             self.fail(error)
-        elif not self._choices_running and not self.ended.done():
+        elif not any(self._choices_running) and not self.ended.done():
             self._end(output.finish_reason or "stop")
 
     def _break_off(self, reason: str) -> None:
         self._metrics.aborts[reason] += 1
         for index in list(self._aborts):
             self._leave_engine(index)
+        for number in range(len(self._places)):
+            self._leave_place(number)
         try:
             for choice in self._choices:
                 choice.break_off()
@@ -161,3 +178,4 @@ class Generation(Job):
         metrics.cached_tokens += usage.cached_tokens
         metrics.first_token.fold()
         metrics.token_gap.fold()
+        metrics.session_wait.fold()

@@ -25,7 +25,6 @@ from runtime.generation.images import ImageSources
 from runtime.generation.job import Job
 from runtime.generation.models import ServedModels
 from runtime.generation.output import Listener
-from runtime.generation.placement import Placement
 from runtime.generation.plan import Plan, Sampling, Truncation
 from runtime.generation.recall import Recall
 from runtime.generation.sampling import (
@@ -42,6 +41,8 @@ from runtime.generation.truncation import truncate
 from runtime.generation.workers import in_worker
 from runtime.logs import notice_once
 from runtime.metrics import Metrics
+from runtime.sessions.clock import LoopClock
+from runtime.sessions.placement import Placement
 from runtime.settings import Settings
 
 
@@ -58,9 +59,11 @@ class Service:
         self._recall = Recall(settings.call_record_mb << 20)
         self._images = ImageSources(settings.image_hosts, settings.image_folder)
         self._running: set[Job] = set()
-        placement = Placement(engine, metrics.prefilled_again)
-        ahead = PrefillAhead(model_format, engine, metrics)
-        self._shared = Shared(engine, self.vocabulary, self._recall, metrics, placement, ahead)
+        longest_wait = settings.max_session_wait_seconds if settings.session_admission else 0
+        self.placement = Placement(engine, metrics, LoopClock(), longest_wait)
+        metrics.count_sessions = self.placement.count_sessions
+        ahead = PrefillAhead(model_format, engine, metrics, self.placement)
+        self._shared = Shared(engine, self.vocabulary, self._recall, metrics, self.placement, ahead)
 
     def check_engine(self) -> None:
         if not self.engine.ready:
@@ -69,7 +72,7 @@ class Service:
     async def flush_cache(self, wait_seconds: float) -> None:
         self.check_engine()
         await self.engine.flush_cache(wait_seconds)
-        self._shared.placement.forget_prefixes()
+        self.placement.forget_prefixes()
 
     async def render(
         self, caller: Caller, conversation: Conversation, param: str, truncation: Truncation | None = None

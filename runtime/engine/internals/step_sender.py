@@ -120,7 +120,8 @@ class StepSender:
 
 
 def _prefill(batch: Any, row: int) -> Prefill:
-    prefill = Prefill(batch.prompt_tokens[row], batch.cached_tokens[row])
+    host_tokens = (batch.cached_tokens_details[row] or {}).get("host", 0)
+    prefill = Prefill(batch.prompt_tokens[row], batch.cached_tokens[row], host_tokens=host_tokens)
     tokens = batch.input_token_logprobs_idx[row] if batch.input_token_logprobs_idx else None
     if not tokens:
         return prefill

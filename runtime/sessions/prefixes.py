@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest as checksum_of
 from parsers.tokens.vocabulary import TokenIds
 
 BLOCK_TOKENS = 128
-_REPLY_OPENING_TOKENS = 4
+REPLY_OPENING_TOKENS = 4
 """A prompt's last tokens open the reply, as `<think>` does, and a later prompt may not repeat them."""
 _CHECKSUMS_PER_HALF = 100_000
 """Over twelve million tokens, which is more than a rank's cache holds."""
@@ -36,6 +36,10 @@ class PromptChecksums:
         whole_blocks = length // BLOCK_TOKENS
         return checksum_of(self._prompt[whole_blocks * BLOCK_TOKENS : length], self.blocks[whole_blocks])
 
+    def ending(self) -> int:
+        """The checksum of all that the session's next prompt will repeat."""
+        return self.up_to(max(len(self) - REPLY_OPENING_TOKENS, 0))
+
 
 class SeenPrefixes:
     """When the newer half is full, the older is forgotten."""
@@ -48,8 +52,8 @@ class SeenPrefixes:
         if len(self._newer) > _CHECKSUMS_PER_HALF:
             self._older, self._newer = self._newer, set()
         self._newer.update(prompt.blocks[1:])
-        if len(prompt) > _REPLY_OPENING_TOKENS:
-            self._newer.add(prompt.up_to(len(prompt) - _REPLY_OPENING_TOKENS))
+        if len(prompt) > REPLY_OPENING_TOKENS:
+            self._newer.add(prompt.ending())
 
     def longest(self, prompt: PromptChecksums) -> int:
         """How many of the prompt's first tokens have been seen."""

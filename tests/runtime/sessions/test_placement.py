@@ -7,9 +7,12 @@ import pytest
 from parsers.tokens.vocabulary import token_ids
 from runtime.engine.base import EngineRequest, Prefill
 from runtime.engine.parameters import SamplingParameters
-from runtime.generation import prefixes
-from runtime.generation.placement import Placement
-from runtime.generation.prefixes import BLOCK_TOKENS, PromptChecksums, SeenPrefixes
+from runtime.engine.scheduling import Scheduling
+from runtime.metrics import Metrics
+from runtime.sessions import prefixes
+from runtime.sessions.placement import Placement
+from runtime.sessions.prefixes import BLOCK_TOKENS, PromptChecksums, SeenPrefixes
+from tests.support.simulated_pod import SimulatedClock
 
 
 def tokens(seed, count):
@@ -21,13 +24,16 @@ SYSTEM = tokens("system", 4000)
 
 class Ranks:
     def __init__(self, count=2):
-        self.again = Counter()
-        self.placement = Placement(SimpleNamespace(dp_ranks=count), self.again)
+        metrics, engine = Metrics(), SimpleNamespace(dp_ranks=count, scheduling=Scheduling(10**6))
+        self.again = metrics.prefilled_again = Counter()
+        self.placement = Placement(engine, metrics, SimulatedClock(), longest_wait=60)
 
     def send(self, prompt, history=0, cached=None, salt=None):
         request = EngineRequest(token_ids(prompt), SamplingParameters(), cache_salt=salt)
         place = self.placement.place(request, history)
+        self.placement.enter(place, lambda: None, pytest.fail)
         self.placement.note_prefill(place, Prefill(len(prompt), len(prompt) if cached is None else cached))
+        self.placement.leave(place, output_tokens=0, ends_in_call=True)
         return place
 
 

@@ -1,0 +1,52 @@
+"""What an engine's `/server_info` says of how it caches and orders requests."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from parsers.conversation import Json
+
+
+@dataclass(frozen=True)
+class Scheduling:
+    device_tokens: int = 0
+    """What each rank's prefix cache holds on its device. It is 0 if that isn't known, or if there is no such cache."""
+    host_tokens: int = 0
+    """What the host tier holds beyond that."""
+    priority_sign: int = 0
+    """1 if a higher `priority` goes first, -1 if a lower one does, and 0 if the engine doesn't read it."""
+    default_priority: int | None = None
+
+    @classmethod
+    def read(cls, info: Json) -> Self:
+        has_cache = not info.get("disable_radix_cache") and info.get("disaggregation_mode") in (None, "null")
+        device_tokens = (info.get("max_total_num_tokens") or 0) if has_cache else 0
+        priority_sign = 0
+        if info.get("enable_priority_scheduling"):
+            priority_sign = -1 if info.get("schedule_low_priority_values_first") else 1
+        host_tokens = int(device_tokens * _host_ratio(info))
+        return cls(device_tokens, host_tokens, priority_sign, info.get("default_priority_value"))
+
+    @property
+    def cache_tokens(self) -> int:
+        return self.device_tokens + self.host_tokens
+
+    def precedence(self, priority: int | None) -> float:
+        """The higher, the sooner the engine takes a request. One that has no priority goes last."""
+        if not self.priority_sign:
+            return 0
+        if priority is None:
+            priority = self.default_priority
+        return -math.inf if priority is None else priority * self.priority_sign
+
+
+def _host_ratio(info: Json) -> float:
+    if not info.get("enable_hierarchical_cache"):
+        return 0
+    state = (info.get("internal_states") or [info])[0]  # A scheduler lowers the default ratio if memory is short.
+    ratio: float = state.get("hicache_ratio") or 0
+    device_gib = (state.get("memory_usage") or {}).get("kvcache")
+    if info.get("hicache_size") and device_gib:
+        ratio = info["hicache_size"] * 1e9 / (device_gib * 2**30)
+    has_copy_of_device = info.get("hicache_write_policy") != "write_back"
+    return max(ratio - 1, 0) if has_copy_of_device else ratio

@@ -1,0 +1,201 @@
+"""One rank's waiting line, which keeps the sessions at work within what its cache holds.
+
+Once the sessions outgrow a cache, the engine evicts each just before it comes back, and spends its time on prefilling
+them again. So here:
+
+- A session whose history is cached goes straight in, and so does a prompt that adds little.
+- Any other prompt needs room. It goes in if it would evict no session that is expected back, and waits in line if not.
+- Room comes as sessions end or pause for long. If that is too slow, the first in line goes in anyway, and the session
+  that has been idle longest loses its place. Such turns get a fixed share of the engine's time, whatever the line's
+  length, so throughput holds and nobody starves.
+"""
+
+import bisect
+import math
+import statistics
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from runtime.metrics import SessionCounts
+from runtime.sessions.cache_model import CacheModel
+from runtime.sessions.clock import Clock
+from runtime.sessions.pauses import Holds, Pause, Pauses
+from runtime.sessions.prefixes import BLOCK_TOKENS, REPLY_OPENING_TOKENS, PromptChecksums
+
+_SHORT_SHARE = 1 / 256
+"""Of the cache. A prompt that adds no more never waits."""
+_TURNS_SHARE = 1 / 4
+"""Of the engine's time, for prefilling sessions that had to wait."""
+_TICK_SECONDS = 0.1
+_RELEARN_SECONDS = 1
+_SPEED_SAMPLES = 15
+
+
+@dataclass(slots=True, eq=False)
+class Ticket:
+    """One prompt, from its arrival until all its replies have ended."""
+
+    prompt: PromptChecksums
+    seen_tokens: int
+    """How many of its first tokens any rank has prefilled before."""
+    previous: Pause | None
+    """The pause that it ends, if it continues a session."""
+    precedence: float
+    arrived_at: float
+    admitted_at: float | None = None
+    expected_cached_tokens: int = 0
+    is_prefilled: bool = False
+
+    def repeats_previous_prompt(self) -> bool:
+        return self.previous is not None and self.seen_tokens >= self.previous.prompt_tokens - REPLY_OPENING_TOKENS
+
+
+@dataclass(slots=True)
+class _Waiter:
+    ticket: Ticket
+    on_wait_over: Callable[[], None]
+    deadline: float
+
+
+class Line:
+    def __init__(self, capacity: int, longest_wait: float, pauses: Pauses, clock: Clock) -> None:
+        """With a `longest_wait` of 0, nobody waits."""
+        self.cache = CacheModel(capacity)
+        self._longest_wait = longest_wait
+        self._pauses = pauses
+        self._clock = clock
+        self._waiters: list[_Waiter] = []
+        self._admitted = 0
+        self._is_ticking = False
+        self._prefilling_turn: Ticket | None = None
+        self._next_turn_at = -math.inf
+        self._seconds_per_token: deque[float] = deque(maxlen=_SPEED_SAMPLES)
+        self._last_prefill_at = -math.inf
+        self._holds = Holds()
+        self._holds_learned_at = -math.inf
+
+    def __len__(self) -> int:
+        return len(self._waiters)
+
+    def takes_at_once(self, ticket: Ticket) -> bool:
+        cached = self.cache.cached_tokens(ticket.prompt)
+        missing = len(ticket.prompt) - cached
+        if not self._longest_wait or self._is_short(missing):
+            return True
+        if ticket.previous and cached > ticket.seen_tokens - BLOCK_TOKENS:
+            return True
+        is_first = not self._waiters or ticket.precedence > self._waiters[0].ticket.precedence
+        return is_first and self._has_room_for(missing)
+
+    def has_spare_room_for(self, tokens: int) -> bool:
+        return not self._longest_wait or (not self._waiters and self._has_room_for(tokens))
+
+    def add_to(self, counts: SessionCounts) -> None:
+        idle = [tokens for pause, tokens in self.cache.idle_tokens() if self._is_expected_back(pause)]
+        counts.at_work += self._admitted + len(idle)
+        counts.tokens_at_work += self.cache.running_tokens + sum(idle)
+        counts.waiting += len(self._waiters)
+        counts.tokens_waiting += sum(self._missing_tokens(waiter.ticket) for waiter in self._waiters)
+        counts.capacity += int(self.cache.capacity)
+
+    def _missing_tokens(self, ticket: Ticket) -> int:
+        return len(ticket.prompt) - self.cache.cached_tokens(ticket.prompt)
+
+    def _has_room_for(self, tokens: int) -> bool:
+        if not self.cache.fits_beside_running(tokens):
+            return False
+        return not any(map(self._is_expected_back, self.cache.evicted_by(tokens)))
+
+    def _is_expected_back(self, pause: Pause) -> bool:
+        now = self._clock.time()
+        if now - self._holds_learned_at >= _RELEARN_SECONDS:
+            self._holds, self._holds_learned_at = self._pauses.best_holds(self._refill_seconds()), now
+        return self._holds.cover(pause, now)
+
+    def enter(self, ticket: Ticket, on_wait_over: Callable[[], None]) -> bool:
+        """Whether the ticket is admitted at once. If not, it calls back when it is, or has waited as long as it may."""
+        if self.takes_at_once(ticket):
+            self._admit(ticket)
+            return True
+        place_in_line = bisect.bisect(self._waiters, -ticket.precedence, key=lambda waiter: -waiter.ticket.precedence)
+        first_arrived_at = self._waiters[0].ticket.arrived_at if place_in_line else ticket.arrived_at
+        # A stream that has waited has sent its status already, so a hopeless wait is better refused before it begins.
+        is_hopeless = ticket.arrived_at - first_arrived_at > self._longest_wait * 3 / 4
+        deadline = ticket.arrived_at + (0 if is_hopeless else self._longest_wait)
+        self._waiters.insert(place_in_line, _Waiter(ticket, on_wait_over, deadline))
+        self._keep_ticking()
+        return False
+
+    def note_prefill(self, ticket: Ticket, computed_tokens: int) -> None:
+        """The engine prefills in order, so this prefill began when the last one ended, or when it was sent."""
+        assert ticket.admitted_at is not None
+        now = self._clock.time()
+        seconds = now - max(ticket.admitted_at, self._last_prefill_at)
+        self._last_prefill_at = now
+        ticket.is_prefilled = True
+        if not self._is_short(computed_tokens):
+            self._seconds_per_token.append(seconds / computed_tokens)
+        if ticket is self._prefilling_turn:
+            self._prefilling_turn = None
+            self._next_turn_at = now + seconds * (1 / _TURNS_SHARE - 1)
+            self._advance()
+
+    def leave(self, ticket: Ticket, further_tokens: int, ends_in_call: bool) -> Pause | None:
+        if ticket.admitted_at is None:
+            self._waiters = [waiter for waiter in self._waiters if waiter.ticket is not ticket]
+            return None
+        self._admitted -= 1
+        if ticket is self._prefilling_turn:
+            self._prefilling_turn = None
+        pause = self._pauses.begin(ticket.prompt, ticket.previous, ends_in_call)
+        if not ticket.is_prefilled:
+            self.cache.give_up(ticket.prompt, ticket.expected_cached_tokens, pause)
+            return pause
+        if not self._is_short(len(ticket.prompt)):
+            self._pauses.learn_from(pause)
+        self.cache.release(ticket.prompt, further_tokens, pause)
+        return pause
+
+    def _keep_ticking(self) -> None:
+        if self._waiters and not self._is_ticking:
+            self._is_ticking = True
+            self._clock.call_later(_TICK_SECONDS, self._tick)
+
+    def _tick(self) -> None:
+        self._is_ticking = False
+        self._keep_ticking()
+        self._advance()
+        now = self._clock.time()
+        if overdue := [waiter for waiter in self._waiters if waiter.deadline <= now]:
+            self._waiters = [waiter for waiter in self._waiters if waiter.deadline > now]
+            for waiter in overdue:
+                waiter.on_wait_over()
+
+    def _advance(self) -> None:
+        """Those who waited go in one at a time, so that others find at most one long prefill before them."""
+        if self._waiters and not self._prefilling_turn and self._is_turn_of(self._waiters[0].ticket):
+            waiter = self._waiters.pop(0)
+            self._prefilling_turn = waiter.ticket
+            self._admit(waiter.ticket)
+            waiter.on_wait_over()
+
+    def _is_turn_of(self, ticket: Ticket) -> bool:
+        now = self._clock.time()
+        missing = self._missing_tokens(ticket)
+        patience = min(2 * self._refill_seconds(), self._longest_wait / 4)
+        if now >= self._next_turn_at and now - ticket.arrived_at >= patience:
+            return self.cache.fits_beside_running(missing)
+        return self._has_room_for(missing)
+
+    def _admit(self, ticket: Ticket) -> None:
+        self._admitted += 1
+        ticket.admitted_at = self._clock.time()
+        ticket.expected_cached_tokens = self.cache.cached_tokens(ticket.prompt)
+        self.cache.take(ticket.prompt, ticket.previous if ticket.repeats_previous_prompt() else None)
+
+    def _is_short(self, tokens: int) -> bool:
+        return tokens <= max(self.cache.capacity * _SHORT_SHARE, 2 * BLOCK_TOKENS)
+
+    def _refill_seconds(self) -> float:
+        return self.cache.capacity * statistics.median(self._seconds_per_token or [0])

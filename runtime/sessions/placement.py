@@ -1,0 +1,193 @@
+"""Chooses each prompt's data-parallel rank, puts it in that rank's line, and follows it until its replies end.
+
+Every rank has its own radix cache, and SGLang would give them requests in turn. Here a prompt that continues a session
+goes to the rank that has seen most of it, unless that rank is far busier than another. A new session goes to the rank
+with the least load, even if another has its system prompt: that is prefilled once for each rank, and then shared. A
+prompt that would have to wait goes wherever the line is shortest.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from runtime.engine.base import Engine, EngineRequest, Prefill
+from runtime.errors import ApiError
+from runtime.metrics import Metrics, SessionCounts
+from runtime.sessions.clock import Clock
+from runtime.sessions.line import Line, Ticket
+from runtime.sessions.pauses import Pause, Pauses
+from runtime.sessions.prefixes import BLOCK_TOKENS, PromptChecksums, SeenPrefixes
+
+# A rank is far busier when it runs more requests than this many times the idlest one's, and this many more.
+_FAR_BUSIER_FACTOR = 2
+_FAR_BUSIER_MARGIN = 8
+# An agent is idle while its tools run, so a new session counts as load for a while, whether it is running or not.
+_SESSION_HALF_LIFE_SECONDS = 30
+_RETRY_AFTER_SECONDS = 30
+"""The SDKs ignore more than a minute."""
+
+
+@dataclass
+class Rank:
+    number: int
+    line: Line
+    running: int = 0
+    """Choices that have been submitted and have not ended."""
+    prefilling: int = 0
+    """Prompts that have been submitted and have no token yet."""
+    seen: SeenPrefixes = field(default_factory=SeenPrefixes)
+    _new_sessions: float = 0
+    _counted_at: float = 0
+
+    def recent_sessions(self, now: float) -> float:
+        return float(self._new_sessions * 0.5 ** ((now - self._counted_at) / _SESSION_HALF_LIFE_SECONDS))
+
+    def count_session(self, now: float) -> None:
+        self._new_sessions = self.recent_sessions(now) + 1
+        self._counted_at = now
+
+
+@dataclass(slots=True)
+class Place:
+    """Where one prompt goes, and what was known of it then."""
+
+    rank: Rank
+    dp_rank: int | None
+    """What to tell the engine. None if it has one rank."""
+    ticket: Ticket
+    seen_here: int
+    history_tokens: int
+    """How many of the prompt's tokens come before the request's newest input."""
+    image_tokens: int = 0
+    """What the engine added to the prompt."""
+    pause: Pause | None = None
+    """The one that began when its replies ended."""
+
+
+class Placement:
+    def __init__(self, engine: Engine, metrics: Metrics, clock: Clock, longest_wait: float) -> None:
+        """With a `longest_wait` of 0, no prompt waits."""
+        self._engine = engine
+        self._metrics = metrics
+        self._clock = clock
+        self._longest_wait = longest_wait
+        self._pauses = Pauses(clock)
+        self._ranks: list[Rank] = []
+
+    def place(self, request: EngineRequest, history_tokens: int | None) -> Place:
+        """`history_tokens` is 0 for a new session. A bare prompt has None, and is new if it is mostly unseen."""
+        self._follow_engine()
+        now = self._clock.time()
+        checksums = PromptChecksums(request.prompt, request.cache_scope)
+        seen = [rank.seen.longest(checksums) for rank in self._ranks]
+        is_new_session = history_tokens == 0 or (history_tokens is None and 2 * max(seen) <= len(checksums))
+        previous = None if is_new_session else self._pauses.end(checksums, max(seen))
+        ticket = Ticket(checksums, max(seen), previous, self._engine.scheduling.precedence(request.priority), now)
+        rank = min(self._ranks, key=self._load) if is_new_session else self._rank_for_known_session(seen)
+        if not rank.line.takes_at_once(ticket):
+            rank = self._rank_with_shortest_wait(ticket)
+        if is_new_session:
+            rank.count_session(now)
+        dp_rank = rank.number if len(self._ranks) > 1 else None
+        return Place(rank, dp_rank, ticket, seen[rank.number], history_tokens or 0)
+
+    def enter(self, place: Place, on_admitted: Callable[[], None], on_refused: Callable[[ApiError], None]) -> None:
+        """Calls one of the two, now or later, unless the prompt has left by then."""
+
+        def on_wait_over() -> None:
+            self._metrics.session_wait.observe(self._clock.time() - place.ticket.arrived_at)
+            if place.ticket.admitted_at is None:
+                on_refused(_no_room())
+            elif not self._engine.ready:
+                on_refused(ApiError(503, "engine_unavailable", "the engine is not ready"))
+            else:
+                on_admitted()
+
+        if place.rank.line.enter(place.ticket, on_wait_over):
+            self._metrics.session_wait.observe(0)
+            on_admitted()
+
+    def note_prefill(self, place: Place, prefill: Prefill) -> None:
+        ticket, line = place.ticket, place.rank.line
+        place.rank.seen.add(ticket.prompt)
+        place.image_tokens = max(prefill.prompt_tokens - len(ticket.prompt), 0)
+        # Checksums don't cover images, and scoring a prompt takes a whole prefill, whatever is cached.
+        if not place.image_tokens and not prefill.logprobs:
+            self._count_prefilled_again(place, prefill)
+            if ticket.previous and ticket.repeats_previous_prompt():
+                nearly_all = ticket.previous.prompt_tokens - 2 * BLOCK_TOKENS
+                line.cache.correct(
+                    ticket.previous, ticket.expected_cached_tokens >= nearly_all, prefill.cached_tokens >= nearly_all
+                )
+        line.note_prefill(ticket, prefill.prompt_tokens - prefill.cached_tokens)
+
+    def leave(self, place: Place, output_tokens: int, ends_in_call: bool) -> None:
+        """Whether the prompt still waits or has run. Only the first call counts."""
+        if place.pause is None:
+            place.pause = place.rank.line.leave(place.ticket, place.image_tokens + output_tokens, ends_in_call)
+
+    def note_prefill_ahead(self, place: Place, history: PromptChecksums) -> None:
+        """The session's next prompt will start with this history."""
+        assert place.pause
+        place.rank.seen.add(history)
+        self._pauses.expect(history.ending(), place.pause)
+        place.rank.line.cache.take(history, None)
+        place.rank.line.cache.release(history, 0, place.pause)
+
+    def count_sessions(self) -> SessionCounts:
+        self._follow_engine()
+        counts = SessionCounts()
+        for rank in self._ranks:
+            rank.line.add_to(counts)
+        return counts
+
+    def stop_holding(self) -> None:
+        """When the server drains, no session will come back, so those who wait may have their room."""
+        self._pauses.are_final = True
+
+    def forget_prefixes(self) -> None:
+        """After the engine's cache is flushed."""
+        for rank in self._ranks:
+            rank.seen = SeenPrefixes()
+            rank.line.cache.forget_idle()
+
+    def _follow_engine(self) -> None:
+        """An attached engine may come back with another size."""
+        capacity = self._engine.scheduling.cache_tokens
+        if [rank.line.cache.stated_capacity for rank in self._ranks] != [capacity] * self._engine.dp_ranks:
+            longest_wait = self._longest_wait if capacity else 0
+            lines = (Line(capacity, longest_wait, self._pauses, self._clock) for _ in range(self._engine.dp_ranks))
+            self._ranks = [Rank(number, line) for number, line in enumerate(lines)]
+
+    def _load(self, rank: Rank) -> float:
+        return rank.running + rank.recent_sessions(self._clock.time())
+
+    def _rank_for_known_session(self, seen: list[int]) -> Rank:
+        home = min((rank for rank in self._ranks if seen[rank.number] == max(seen)), key=self._load)
+        idlest = min(self._ranks, key=lambda rank: rank.running)
+        if home.running > _FAR_BUSIER_FACTOR * idlest.running + _FAR_BUSIER_MARGIN:
+            return idlest
+        return home
+
+    def _rank_with_shortest_wait(self, ticket: Ticket) -> Rank:
+        open_ranks = [rank for rank in self._ranks if rank.line.takes_at_once(ticket)]
+        if open_ranks:
+            return max(open_ranks, key=lambda rank: (rank.line.cache.cached_tokens(ticket.prompt), -self._load(rank)))
+        return min(self._ranks, key=lambda rank: (len(rank.line), self._load(rank)))
+
+    def _count_prefilled_again(self, place: Place, prefill: Prefill) -> None:
+        again = max(place.ticket.seen_tokens, place.history_tokens) - prefill.cached_tokens
+        if again >= BLOCK_TOKENS:  # Neither figure is exact, and the engine caches whole pages only.
+            self._metrics.prefilled_again[_cause(place, prefill)] += again
+
+
+def _no_room() -> ApiError:
+    message = f"more sessions are at work than the cache holds. Please try again in {_RETRY_AFTER_SECONDS}s"
+    return ApiError(429, "rate_limit_exceeded", message, retry_after=_RETRY_AFTER_SECONDS)
+
+
+def _cause(place: Place, prefill: Prefill) -> str:
+    if place.seen_here - prefill.cached_tokens >= BLOCK_TOKENS:
+        return "evicted"
+    if place.ticket.seen_tokens - prefill.cached_tokens >= BLOCK_TOKENS:
+        return "other_rank"
+    return "history_changed"
