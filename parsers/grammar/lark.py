@@ -7,12 +7,16 @@ import orjson
 
 from parsers.grammar import blocks
 from parsers.grammar.blocks import Block
+from parsers.interruption import stop_if_unwanted
 
 NAME_MARK = "\0"
 """In a `CustomText`, it stands before each name."""
 _ANY_TEXT = r"/[\s\S]*/"
 LARGEST_COUNT = 2**31 - 1
 """llguidance reads no larger count of repeats, items or characters."""
+# Or a mask would first spell out all the text that has to come next. A short regex can make that a gigabyte, anywhere
+# in a reply, and no limit of llguidance's stops it.
+_NO_FORCING = '%llguidance {"no_forcing": true}'
 
 
 def quoted(text: str) -> str:
@@ -45,7 +49,7 @@ class LarkWriter:
             rule = self._undefined_rules.pop()
             body = self._name(rule.block)
             self._lines.append(f"{self._names_of_blocks[rule]}: {body}")
-        return "\n".join([f"start: {start}", *self._lines])
+        return "\n".join([f"start: {start}", *self._lines, _NO_FORCING])
 
     def _name(self, block: Block) -> str:
         if block not in self._names_of_blocks:
@@ -89,6 +93,7 @@ class LarkWriter:
 
     def define(self, body: str, is_text: bool = False) -> str:
         if body not in self._names_of_bodies:
+            stop_if_unwanted()
             name = f"{'TEXT' if is_text and self.joins_text else 'rule'}_{len(self._lines)}"
             self._names_of_bodies[body] = name
             self._lines.append(f"{name}: {body}")

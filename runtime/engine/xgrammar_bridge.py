@@ -65,7 +65,7 @@ def convert(grammar: Block) -> str:
     writer = _Writer()
     lark = writer.write(grammar)
     named = {name: xgrammar.Grammar.from_ebnf(ebnf) for name, ebnf in writer.named_grammars().items()}
-    ebnf = str(xgrammar.Grammar.from_lark(lark, named_grammars=named))
+    ebnf = str(xgrammar.Grammar.from_lark(lark.rpartition("\n")[0], named_grammars=named))
     # xgrammar lets a string with a length hold a raw tab or other control character, which JSON forbids.
     ebnf = _CHARACTER_OF_BOUNDED_STRING.sub(r"\1\\0-\\x1f\2", ebnf)
     # White space in JSON is bounded, or a model can pad for ever.
@@ -126,7 +126,7 @@ class _Writer(LarkWriter):
         try:
             if r"\x00" in lark:  # In a pattern, it crashes xgrammar.
                 raise RuntimeError
-            xgrammar.Grammar.from_lark(lark)
+            xgrammar.Grammar.from_lark(lark.rpartition("\n")[0])
         except RuntimeError:
             return super().define_block(fallback)
         return super().define_block(wanted)
