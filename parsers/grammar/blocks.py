@@ -5,7 +5,7 @@ the next, the two have to be neighbours in one `sequence`, which `lark` then wri
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from parsers.tokens.vocabulary import Vocabulary
 
@@ -33,6 +33,29 @@ class TextMatching:
 
     regexes: tuple[str, ...]
     tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Closed:
+    """Text and one of its closings, as a single terminal that holds none of the `stops`, not even across the two.
+
+    So where a stop is a closing and one more character, the terminal ends before that character, and before any other
+    the closing is only more text. With `may_end_in_stop`, a stop is allowed as the terminal's very end.
+    """
+
+    text: "Block"
+    closings: tuple[str, ...]
+    stops: tuple[str, ...]
+    may_end_in_stop: bool = False
+
+    @property
+    def plain(self) -> "Block":
+        """For an engine with no lexer to look ahead. It allows less: no text holds a stop's first line."""
+        tags = tuple(dict.fromkeys(stop.partition("\n")[0] for stop in self.stops))
+        text = self.text
+        if isinstance(text, TextWithout | TextMatching):
+            text = replace(text, tags=text.tags + tags)
+        return sequence(text, self.closings[0])
 
 
 @dataclass(frozen=True)
@@ -87,7 +110,7 @@ class Rule:
     block: "Block" = Sequence(())
 
 
-Text = Literal | Pattern | TextWithout | TextMatching | CustomText
+Text = Literal | Pattern | TextWithout | TextMatching | CustomText | Closed
 Block = Text | Token | AnyTokenBut | JsonValue | Sequence | Either | Repeat | Rule
 
 
@@ -119,8 +142,14 @@ def repeated(*blocks: Block | str | None) -> Block:
     return Repeat(sequence(*blocks), most=None)
 
 
-def ordinary_token(vocabulary: Vocabulary, but: Collection[int] = ()) -> Block:
-    return AnyTokenBut(frozenset([*vocabulary.control_names, *but]), vocabulary.size)
+def is_one_terminal(text: Block) -> bool:
+    """Of all text, only a recursive grammar is not."""
+    return not isinstance(text, CustomText) or text.is_regular
+
+
+def ordinary_token(vocabulary: Vocabulary, but: Collection[int] = (), also: Collection[int] = ()) -> Block:
+    """`also` has control tokens that count as ordinary."""
+    return AnyTokenBut(frozenset([*vocabulary.control_names, *but]).difference(also), vocabulary.size)
 
 
 def free_text(vocabulary: Vocabulary, max_tokens: int | None = None) -> Block:

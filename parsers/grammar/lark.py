@@ -12,6 +12,7 @@ from parsers.interruption import stop_if_unwanted
 NAME_MARK = "\0"
 """In a `CustomText`, it stands before each name."""
 _ANY_TEXT = r"/[\s\S]*/"
+_ANY_BYTES = r"(~/[^\s\S]/)"
 LARGEST_COUNT = 2**31 - 1
 """llguidance reads no larger count of repeats, items or characters."""
 # Or a mask would first spell out all the text that has to come next. A short regex can make that a gigabyte, anywhere
@@ -66,8 +67,12 @@ class LarkWriter:
             case blocks.TextWithout(()):
                 return self.define(_ANY_TEXT, is_text=True)
             case blocks.TextWithout(tags):
-                holds_tag = f"{_ANY_TEXT} ({' | '.join(map(quoted, tags))}) {_ANY_TEXT}"
-                return self.define(f"{_ANY_TEXT} & ~({holds_tag})", is_text=True)
+                return self.define(f"{_ANY_TEXT} & ~({_holding(tags)})", is_text=True)
+            case blocks.Closed(text, closings, stops, may_end_in_stop):
+                if not self.joins_text:
+                    return self._name(block.plain)
+                whole = self._name(blocks.sequence(text, blocks.either(*map(blocks.Literal, closings))))
+                return self.define(f"{whole} & ~({_holding(stops, before_more=may_end_in_stop)})", is_text=True)
             case blocks.TextMatching(regexes, tags):
                 conditions = [self._name(blocks.TextWithout(tags)), *(f"/{regex}/" for regex in regexes)]
                 return self.define(" & ".join(conditions), is_text=True)
@@ -127,6 +132,16 @@ class LarkWriter:
 
         self._lines.append(re.sub(rf"{NAME_MARK}([Tr])(\d+)", rename, custom.definitions))
         return f"{'CUSTOM' if is_text else 'custom'}_{unique}_0"
+
+
+def _holding(tags: tuple[str, ...], before_more: bool = False) -> str:
+    """All that holds one of the tags.
+
+    Around the tag stand any bytes, and not any text. Only then does llguidance see at once that nothing can match the
+    opposite after a tag. Otherwise it tries every length up to a string's `maxLength`, and runs out of fuel.
+    """
+    one_more = r"/[\s\S]/ " if before_more else ""
+    return f"{_ANY_BYTES} ({' | '.join(map(quoted, tags))}) {one_more}{_ANY_BYTES}"
 
 
 def _is_terminal(name: str) -> bool:
