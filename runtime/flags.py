@@ -12,14 +12,15 @@ from typing import Any, get_args
 from urllib.parse import urlsplit
 
 import orjson
-import yaml
 
 from parsers.conversation import Json
 from parsers.llama.options import ToolPromptFormat
 from parsers.registry import FORMATS
+from runtime.config_file import flags_in_config
 from runtime.engine.parameters import PREFERABLE
 from runtime.engine.sglang_flags import sort_flags
 from runtime.errors import StartupError
+from runtime.hosts import host_entry, is_loopback
 from runtime.settings import ReasoningEvents, ReasoningField, Settings
 
 FROM_ENVIRONMENT = {
@@ -28,8 +29,11 @@ FROM_ENVIRONMENT = {
     "engine_api_key": "DESCANT_ENGINE_API_KEY",
     "admin_api_key": "DESCANT_ADMIN_API_KEY",
     "engine_admin_api_key": "DESCANT_ENGINE_ADMIN_API_KEY",
+    "sandbox_key": "DESCANT_SANDBOX_KEY",
     "store": "DESCANT_STORE",
 }
+_PROTECTIONS = {*FROM_ENVIRONMENT, "ssl_certfile"}
+"""Left empty by a slip, one of these would leave the server open, or put its state where nobody expects it."""
 MIN_ENCRYPTION_KEY_LENGTH = 32
 
 
@@ -38,8 +42,8 @@ def parse_flags(argv: Sequence[str]) -> tuple[Settings, list[str]]:
     parser = build_parser()
     argv = _with_spaced_values_apart(argv)
     on_command_line, _ = parser.parse_known_args(argv)
-    if "config" in on_command_line:
-        argv = [*_flags_in_config(on_command_line.config, parser), *argv]
+    files = getattr(on_command_line, "config", [])
+    argv = [*(word for file in files for word in _flags_in_config(file, parser)), *argv]
     known, unknown = parser.parse_known_args(argv)
     try:
         engine_flags, notices = sort_flags(unknown)
@@ -89,7 +93,7 @@ def build_parser() -> argparse.ArgumentParser:
         argument_default=argparse.SUPPRESS,
     )
     parser.add_argument("--version", action="version", version=version("descant"))
-    parser.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of flags, as SGLang takes one")
+    parser.add_argument("--config", type=Path, action="append", metavar="FILE", help="a YAML file of flags")
     for title, add_flags in (
         ("model", _model_flags),
         ("engine", _engine_flags),
@@ -103,13 +107,19 @@ def build_parser() -> argparse.ArgumentParser:
 
 def parse_sandbox_flags(argv: Sequence[str]) -> Settings:
     """For `python -m runtime.sandbox_server`."""
-    description = "Serves the Python sandbox over MCP, at /mcp, for Descant's --tool-server. It asks for no key."
+    description = "Serves the Python sandbox over MCP, at /mcp, for Descant's --tool-server."
     parser = argparse.ArgumentParser(description=description, allow_abbrev=False, argument_default=argparse.SUPPRESS)
     add = _with_defaults(parser.add_argument)
     add("--host", help="the address to listen on")
     add("--port", type=_port, required=True, help="the port to listen on")
     _sandbox_flags(add)
-    return Settings(**vars(parser.parse_args(argv)))
+    given: Json = {"sandbox_key": _environment().get("sandbox_key")}
+    settings = Settings(**given | vars(parser.parse_args(argv)))
+    if not settings.sandbox_key and not is_loopback(settings.host):
+        parser.error("off loopback this would run code for anyone; give it and Descant the same DESCANT_SANDBOX_KEY")
+    if problem := _problem(settings):
+        parser.error(problem)
+    return settings
 
 
 _Add = Callable[..., Any]
@@ -177,6 +187,7 @@ def _server_flags(add: _Add) -> None:
     add(
         "--cors-origin",
         dest="cors_origins",
+        type=_origin,
         metavar="ORIGIN",
         help="let browsers call from these, or * for all",
         **several,
@@ -243,6 +254,7 @@ def _tool_flags(add: _Add) -> None:
 
 
 def _sandbox_flags(add: _Add) -> None:
+    add("--sandbox-key", metavar="KEY", help="the key between Descant and runtime.sandbox_server")
     add("--tool-seconds", type=_positive(float), metavar="S", help="how long one call may run")
     add("--tool-idle-seconds", type=_positive(float), metavar="S", help="when an idle container or browser expires")
     add("--sandbox-interpreter", metavar="FILE", help="the sandbox's Python, with its packages (default: the server's)")
@@ -281,8 +293,8 @@ def _environment() -> Json:
     given: Json = {}
     for name, variable in FROM_ENVIRONMENT.items():
         value = os.environ.get(variable)
-        # An empty variable counts as unset, except that an empty secret must not leave the server open.
-        if value is None or (not value and name != "api_keys"):
+        # An empty variable counts as unset, except that an empty key must not leave the server open.
+        if value is None or (not value and name not in ("api_keys", "admin_api_key")):
             continue
         given[name] = [key.strip() for key in value.split(",")] if name.endswith("keys") else value.strip()
     return given
@@ -290,23 +302,9 @@ def _environment() -> Json:
 
 def _flags_in_config(file: Path, parser: argparse.ArgumentParser) -> list[str]:
     try:
-        entries = dict(yaml.safe_load(file.read_bytes()) or {})
-    except (OSError, TypeError, ValueError, yaml.YAMLError) as error:
-        parser.error(f"--config: {file} is not a readable YAML mapping: {error}")
-    flags: list[str] = []
-    for name, value in entries.items():
-        if value is False or value is None or value == []:
-            continue
-        flags.append(f"--{name}".replace("_", "-"))
-        if isinstance(value, list):
-            flags += map(_as_argument, value)
-        elif value is not True:
-            flags.append(_as_argument(value))
-    return flags
-
-
-def _as_argument(value: object) -> str:
-    return orjson.dumps(value).decode() if isinstance(value, dict) else str(value)
+        return flags_in_config(file, parser._option_string_actions, _PROTECTIONS)
+    except StartupError as fault:
+        parser.error(f"--config: {fault}")
 
 
 def _abbreviation(engine_flags: Sequence[str], parser: argparse.ArgumentParser) -> str | None:
@@ -325,8 +323,11 @@ def _problem(settings: Settings) -> str | None:
             return "--engine-url: leave out the /v1, since Descant uses SGLang's own API at the server's root"
         if not settings.model_path:
             return "--engine-url needs --model-path, for the model's tokenizer and config"
-    if not all(settings.api_keys):
-        return "an API key is empty"
+    if not all(key.strip() for key in settings.api_keys):
+        return "--api-key: an API key is empty"
+    for name in sorted(_PROTECTIONS):
+        if getattr(settings, name) == "":
+            return f"--{name.replace('_', '-')} is empty; give it a value, or leave it out"
     if not all(isinstance(value, int | float) for value in settings.preferred_sampling_params.values()):
         return "--preferred-sampling-params: each value must be a number or a boolean"
     if any(len(key) < MIN_ENCRYPTION_KEY_LENGTH for key in settings.encryption_keys):
@@ -357,13 +358,22 @@ def _not_negative(kind: type) -> Callable[[str], Any]:
     return _checked(kind, lambda value: 0 <= value < 1e9, f"non-negative {kind.__name__}")
 
 
+def _as_browsers_send_it(origin: str) -> str:
+    return origin.lower() if origin.endswith("://") else origin.lower().removesuffix("/")
+
+
+def _is_origin(text: str) -> bool:
+    return bool(re.fullmatch(r"\*|null|[a-z][\w+.-]*://[^/*]*", text))
+
+
 def _is_http_url(text: str) -> bool:
     url = urlsplit(text)
     return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
 
 
 _http_url = _checked(str, _is_http_url, "http(s) URL")
-_host = _checked(str.lower, lambda value: value and not {"/", "*"} & set(value), "HOST or HOST:PORT")
+_host = _checked(host_entry, bool, "HOST or HOST:PORT")
+_origin = _checked(_as_browsers_send_it, _is_origin, "SCHEME://HOST[:PORT]")
 _date = _checked(datetime.date.fromisoformat, bool, "YYYY-MM-DD")
 _port = _checked(int, lambda value: 0 <= value < 65536, "port")
 _json_object = _checked(orjson.loads, lambda value: isinstance(value, dict), "JSON object")

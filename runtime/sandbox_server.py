@@ -5,15 +5,20 @@ import secrets
 import sys
 from typing import Any
 
+import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
 from mcp_types import CallToolResult, TextContent
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runtime import logs
-from runtime.errors import StartupError
+from runtime.errors import ApiError, StartupError
 from runtime.flags import parse_sandbox_flags
 from runtime.settings import Settings
 from runtime.tools.outcome import ToolError, shortened
 from runtime.tools.sandbox.containers import Containers
+from runtime.transport.keys import ApiKeys, bearer_key
+from runtime.transport.origins import Origins
 
 # Descant shortens a result to its own limit. This one only keeps the reply within what Descant reads.
 _MAX_CHARACTERS = 1_000_000
@@ -39,11 +44,35 @@ def _result(text: str, is_error: bool) -> CallToolResult:
     return CallToolResult(content=[TextContent(type="text", text=shortened(text, _MAX_CHARACTERS))], is_error=is_error)
 
 
+class _Gate:
+    """Asks for the key. Without one, which only loopback allows, it keeps web pages out."""
+
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._keys = ApiKeys([settings.sandbox_key] if settings.sandbox_key else [])
+        self._origins = Origins(settings, has_keys=bool(settings.sandbox_key))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        try:
+            if scope["type"] != "lifespan":
+                self._check(dict(scope["headers"]))
+        except ApiError as refusal:
+            app = PlainTextResponse(str(refusal), refusal.status)
+        await app(scope, receive, send)
+
+    def _check(self, headers: dict[bytes, bytes]) -> None:
+        self._origins.check(headers)
+        if self._keys.owner([bearer_key(headers)]) is None:
+            raise ApiError(401, "invalid_api_key", "send the sandbox's key as `Authorization: Bearer KEY`")
+
+
 async def serve(settings: Settings) -> None:
     containers = await Containers.open(settings)
     logs.log.info("Serving the Python sandbox at http://%s:%d/mcp", settings.host, settings.port)
+    app = _Gate(python_server(containers).streamable_http_app(host=settings.host), settings)
     try:
-        await python_server(containers).run_streamable_http_async(host=settings.host, port=settings.port)
+        await uvicorn.Server(uvicorn.Config(app, settings.host, settings.port, ws="none", log_level="warning")).serve()
     finally:
         await containers.pool.close()
 

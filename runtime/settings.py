@@ -70,6 +70,7 @@ class Settings:
     tool_seconds: float = 120
     tool_idle_seconds: float = 1200
     tool_output_characters: int = 32_000
+    sandbox_key: str | None = field(default=None, repr=False)
     sandbox_interpreter: str | None = None
     sandbox_containers: int = 16
     sandbox_memory_mb: int = 1024

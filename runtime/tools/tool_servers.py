@@ -2,6 +2,8 @@
 
 Each is asked what it offers, again and again until it answers. From then on it counts as there, so that prompts don't
 change while it restarts: a call to it then fails, and the model reads why.
+
+The sandbox's key goes only to a server that asks for a key or offers Python, so a browser never learns it.
 """
 
 import asyncio
@@ -13,7 +15,7 @@ from yarl import URL
 from parsers.conversation import Json
 from runtime.limits import MAX_TOOL_SERVER_SESSIONS
 from runtime.logs import log
-from runtime.tools.mcp_session import McpSession
+from runtime.tools.mcp_session import Listing, McpSession
 from runtime.tools.outcome import ToolError
 from runtime.tools.pool import Pool
 
@@ -24,11 +26,11 @@ _BROWSER_TOOLS = {"search", "open", "find"}
 
 
 class ToolServer:
-    def __init__(self, url: URL, instructions: str, idle_seconds: float) -> None:
+    def __init__(self, url: URL, instructions: str, idle_seconds: float, key: str | None = None) -> None:
         self.instructions = instructions
         self.sessions: Pool[McpSession] = Pool(MAX_TOOL_SERVER_SESSIONS, idle_seconds)
         """They stay open between responses, because a server may keep pages or variables for each session."""
-        self._new_session = functools.partial(_session, url)
+        self._new_session = functools.partial(_session, url, key)
 
     async def call(self, key: str, name: str, arguments: Json, seconds: float) -> str:
         async with self.sessions.use(key, self._new_session) as session:
@@ -36,10 +38,11 @@ class ToolServer:
 
 
 class ToolServers:
-    def __init__(self, idle_seconds: float) -> None:
+    def __init__(self, idle_seconds: float, sandbox_key: str | None) -> None:
         self.browser: ToolServer | None = None
         self.python: ToolServer | None = None
         self._idle_seconds = idle_seconds
+        self._sandbox_key = sandbox_key
         self._searches: list[asyncio.Task[None]] = []
 
     async def find(self, urls: Sequence[str]) -> None:
@@ -62,9 +65,8 @@ class ToolServers:
 
     async def _find(self, url: URL, tried: asyncio.Event) -> None:
         while True:
-            session = _session(url)
             try:
-                listing = await session.list_tools(_LISTING_SECONDS)
+                listing = await self._listing(url)
                 self._adopt(url, {tool["name"] for tool in listing.tools}, listing.instructions)
                 return
             except ToolError as error:
@@ -72,8 +74,19 @@ class ToolServers:
                     log.warning("The tool server %s is down, and will be asked again: %s", url.origin(), error)
             finally:
                 tried.set()
-                await session.close()
             await asyncio.sleep(RETRY_SECONDS)
+
+    async def _listing(self, url: URL) -> Listing:
+        for key in None, self._sandbox_key:
+            session = _session(url, key)
+            try:
+                return await session.list_tools(_LISTING_SECONDS)
+            except ToolError as error:
+                if (error.kind, error.code) != ("http_error", 401):
+                    raise
+            finally:
+                await session.close()
+        raise ToolError("it wants a key; give Descant the sandbox's DESCANT_SANDBOX_KEY")
 
     def _adopt(self, url: URL, names: set[str], instructions: str) -> None:
         served = []
@@ -81,7 +94,7 @@ class ToolServers:
             self.browser = ToolServer(url, instructions, self._idle_seconds)
             served.append("web_search")
         if "python" in names and not self.python:
-            self.python = ToolServer(url, instructions, self._idle_seconds)
+            self.python = ToolServer(url, instructions, self._idle_seconds, self._sandbox_key)
             served.append("code_interpreter")
         if served:
             log.info("The tool server %s serves %s", url.origin(), " and ".join(served))
@@ -91,5 +104,5 @@ class ToolServers:
             )
 
 
-def _session(url: URL) -> McpSession:
-    return McpSession(url, [str(url.host_subcomponent)])
+def _session(url: URL, key: str | None) -> McpSession:
+    return McpSession(url, [str(url.host_subcomponent)], {"authorization": f"Bearer {key}"} if key else None)

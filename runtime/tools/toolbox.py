@@ -45,7 +45,7 @@ class Toolbox:
         if settings.tool_servers:
             from runtime.tools.tool_servers import ToolServers
 
-            self._servers = ToolServers(settings.tool_idle_seconds)
+            self._servers = ToolServers(settings.tool_idle_seconds, settings.sandbox_key)
             await self._servers.find(settings.tool_servers)
 
     async def close(self) -> None:

@@ -39,6 +39,7 @@ class Pod:
     claims: list
     rank: int = 0
     group_size: int = 1
+    group_name: str = ""
 
     def __post_init__(self):
         self.spec = self.template["spec"]
@@ -49,6 +50,7 @@ class Pod:
         self.environment = {each["name"]: each.get("value", SECRET) for each in self._required_variables()}
         if self.group_size > 1:  # What the LeaderWorkerSet controller adds.
             self.labels["leaderworkerset.sigs.k8s.io/worker-index"] = str(self.rank)
+            self.labels["leaderworkerset.sigs.k8s.io/name"] = self.group_name
             self.environment |= {
                 "LWS_GROUP_SIZE": str(self.group_size),
                 "LWS_WORKER_INDEX": str(self.rank),
@@ -76,13 +78,20 @@ def pods_in(built):
         spec = resource["spec"]
         if group := spec.get("leaderWorkerTemplate"):
             for rank in range(group["size"]):
-                yield Pod(group["workerTemplate"], group["volumeClaimTemplates"], rank, group["size"])
+                name = resource["metadata"]["name"]
+                yield Pod(group["workerTemplate"], group["volumeClaimTemplates"], rank, group["size"], name)
         elif "template" in spec:
             yield Pod(spec["template"], spec.get("volumeClaimTemplates", []))
 
 
 def pods(overlay):
     return list(pods_in(resources(overlay)))
+
+
+def policies_of(pod, overlay):
+    """The specs of the NetworkPolicies that apply to it."""
+    specs = (policy["spec"] for policy in resources(overlay, "NetworkPolicy"))
+    return [spec for spec in specs if pod.matches(spec["podSelector"]["matchLabels"])]
 
 
 def serving_pods(overlay):

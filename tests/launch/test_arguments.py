@@ -11,7 +11,7 @@ import pytest
 
 from runtime.engine.startup import engine_argv
 from runtime.flags import parse_flags, parse_sandbox_flags
-from tests.launch.manifests import OVERLAYS, SECRET, pods, resources, serving_pods
+from tests.launch.manifests import OVERLAYS, SECRET, pods, policies_of, resources, serving_pods
 from tests.support import servers
 from tests.support.scripted_engine import ScriptedEngine
 
@@ -93,21 +93,22 @@ def test_the_front_ends_agree_with_their_engine_and_their_database(engines):
     database = pod_behind(store).environment
     assert pod_behind(urlsplit(settings.engine_url)) == engine_pod
     assert (store.username, store.path) == (database["POSTGRES_USER"], f"/{database['POSTGRES_DB']}")
-    [policy] = resources("attached", "NetworkPolicy")
-    assert front_end.matches(policy["spec"]["ingress"][0]["from"][0]["podSelector"]["matchLabels"])
+    [policy] = policies_of(pod_behind(store), "attached")
+    assert front_end.matches(policy["ingress"][0]["from"][0]["podSelector"]["matchLabels"])
 
 
-def test_the_sandbox_is_where_descant_looks_and_has_room_but_no_secret_or_egress():
-    [descant], [policy] = descant_pods("tools"), resources("tools", "NetworkPolicy")
+def test_the_sandbox_is_where_descant_looks_and_has_room_but_no_egress_and_only_its_own_key():
+    [descant] = descant_pods("tools")
     [url] = settings_of(descant).tool_servers
     sandbox = pod_behind(urlsplit(url), "tools")
-    settings = parse_sandbox_flags(sandbox.flags_of("runtime.sandbox_server"))
+    with mock.patch.dict(os.environ, sandbox.environment, clear=True):
+        settings = parse_sandbox_flags(sandbox.flags_of("runtime.sandbox_server"))
+    assert settings.sandbox_key == settings_of(descant).sandbox_key == SECRET
     assert (settings.host, settings.port) == ("0.0.0.0", sandbox.ports["http"])
     needed_mb = settings.sandbox_containers * (settings.sandbox_memory_mb + 3 * settings.sandbox_disk_mb)
     assert needed_mb < int(sandbox.container["resources"]["limits"]["memory"].removesuffix("Gi")) << 10
-    assert SECRET not in sandbox.environment.values()
-    rules = policy["spec"]
-    assert sandbox.matches(rules["podSelector"]["matchLabels"])
+    assert list(sandbox.environment.values()).count(SECRET) == 1
+    [rules] = policies_of(sandbox, "tools")
     assert descant.matches(rules["ingress"][0]["from"][0]["podSelector"]["matchLabels"])
     assert "Egress" in rules["policyTypes"] and "egress" not in rules
 

@@ -7,7 +7,17 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from tests.launch.manifests import KUBERNETES, OVERLAYS, build, instructions, pods, pods_in, resources, serving_pods
+from tests.launch.manifests import (
+    KUBERNETES,
+    OVERLAYS,
+    build,
+    instructions,
+    pods,
+    pods_in,
+    policies_of,
+    resources,
+    serving_pods,
+)
 from tests.support import pages
 
 pytestmark = pytest.mark.slow
@@ -53,6 +63,18 @@ def test_each_service_reaches_one_kind_of_pod_and_the_api_is_on_rank_0(overlay):
         assert all(port["port"] == pod.ports[port["targetPort"]] for port in service["spec"]["ports"])
         reached[service["metadata"]["name"]] = pod
     assert reached["descant"].rank == 0 and reached["descant"].flags_of("descant")
+
+
+@each_overlay
+def test_only_its_fellow_ranks_reach_more_of_a_gpu_pod_than_the_api(overlay):
+    for pod in (pod for pod in pods(overlay) if pod.gpus):
+        [policy] = policies_of(pod, overlay)
+        for_everyone, *others = policy["ingress"]
+        assert for_everyone == {"ports": [{"port": "http"}]}
+        selectors = [peer["podSelector"]["matchLabels"] for rule in others for peer in rule["from"]]
+        peers = [each for each in pods(overlay) if any(map(each.matches, selectors))]
+        assert [peer.rank for peer in peers] == ([0, 1] if pod.group_size > 1 else [])
+        assert not any("ports" in rule for rule in others)
 
 
 @each_overlay

@@ -71,6 +71,11 @@ def test_tool_servers_are_given_as_urls_or_in_sglangs_form():
     assert [notice.split()[1] for notice in notices] == ["demo", "c:port"]
 
 
+def test_hosts_and_origins_are_spelled_as_they_are_compared():
+    settings, _ = parse_flags(["--image-host", "[0::1]:8080", "::1", "--cors-origin", "https://App.example/", "*"])
+    assert (settings.image_hosts, settings.cors_origins) == (["[::1]:8080", "[::1]"], ["https://app.example", "*"])
+
+
 def test_secrets_come_from_the_environment_unless_a_flag_gives_them(monkeypatch):
     variables = {"API_KEYS": "one, two\n", "ENCRYPTION_KEYS": KEY, "ENGINE_API_KEY": "three\n", "STORE": ""}
     for name, value in variables.items():
@@ -129,6 +134,8 @@ def test_a_config_file_gives_flags_that_the_command_line_overrides(tmp_path, enc
         (["--drain-seconds", "nan"], "invalid non-negative float"),
         (["--encryption-key", "short"], "32 characters"),
         (["--image-host", "https://images.example/"], "HOST or HOST:PORT"),
+        (["--cors-origin", "app.example"], "SCHEME://HOST"),
+        (["--admin-api-key", ""], "--admin-api-key is empty"),
         (["--image-folder", "no-such-folder"], "no folder"),
         (["--chat-template", "no-such-file.jinja"], "no file"),
         (["--config", "no-such-file.yaml"], "not a readable YAML mapping"),

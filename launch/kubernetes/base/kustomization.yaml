@@ -4,6 +4,7 @@ resources:
   - statefulset.yaml
   - service.yaml
   - disruption-budget.yaml
+  - network-policy.yaml
 labels:
   - includeSelectors: true
     pairs:

@@ -28,6 +28,9 @@ spec:
           args: [--host=0.0.0.0, --port=8000, --sandbox-containers=8]
           env:
             - { name: NVIDIA_VISIBLE_DEVICES, value: void } # The base image asks for all of the node's GPUs.
+            - name: DESCANT_SANDBOX_KEY
+              valueFrom:
+                secretKeyRef: { name: descant, key: sandbox-key }
           ports:
             - { name: http, containerPort: 8000 }
           resources: # Each container has 1 GiB of memory and three disks of 128 MiB in memory.
@@ -54,7 +57,7 @@ spec:
   ports:
     - { name: http, port: 8000, targetPort: http }
 ---
-# The sandbox's server asks for no key, so only Descant may reach it. It may reach nothing.
+# Only Descant may reach the sandbox, which may reach nothing.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
