@@ -36,11 +36,11 @@ def page_of(shown: str) -> Page | None:
     return Page(int(heading[1]), heading[2], quote(unquoted_url, safe=":/?#[]@!$&'()*+,;=%"))
 
 
-def pages_by_cursor(results: Iterable[str]) -> dict[int, Page]:
+def pages_by_cursor(shown: Iterable[Page]) -> dict[int, Page]:
     """The matches that were found in a page stand for that page. A browser that restarts uses its cursors again."""
     pages = {}
     titles: dict[str, str] = {}
-    for page in filter(None, map(page_of, results)):
+    for page in shown:
         pages[page.cursor] = Page(page.cursor, titles.setdefault(page.url, page.title), page.url)
     return pages
 

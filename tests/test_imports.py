@@ -6,7 +6,19 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 # A package imports only from those after it. The modules directly in `runtime` are above or below them all.
-LAYERS = ["app", "playground", "api", "transport", "responses", "tools", "generation", "sessions", "engine", "store"]
+LAYERS = [
+    "app",
+    "playground",
+    "api",
+    "transport",
+    "responses",
+    "agent",
+    "tools",
+    "generation",
+    "sessions",
+    "engine",
+    "store",
+]
 ABOVE = {"launch", "server", "sandbox_server", "loading", "flags"}
 
 

@@ -86,6 +86,23 @@ def validate(data: Json, shape: type[M]) -> M:
     raise InvalidRequestError(f"{param}: {fault['msg'][:400]}", param)
 
 
+def read_as(shape: type[M], fields: Json, place: str) -> M:
+    """For a part of a body that is checked only where it is used."""
+    try:
+        return shape.model_validate(fields)
+    except pydantic.ValidationError as invalid:
+        fault = invalid.errors(include_url=False, include_input=False)[0]
+    param = f"{place}.{fault['loc'][0]}"
+    raise InvalidRequestError(f"{param}: {fault['msg'][:400]}", param)
+
+
+def read_if_valid(shape: type[M], fields: Any) -> M | None:
+    try:
+        return shape.model_validate(fields)
+    except pydantic.ValidationError:
+        return None
+
+
 def _stop_at_first_fault(schema: Any) -> None:
     """In every list and mapping. Gathering a million faults would stall all streams for many seconds."""
     if isinstance(schema, dict):

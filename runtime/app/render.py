@@ -9,8 +9,8 @@ from runtime.api.messages.recognition import is_messages_body
 from runtime.api.messages.request import MessagesPrompt
 from runtime.api.messages.routes import render_messages
 from runtime.api.openapi import takes
+from runtime.api.responses.reading import render_request
 from runtime.api.responses.request import ResponsesRequest
-from runtime.api.responses.turn import render_request
 from runtime.api.state import ServerState
 from runtime.generation.pieces import spelled_out
 from runtime.generation.workers import in_worker, in_worker_unless_small
@@ -28,7 +28,7 @@ async def render(request: Request, pieces: bool = False) -> Response:
         body = await read_body_with(request, lambda data: validate(data, _shape_of(data, request)))
         if isinstance(body, ResponsesRequest):
             api = "responses"
-            prompt = await render_request(body, caller, exchange.allowance, service, state.backend)
+            prompt = await render_request(body, caller, exchange.allowance, state)
         elif isinstance(body, MessagesPrompt):
             api = "messages"
             prompt = await render_messages(request, body, service)

@@ -20,6 +20,20 @@ from runtime.errors import ApiError
 from runtime.generation.output import FinishReason, Item, Listener, Output, WriteDelta, ignore_delta
 from runtime.generation.stop_strings import StopStrings
 
+# These leave no doubt about which call the model meant, or with what arguments. Any other repair may.
+_HARMLESS_REPAIRS = frozenset(
+    (
+        "header",
+        "no_header",
+        "noise",
+        "undeclared_tool",
+        "not_a_call",
+        "extra_call",
+        "empty_section",
+        "unclosed_reasoning",
+    )
+)
+
 
 @dataclass(frozen=True, slots=True)
 class ChoiceOptions:
@@ -202,6 +216,7 @@ class Choice:
         self._extending_event = None
         item.complete = complete
         item.is_last = is_last
+        item.is_guessed = item.call is not None and not _HARMLESS_REPAIRS.issuperset(self.parser.repairs)
         item.chunks = [item.text]  # One string takes far less memory than one for each token.
         if item.kind == "text":
             self._text_length += len(item.text)

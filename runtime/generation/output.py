@@ -33,6 +33,8 @@ class Item:
     logprobs: LogprobTable = field(default_factory=LogprobTable)
     """Those of a delta are added before the delta is written. A writer that streams them takes them out."""
     complete: bool = False
+    is_guessed: bool = False
+    """Set as a call closes, if the parser has had to guess at any of the reply's calls so far."""
     is_last: bool = False
     """Set as it closes, if that is because the choice ends."""
 

@@ -1,7 +1,7 @@
 """What a request asks of the engine, with everything that can be refused already checked."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from parsers.conversation import Conversation
@@ -56,6 +56,9 @@ class Plan:
     """How much of the prompt comes before the request's newest input. None for a bare prompt."""
     conversation_to_extend: Conversation | None = None
     """Set if its next turn is to be prefilled ahead."""
+
+    def wrap_parsers(self, wrap: Callable[[Parser], Parser]) -> None:
+        self.parsers = [wrap(parser) for parser in self.parsers]
 
     @property
     def stops(self) -> Sequence[str]:

@@ -11,13 +11,14 @@ from parsers.prefill import prefill_tokens
 from parsers.tokens.vocabulary import TokenIds, Vocabulary
 from runtime.limits import MAX_CHARACTERS_PER_CONTEXT_TOKEN, MAX_IMAGES
 
+OVERFLOW = "context_length_exceeded"
 _FRAME_TOKENS = 16
 """What a format puts around one message, about."""
 
 
 def too_long(size: str, context: int, param: str) -> InvalidRequestError:
     message = f"the prompt has {size}, and this model's maximum context length is {context} tokens"
-    return InvalidRequestError(message, param, "context_length_exceeded")
+    return InvalidRequestError(message, param, OVERFLOW)
 
 
 def check_characters(count: int, context: int, param: str) -> None:

@@ -1,1 +1,1 @@
-"""The life of a response: its loop of generations, its events and its commit. Nothing here knows HTTP."""
+"""What only the Responses API has: numbered events, the commit, and background work. Nothing here knows HTTP."""

@@ -10,6 +10,7 @@ from runtime.logs import log
 from runtime.metrics import Metrics
 from runtime.responses.run import Run
 from runtime.settings import Settings
+from runtime.store.approvals import ApprovalStore
 from runtime.store.conversations import ConversationStore
 from runtime.store.database import Database, StoreUnavailableError
 from runtime.store.keys import KeyStore, data_folder, own_key
@@ -30,6 +31,7 @@ class Backend:
         self._tasks: set[asyncio.Task[None]] = set()
         self.responses = ResponseStore(self._database, self._retention)
         self.conversations = ConversationStore(self._database, self._retention)
+        self.approvals = ApprovalStore(self._database, self._retention)
         self.sealer = Sealer(settings.encryption_keys or [str(self._unpublished_key)], self._keys.find)
         self.toolbox = toolbox
         self.running: dict[str, Run] = {}
@@ -102,3 +104,4 @@ class Backend:
     async def _purge(self) -> None:
         await self.responses.purge()
         await self.conversations.purge()
+        await self.approvals.purge()

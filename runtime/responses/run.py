@@ -6,23 +6,23 @@ once, on any replica.
 """
 
 import asyncio
-import functools
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from parsers.conversation import Conversation, Json
+from parsers.conversation import Json
+from runtime.agent.loop import AgentLoop
 from runtime.errors import ApiError
 from runtime.generation.caller import Caller
 from runtime.generation.output import Usage
+from runtime.generation.prompts import OVERFLOW
 from runtime.responses.events import EventLog, Events, last_event
-from runtime.responses.loop import Course, Loop
 from runtime.store.database import StoreUnavailableError
 from runtime.store.entries import Entry
 from runtime.store.event_batches import Batch, Event, EventInParts, pack
-from runtime.store.history import History, Snapshot
+from runtime.store.history import Snapshot, StoredHistory
 from runtime.store.responses import ConversationTurn, ResponseStore
 
 # How long a finished response waits for the store to come back. A background one keeps no client waiting.
@@ -32,18 +32,13 @@ _COMMIT_RETRY_SECONDS = 0.5
 
 
 @dataclass(slots=True)
-class Turn:
-    """What a response starts from."""
-
+class RunInput:
     entries: Sequence[Entry]
     """All the items that the response reads."""
-    history: History | None
-    """The same, as they are stored. None if they are not to be."""
+    stored: StoredHistory | None
+    """Those items in the form in which the store keeps them, unless the request says not to store them."""
     given_count: int
-    """How many of the history's last items came in this request."""
-    conversation: Conversation
-    echoed_tools: list[Json]
-    """The request's tools, as the response lists them."""
+    """How many of the last items came in this request."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +46,8 @@ class HeldHistory:
     """A response's input and output, held in memory for the response that continues it."""
 
     entries: Sequence[Entry] = ()
-    stored: History | None = None
-    """The same, if the response was stored."""
+    stored: StoredHistory | None = None
+    """Those items in the store's form, if the response was stored."""
     size: int = 0
 
 
@@ -60,15 +55,12 @@ def size_of(entries: Sequence[Entry]) -> int:
     return sum(len(entry.dumps()) for entry in entries)
 
 
-class Writer(Protocol):
+class RunOutput(Protocol):
     items: list[Json]
     """The response's output so far."""
 
     def entries(self) -> list[Entry]:
-        """The same, as it is stored."""
-
-    def stop_after_item(self, stop: Callable[[], None]) -> None:
-        """At the next place where the output can end, it calls `stop` and writes no more."""
+        """That output in the form in which it is stored."""
 
     def discard_partial_items(self, response_id: str) -> None:
         """From now on, an item that is cut off is left out of the output."""
@@ -76,7 +68,7 @@ class Writer(Protocol):
 
 class Run:
     def __init__(
-        self, caller: Caller, settings: Json, loop: Loop, events: Events, writer: Writer, store: ResponseStore
+        self, caller: Caller, settings: Json, loop: AgentLoop, events: Events, writer: RunOutput, store: ResponseStore
     ) -> None:
         """`settings` are the fields of the response that come from the request."""
         self.id = f"resp_{secrets.token_hex(16)}"
@@ -91,36 +83,31 @@ class Run:
 
         self._writer = writer
         self._store = store
-        self._history: History | None = None
-        self._committed: History | None = None
+        self._history: StoredHistory | None = None
+        self._committed: StoredHistory | None = None
         self._snapshot: Snapshot | None = None
         self._given_count = 0
         self._stored_event_count = 0
         self._storing_events = asyncio.Lock()
 
-    async def start(self, turn: Turn, course: Course) -> None:
-        if turn.history:
-            self._history = await self._store.begin(self.response, turn.history)
-            self._snapshot = turn.history.snapshot
-            self._given_count = turn.given_count
+    async def start(self, run_input: RunInput) -> None:
+        if run_input.stored:
+            self._history = await self._store.begin(self.response, run_input.stored)
+            self._snapshot = run_input.stored.snapshot
+            self._given_count = run_input.given_count
         self.events.emit("response.created", response=self.response)
         self.events.emit("response.in_progress", response=self.response)
-        self.loop.start(course)
-
-    def stop_after_item(self, reason: str) -> None:
-        """The response is `incomplete` for this reason, unless it had no more to say."""
-        self.loop.stop_before_next_generation(reason)
-        self._writer.stop_after_item(functools.partial(self.loop.stop, reason))
+        self.loop.start()
 
     def interrupt(self) -> None:
         self._writer.discard_partial_items(self.id)
         self.loop.stop("interrupted")
         self.loop.cancel("interrupted")
 
-    def held_history(self, turn: Turn, input_size: int) -> HeldHistory:
+    def held_history(self, run_input: RunInput, input_size: int) -> HeldHistory:
         """Only after `conclude`."""
         output = self._writer.entries()
-        return HeldHistory([*turn.entries, *output], self._committed, input_size + size_of(output))
+        return HeldHistory([*run_input.entries, *output], self._committed, input_size + size_of(output))
 
     async def conclude(self) -> None:
         try:
@@ -158,6 +145,8 @@ class Run:
     def _outcome(self) -> Json:
         if self.error:
             code = "invalid_prompt" if self.error.status == 400 else "server_error"
+            if self.error.code == OVERFLOW:  # Codex knows an overflow by this code.
+                code = OVERFLOW
             failure = {"code": code, "message": str(self.error)}
             return {"status": "failed", "error": failure, "completed_at": None, "incomplete_details": None}
         if self.loop.stop_reason:
@@ -168,7 +157,7 @@ class Run:
             return {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
         return {"status": "completed", "completed_at": int(time.time())}
 
-    async def _commit(self, input_history: History) -> Json:
+    async def _commit(self, input_history: StoredHistory) -> Json:
         history = self._committed = input_history.extended(self._writer.entries())
         # A turn that failed or was cancelled stays out of its conversation, so that a retry doesn't repeat the input.
         added_to_conversation = None

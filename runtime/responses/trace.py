@@ -26,7 +26,7 @@ class Trace:
         prompt = await in_worker(plan.caller, lambda: spelled_out(plan.prompts[0].prompt, self._vocabulary))
         self._events.emit("response.trace.prompt", **prompt)
         self._events.flush()
-        plan.parsers = [_TracedParser(parser, self._events, self._vocabulary) for parser in plan.parsers]
+        plan.wrap_parsers(lambda parser: _TracedParser(parser, self._events, self._vocabulary))
 
     def note_prefill(self, cached_tokens: int) -> None:
         self._events.emit("response.trace.prefill", cached_tokens=cached_tokens)

@@ -18,7 +18,7 @@ class Snapshot(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class StoredHistory:
     owner: str
     snapshot: Snapshot | None = None
     snapshot_entries: Sequence[Entry] = ()
@@ -28,15 +28,15 @@ class History:
     def entries(self) -> list[Entry]:
         return [*self.snapshot_entries, *(link.entry for link in self.chain)]
 
-    def extended(self, entries: Iterable[Entry]) -> "History":
+    def extended(self, entries: Iterable[Entry]) -> "StoredHistory":
         root = self.owner
         if self.snapshot:  # So that the same words in two turns get two item ids.
             root += f"{self.snapshot.conversation_id}:{self.snapshot.version}"
         return replace(self, chain=extend(root, self.chain, entries))
 
-    def without_snapshot(self) -> "History":
+    def without_snapshot(self) -> "StoredHistory":
         """The same items, all in the chain."""
-        return History(self.owner).extended(self.entries)
+        return StoredHistory(self.owner).extended(self.entries)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +52,10 @@ class PackedHistory:
     def size(self) -> int:
         return sum(map(len, self.snapshot_entries)) + sum(len(entry) for _, entry in self.links)
 
-    def unpack(self) -> History:
+    def unpack(self) -> StoredHistory:
         """This refuses any history that the store did not read to its end."""
         allowance = Allowance("the stored history", MAX_HISTORY_BYTES, MAX_HISTORY_VALUES)
         for packed in [*self.snapshot_entries, *(entry for _, entry in self.links)]:
             allowance.spend(packed)
         chain = [Link(link_id, Entry.loads(entry)) for link_id, entry in self.links]
-        return History(self.owner, self.snapshot, [Entry.loads(entry) for entry in self.snapshot_entries], chain)
+        return StoredHistory(self.owner, self.snapshot, [Entry.loads(entry) for entry in self.snapshot_entries], chain)

@@ -25,7 +25,7 @@ from runtime.store import chains, event_batches, snapshots
 from runtime.store.database import Database, Store, is_identifier, transaction
 from runtime.store.entries import Entry, Page, read_page, read_rows
 from runtime.store.event_batches import Batch
-from runtime.store.history import History, PackedHistory, Snapshot
+from runtime.store.history import PackedHistory, Snapshot, StoredHistory
 from runtime.store.runners import is_known_dead, this_runner
 from runtime.store.schema import responses
 
@@ -82,7 +82,7 @@ class ResponseStore(Store):
         self._retention = retention_seconds
 
     @transaction("write")
-    def begin(self, connection: Connection, body: Json, history: History) -> History:
+    def begin(self, connection: Connection, body: Json, history: StoredHistory) -> StoredHistory:
         """Returns the history as it is stored, which is what `end` has to be given an extension of."""
         if history.snapshot and snapshots.count(connection, history.snapshot) != len(history.snapshot_entries):
             history = history.without_snapshot()  # Some of its items have been deleted since they were read.
@@ -109,7 +109,7 @@ class ResponseStore(Store):
         self,
         connection: Connection,
         body: Json,
-        history: History,
+        history: StoredHistory,
         events: Batch | None,
         turn: ConversationTurn | None,
     ) -> Json:
@@ -273,5 +273,5 @@ async def _is_abandoned(row: Any) -> bool:
     return True
 
 
-def _body_and_tail(body: Json, history: History) -> Json:
+def _body_and_tail(body: Json, history: StoredHistory) -> Json:
     return {"body": orjson.dumps(body), "tail": history.chain[-1].id if history.chain else None}

@@ -89,3 +89,11 @@ sealing_keys = Table(
     Column("id", String, primary_key=True),
     Column("secret", String, nullable=False),
 )
+
+spent_approvals = Table(
+    "spent_approvals",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("spender", String, nullable=False),  # Random. It tells a request whether the row is its own.
+    Column("spent_at", Double, nullable=False, index=True),
+)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from parsers.conversation import Json
 
+MAX_NOTE_CHARACTERS = 1000
+
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
@@ -27,6 +29,11 @@ class ToolError(Exception):
         else:
             error = {"type": self.kind, "code": self.code, "message": message}
         return Outcome(error_text(error), error)
+
+
+def refusal(reason: str) -> Outcome:
+    """For a call that is not run."""
+    return ToolError(reason).to_outcome(MAX_NOTE_CHARACTERS)
 
 
 def error_text(error: object) -> str:

@@ -38,13 +38,14 @@ def test_a_shaped_answer_keeps_its_marks():
     "shown", ["[0] a query\n", "Error: down", "[1] x (javascript:alert(1))", "[1] x (http:///)", ""]
 )
 def test_what_has_no_web_address_is_no_page(shown):
-    assert pages_by_cursor([shown]) == {}
+    assert page_of(shown) is None
 
 
 def test_a_title_cannot_pass_for_the_address_and_matches_stand_for_their_page():
     title = "A (https://other.example/)"
     results = [f"[3] {title} (https://a.example/)\nL0: x", "[4] Find results (https://a.example//find?pattern=b c)"]
-    assert pages_by_cursor(results) == {cursor: Page(cursor, title, "https://a.example/") for cursor in (3, 4)}
+    pages = pages_by_cursor(filter(None, map(page_of, results)))
+    assert pages == {cursor: Page(cursor, title, "https://a.example/") for cursor in (3, 4)}
 
 
 def test_a_url_gets_back_the_escapes_that_the_browser_undid():

@@ -40,5 +40,7 @@ async def compact(request: Request) -> Response:
     state, exchange = ServerState.of(request), Exchange.of(request)
     with state.admitted():
         response = await run_to_end(await read_body(request, CompactRequest), exchange, state)
+    if response["status"] != "completed":
+        raise InvalidRequestError("max_output_tokens: the summary needs more", "max_output_tokens")
     fields = {name: response[name] for name in ("id", "created_at", "output", "usage")}
     return json_response(fields | {"object": "response.compaction"})

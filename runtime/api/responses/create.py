@@ -1,16 +1,20 @@
 """`POST /v1/responses`: whole, streamed or in the background."""
 
 import contextlib
+from dataclasses import replace
 
 from fastapi import Request, Response
 
 from parsers.conversation import Json
+from runtime.api.accounting import log_background_end
 from runtime.api.body import read_body
+from runtime.api.responses.reading import read_request
 from runtime.api.responses.request import ResponsesRequest
 from runtime.api.responses.start import start_response
 from runtime.api.responses.stream import ResponseStream
 from runtime.api.state import ServerState
 from runtime.errors import client_left
+from runtime.generation.caller import Caller
 from runtime.responses.background import relay_of
 from runtime.responses.events import EventLog
 from runtime.responses.run import Run
@@ -27,27 +31,31 @@ async def create_response(request: Request) -> Response:
             return await _send_stream(body, exchange, state)
         if not body.background:
             return json_response(await run_to_end(body, exchange, state))
-        run = await start_response(body, exchange.caller, exchange.allowance, EventLog(), state)
-        exchange.caller.has_left = lambda: False  # Its later prompts are wanted, with or without this connection.
-        state.backend.spawn(_conclude_in_background(run, place.pop_all()))
+        # The response outlives this connection, and has a log line of its own.
+        caller = replace(exchange.caller, has_left=lambda: False, log_fields={})
+        run = await start_response(await read_request(body, caller, exchange.allowance, state), EventLog(), state)
+        exchange.caller.log_fields["response_id"] = run.id
+        state.backend.spawn(_conclude_in_background(run, caller, exchange.request_id, place.pop_all()))
     if body.stream:
         return await ResponseStream(exchange).send_relayed(relay_of(run), start=0)
     return json_response(run.response)
 
 
 async def run_to_end(body: ResponsesRequest, exchange: Exchange, state: ServerState) -> Json:
-    """The whole response. A failure is raised."""
-    run = await start_response(body, exchange.caller, exchange.allowance, None, state)
+    """A failure after a call is returned as a `failed` response. An error would be retried, and run the call again."""
+    run = await start_response(await read_request(body, exchange.caller, exchange.allowance, state), None, state)
     await exchange.wait_for_end(run.loop)
     await run.conclude()
-    if run.error or run.loop.cancelled:
-        raise run.error or client_left()
+    if run.loop.cancelled:
+        raise client_left()
+    if run.error and not run.loop.has_called:
+        raise run.error
     return run.response
 
 
 async def _send_stream(body: ResponsesRequest, exchange: Exchange, state: ServerState) -> Response:
     stream = ResponseStream(exchange)
-    run = await start_response(body, exchange.caller, exchange.allowance, stream, state)
+    run = await start_response(await read_request(body, exchange.caller, exchange.allowance, state), stream, state)
     await stream.follow(run.loop)
     await run.conclude()
     if not stream.is_open:
@@ -55,7 +63,8 @@ async def _send_stream(body: ResponsesRequest, exchange: Exchange, state: Server
     return await stream.close()
 
 
-async def _conclude_in_background(run: Run, place: contextlib.ExitStack) -> None:
+async def _conclude_in_background(run: Run, caller: Caller, request_id: str, place: contextlib.ExitStack) -> None:
     """The response keeps its place in the admission limit after its request has been answered."""
     with place:
         await run.conclude()
+    log_background_end(caller, request_id, run.error)

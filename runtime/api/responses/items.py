@@ -9,7 +9,7 @@ from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
 from runtime.api.fields import IN_ANY_CASE, ImageUrl, left_out_note
-from runtime.api.responses.foreign_items import FOREIGN_TYPES
+from runtime.api.responses.tool_items import UNCHECKED_TYPES
 from runtime.api.responses.tools import DeclaredTool, HostedTool, echo_tool
 from runtime.api.unsupported import unsupported
 from runtime.limits import MAX_TOOLS
@@ -133,7 +133,7 @@ class ForeignItem(Shape):
 
     model_config = ConfigDict(extra="allow")
 
-    type: Annotated[str, Field(json_schema_extra={"enum": list(FOREIGN_TYPES)})]
+    type: Annotated[str, Field(json_schema_extra={"enum": list(UNCHECKED_TYPES)})]
     id: str | None = None
 
     def normalised(self, param: str) -> Json:
@@ -187,7 +187,7 @@ def _kind(item: Any) -> str | None:
     kind = item.get("type")
     if not kind:
         return "item_reference" if "id" in item and "role" not in item else "message"
-    if kind in FOREIGN_TYPES:
+    if kind in UNCHECKED_TYPES:
         return "foreign item"
     return str(kind).replace("custom_tool_call", "function_call")
 

@@ -1,7 +1,10 @@
-"""A history of items as a conversation's messages."""
+"""A run of items as a conversation's messages.
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+Neighbouring items of the model's are one reply. One item holds both a call that the server ran and its result, and the
+results of a reply have to follow all of its calls. So they wait until an item comes that belongs to no such reply.
+"""
+
+from collections.abc import Iterable, Mapping
 
 import orjson
 
@@ -22,81 +25,109 @@ from parsers.conversation import (
 )
 from parsers.format import Format
 from runtime.api.fields import text_only
-from runtime.api.responses.foreign_items import FOREIGN_TYPES, restated
-from runtime.generation.pairing import pair_results, unpaired_result
+from runtime.api.responses import tool_items
+from runtime.api.responses.item_ids import read_item_id
+from runtime.api.responses.replaced import is_instruction
+from runtime.generation.pairing import unpaired_result
 from runtime.generation.recall import is_unchanged
 from runtime.generation.records import from_record
 from runtime.store.entries import Entry
 
-_GENERATED = {"reasoning", "function_call", "custom_tool_call"}
 
+class MessageReader:
+    def __init__(self, model_format: Format, approval_results: Mapping[str, str]) -> None:
+        self._format = model_format
+        self._approval_results = approval_results
+        self._messages: list[Message] = []
+        # Of the reply that is being read:
+        self._parts: list[Part] = []
+        self._records: list[Json] = []
+        self._results: list[Message] = []
 
-def to_messages(entries: Iterable[Entry], model_format: Format) -> list[Message]:
-    messages: list[Message] = []
-    for is_generated, run in groupby(_with_foreign_items_restated(entries), _is_generated):
-        if is_generated:
-            replies = (_reply(generation, model_format) for generation in _generations(run))
-            messages += (reply for reply in replies if reply.parts)
-        else:
-            messages += (_given(entry.item) for entry in run)
-    return pair_results(messages, lambda _: "input")
+    def read(self, entries: Iterable[Entry], opens_history: bool) -> list[Message]:
+        """The results are not yet paired with their calls. Tools that open a history are declared, not described."""
+        for entry in entries:
+            item = entry.item
+            opens_history = opens_history and is_instruction(item)
+            if self._results and not self._is_of_same_reply(item):
+                self._end_reply()
+            if not (opens_history and item["type"] == "additional_tools"):
+                self._read_item(item, entry.record)
+        self._end_reply()
+        messages, self._messages = self._messages, []
+        return messages
 
+    def _read_item(self, item: Json, record: Json | None) -> None:
+        kind = item["type"]
+        if kind == "message" and item["role"] != "assistant":
+            self._give(_given_message(item))
+        elif kind in ("message", "reasoning", "function_call", "custom_tool_call"):
+            self._add_to_reply(_parts(item), record)
+            if item.get("phase") == "final_answer" or item.get("status") == "incomplete":
+                self._end_reply()
+        elif kind in ("function_call_output", "custom_tool_call_output"):
+            self._give(_output(item))
+        elif kind in tool_items.HOSTED_CALLS:
+            self._read_hosted_call(item, record)
+        elif kind in tool_items.CLIENT_CALLS:
+            self._add_to_reply([tool_items.client_call(item)], record)
+        elif kind in tool_items.CLIENT_OUTPUTS:
+            self._give(tool_items.client_result(item))
+        elif kind == "agent_message":
+            self._give(User([tool_items.agent_text(item)]))
+        elif kind == "additional_tools":
+            tools = orjson.dumps(item["tools"]).decode()
+            self._give(Instruction("developer", f"These tools can be called from now on:\n{tools}"))
 
-def ends_opening(item: Json) -> bool:
-    """A history opens with any instructions and additional tools."""
-    return item.get("role") not in ("system", "developer")
+    def _read_hosted_call(self, item: Json, record: Json | None) -> None:
+        if item["type"] == "mcp_call" and str(item.get("approval_request_id")) in self._approval_results:
+            return  # Its request for approval has stood for it.
+        if call_and_result := tool_items.hosted_call(item, self._format, self._approval_results):
+            call, result = call_and_result
+            self._add_to_reply([call], record)
+            self._results.append(unpaired_result(call.id, [result]))
 
+    def _is_of_same_reply(self, item: Json) -> bool:
+        """Some clients drop an item's id, but a record has the ids of all its reply's calls."""
+        _, position = read_item_id(item.get("id"))
+        recorded_ids = [part["id"] for record in self._records for part in record.get("parts", ()) if "id" in part]
+        return position > 0 or item.get("call_id") in recorded_ids
 
-def _with_foreign_items_restated(entries: Iterable[Entry]) -> Iterator[Entry]:
-    has_begun = False
-    for entry in entries:
-        item = entry.item
-        has_begun = has_begun or ends_opening(item)
-        if item["type"] in FOREIGN_TYPES:
-            yield from map(Entry, restated(item))
-        elif item["type"] != "additional_tools":
-            yield entry
-        elif has_begun:
-            text = f"These tools can be called from now on:\n{orjson.dumps(item['tools']).decode()}"
-            yield Entry({"type": "message", "role": "developer", "content": text})
+    def _give(self, message: Message) -> None:
+        self._end_reply()
+        self._messages.append(message)
 
+    def _add_to_reply(self, parts: list[Part], record: Json | None) -> None:
+        self._parts += parts
+        if record:
+            self._records = [*self._records[-1:], record]  # A reply has one when it is stored, and one in a seal.
 
-def _generations(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
-    """Neighbouring items are one generation, unless a final answer or an item that was cut off ends it."""
-    generation: list[Entry] = []
-    for entry in entries:
-        generation.append(entry)
-        if entry.item.get("phase") == "final_answer" or entry.item.get("status") == "incomplete":
-            yield generation
-            generation = []
-    yield generation
+    def _end_reply(self) -> None:
+        if self._parts:
+            self._messages.append(self._as_generated(Assistant(self._parts)))
+            self._messages += self._results
+            self._parts, self._results = [], []
+        self._records = []
 
-
-def _is_generated(entry: Entry) -> bool:
-    return entry.item["type"] in _GENERATED or entry.item.get("role") == "assistant"
-
-
-def _given(item: Json) -> Message:
-    if item["type"] != "message" and item.get("name"):
-        heading = f"The tool {qualify(item['namespace'], item['name'])} reports:"
-        return User(joined([heading, *_content(item["output"])]))
-    if item["type"] != "message":
-        return unpaired_result(item["call_id"], _content(item["output"]))
-    content = _content(item["content"])
-    if item["role"] == "user":
-        return User(content)
-    return Instruction(item["role"], text_only(content, "input"))
-
-
-def _reply(entries: list[Entry], model_format: Format) -> Assistant:
-    """The reply as it was generated, if an entry has its record and the client has changed nothing."""
-    sent = Assistant([part for entry in entries for part in _parts(entry.item)])
-    for entry in entries:
-        if entry.record:
-            generated = from_record(entry.record, model_format)
+    def _as_generated(self, sent: Assistant) -> Assistant:
+        """With its exact ids, if a record has them and the client has changed nothing."""
+        for record in self._records:
+            generated = from_record(record, self._format)
             if is_unchanged(sent, generated):
                 return generated
-    return sent
+        return sent
+
+
+def _given_message(item: Json) -> Message:
+    content = _content(item["content"])
+    return User(content) if item["role"] == "user" else Instruction(item["role"], text_only(content, "input"))
+
+
+def _output(item: Json) -> Message:
+    if item.get("name"):
+        heading = f"The tool {qualify(item['namespace'], item['name'])} reports:"
+        return User(joined([heading, *_content(item["output"])]))
+    return unpaired_result(item["call_id"], _content(item["output"]))
 
 
 def _parts(item: Json) -> list[Part]:

@@ -1,20 +1,25 @@
-"""A Responses request: the conversation that it asks for, and the settings that the response repeats."""
+"""A Responses request: what it asks of the loop, and the settings that the response repeats."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from parsers.conversation import Conversation, Instruction, Json, Message, OutputFormat, ToolChoice
+from parsers.conversation import Conversation, Instruction, Json, OutputFormat, Tool, ToolChoice
 from parsers.errors import InvalidRequestError
+from runtime.agent.assignment import Assignment
+from runtime.agent.compaction import CompactionRule
+from runtime.agent.history import History
 from runtime.api.answer_fields import ResponseFormat
 from runtime.api.body import Shape
 from runtime.api.fields import PromptFields, Refused, TokenLimit, TopLogprobs
-from runtime.api.responses.hosted.offer import OfferedTools
 from runtime.api.responses.items import CompactionTrigger, InputItem, MessageItem, Metadata
+from runtime.api.responses.offer import Offer
 from runtime.api.responses.tools import ChosenTools, DeclaredTool
 from runtime.api.tools import ChoiceMode, check_tools, choose
 from runtime.api.unsupported import refuse_if_false
 from runtime.engine.parameters import SamplingParameters
+from runtime.generation.caller import Caller
 from runtime.generation.plan import Sampling, Truncation
 from runtime.limits import MAX_MESSAGES, MAX_TOOLS
 
@@ -32,7 +37,7 @@ class ConversationReference(Shape):
     id: str
 
 
-class CompactionRule(Shape):
+class ContextManagement(Shape):
     type: Literal["compaction"]
     compact_threshold: TokenLimit | None = None
     """A longer prompt is compacted before the model answers. The default, and the most, is 7/8 of the context."""
@@ -62,7 +67,7 @@ class ResponsesRequest(PromptFields):
     truncation: Literal["auto", "disabled"] | None = None
     """With `auto`, a history that is too long loses its oldest turns, and then the oldest calls of its last turn."""
     store: bool | None = None
-    """True by default. `background` and `conversation` need it."""
+    """True by default. `background` and `conversation` need it. With false, reasoning is always sealed."""
     background: bool | None = None
     metadata: Metadata | None = None
     max_tool_calls: _EchoedLimit | None = None
@@ -72,7 +77,7 @@ class ResponsesRequest(PromptFields):
     user: str | None = None
     prompt: Any = None
     """Refused: there are no prompt templates."""
-    context_management: Annotated[list[CompactionRule], Field(max_length=1)] | None = None
+    context_management: Annotated[list[ContextManagement], Field(max_length=1)] | None = None
     generate: bool | None = None
     """False only fills the cache. The response has no output, and can be continued."""
     prompt_cache_options: PromptCacheOptions | None = None
@@ -98,11 +103,6 @@ class ResponsesRequest(PromptFields):
     def only_warms_up(self) -> bool:
         return self.generate is False or bool(self.prompt_cache_options and self.prompt_cache_options.prewarm)
 
-    def compaction_threshold(self, context: int) -> int | None:
-        if not self.context_management:
-            return None
-        return min(self.context_management[0].compact_threshold or context, context * 7 // 8)
-
     @property
     def conversation_id(self) -> str | None:
         return self.conversation.id if isinstance(self.conversation, ConversationReference) else self.conversation
@@ -112,7 +112,7 @@ class ResponsesRequest(PromptFields):
         return self.store is not False
 
     @property
-    def seals_reasoning(self) -> bool:
+    def asks_for_seals(self) -> bool:
         return "reasoning.encrypted_content" in (self.include or ())
 
     @property
@@ -124,44 +124,51 @@ class ResponsesRequest(PromptFields):
         refuse_if_false(self.unknown_fields, ["include_reasoning"])
         if self.only_compacts and self.only_warms_up:
             raise InvalidRequestError("a warm-up generates nothing, so it can't end in a compaction_trigger", "input")
+        if self.only_compacts and self.continue_final_message:
+            raise InvalidRequestError("a message that is being continued can't be compacted", "continue_final_message")
         if self.conversation_id and self.previous_response_id:
             raise InvalidRequestError("give conversation or previous_response_id, not both", "conversation")
         for name in "background", "conversation":
             if getattr(self, name) and not self.stores:
                 raise InvalidRequestError(f"{name} needs store to be true", name)
 
-    def to_conversation(self, history: list[Message], offered: OfferedTools) -> Conversation:
-        messages = [Instruction("system", self.instructions), *history] if self.instructions else history
-        if not messages and not self.only_warms_up:
+    def to_assignment(self, caller: Caller, history: History, offer: Offer) -> Assignment:
+        if not (history.messages or self.instructions or self.only_warms_up):
             raise InvalidRequestError("input: there is nothing to respond to", "input")
-        choice = self._choice_among(offered)
-        conversation = Conversation(
-            messages, offered.declared, choice, self._output_format(), late_tools=offered.loaded
-        )
-        return self.apply_to(conversation)
+        tools = offer.for_the_client(history.memory)
+        frame = self.apply_to(Conversation(history.messages, tools, output_format=self._output_format()))
+        history.messages = frame.messages  # Less a last message that is to be continued.
+        history.memory.container = offer.container or history.memory.container
+        frame.messages = [Instruction("system", self.instructions)] if self.instructions else []
+        assignment = Assignment(caller, "input", history, frame, self._choose, offer.hosted, self.to_sampling())
+        if self.only_compacts or self.only_warms_up:
+            assignment.goal = "compact" if self.only_compacts else "warm up"
+        if self.truncation == "auto":
+            assignment.truncation = Truncation(self.max_output_tokens)
+        if self.context_management:
+            assignment.compaction = CompactionRule(self.context_management[0].compact_threshold)
+        return assignment
 
-    def _choice_among(self, offered: OfferedTools) -> ToolChoice:
-        tools = [*offered.declared, *offered.loaded]
+    def _choose(self, tools: Sequence[Tool], has_called: bool) -> ToolChoice:
         check_tools(tools)
         asked = self.tool_choice or "auto"
-        try:
-            return choose(tools, asked) if isinstance(asked, str) else asked.among(tools)
-        except InvalidRequestError:
-            if offered.lacks_a_listing:  # The choice may be among that server's tools.
-                return ToolChoice("none")
-            raise
+        choice = choose(tools, asked) if isinstance(asked, str) else asked.among(tools)
+        if has_called and choice.mode == "required":
+            is_a_list = isinstance(asked, ChosenTools) and asked.type == "allowed_tools"
+            choice = ToolChoice("auto", choice.allowed if is_a_list else None)
+        if self.parallel_tool_calls is False:
+            choice.parallel = False
+        return choice
 
     def to_sampling(self) -> Sampling:
         wants_logprobs = "message.output_text.logprobs" in (self.include or ()) or self.top_logprobs
         return self.sampling(self.max_output_tokens, (self.top_logprobs or 0) if wants_logprobs else None)
 
-    def to_truncation(self) -> Truncation | None:
-        return Truncation(self.max_output_tokens) if self.truncation == "auto" else None
-
-    def echo(self, conversation: Conversation, defaults: SamplingParameters) -> Json:
+    def echo(self, assignment: Assignment, defaults: SamplingParameters) -> Json:
         """All but the tools. `defaults` are the model's sampling defaults."""
-        sampling = self.to_sampling().parameters.with_defaults(defaults).with_defaults(_NEUTRAL_SAMPLING)
+        sampling = assignment.sampling.parameters.with_defaults(defaults).with_defaults(_NEUTRAL_SAMPLING)
         return {
+            "model": assignment.caller.model_name,
             "instructions": self.instructions,
             "previous_response_id": self.previous_response_id,
             "max_output_tokens": self.max_output_tokens,
@@ -177,7 +184,7 @@ class ResponsesRequest(PromptFields):
             "tool_choice": self._echoed_tool_choice(),
             "parallel_tool_calls": self.parallel_tool_calls is not False,
             "text": {"format": self._echoed_format()},
-            "reasoning": self._echoed_reasoning(conversation),
+            "reasoning": self._echoed_reasoning(assignment.frame),
             "top_logprobs": self.top_logprobs or 0,
             "truncation": self.truncation or "disabled",
             "store": self.stores,

@@ -7,10 +7,10 @@ from runtime.api.openapi import takes
 from runtime.api.responses.compact import CompactRequest, compact
 from runtime.api.responses.create import create_response
 from runtime.api.responses.paging import PagingQuery, item_list
+from runtime.api.responses.reading import render_request
 from runtime.api.responses.request import ResponsesRequest
 from runtime.api.responses.socket.session import serve_socket
 from runtime.api.responses.stream import ResponseStream
-from runtime.api.responses.turn import render_request
 from runtime.api.state import ServerState, backend_and_owner
 from runtime.responses import background
 from runtime.transport.exchange import Exchange, json_response
@@ -25,9 +25,9 @@ router.post("/compact", openapi_extra=takes(CompactRequest))(compact)
 async def count_input_tokens(request: Request) -> Response:
     """Counts the prompt of a create's body, and generates nothing."""
     state, exchange = ServerState.of(request), Exchange.of(request)
-    with state.admitted() as service:
+    with state.admitted():
         body = await read_body(request, ResponsesRequest)
-        prompt = await render_request(body, exchange.caller, exchange.allowance, service, state.backend)
+        prompt = await render_request(body, exchange.caller, exchange.allowance, state)
     return json_response({"object": "response.input_tokens", "input_tokens": len(prompt)})
 
 

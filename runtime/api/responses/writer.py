@@ -1,284 +1,208 @@
-"""A response's items and their events, through all its generations. The final response is made of these same items.
+"""The items and events that are not the model's own words: hosted calls, lists of tools, compactions, and the calls of
+`shell` and its kin.
 
-Each item is announced when it opens, gets a delta for each token, and is done when it closes. There is one exception.
-Sealed reasoning carries the exact ids of the calls that follow it, so its `output_item.done` waits until those are
-known, and so do those of the items after it.
-
-Between generations, the course may add an item that no generation wrote: `begin_item`, any `report`s, and `end_item`.
-An item that is finished later, as a call that the server runs is, comes by `hold_item` and `release_item`.
+The item of a hosted call stays unfinished from when the model opens it until it has run. It holds all that the model
+wrote and read, whatever `include` says, so that a client which sends it back restores the very same prompt.
 """
 
-import io
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict
 
-import orjson
-
-from parsers.conversation import Conversation, Json
-from parsers.events import Citation
-from runtime.api.details import Citations, logprob_entry
-from runtime.api.responses.shapes import MESSAGE, opening_fields, part, shape_of
+from parsers.browsing import page_of
+from parsers.conversation import Json
+from runtime.agent.compacted import Compacted
+from runtime.agent.history import ListedTool
+from runtime.agent.hosted import BROWSER, MCP, PYTHON
+from runtime.agent.writer import HostedCall
+from runtime.api.responses.approvals import approved_item_id
+from runtime.api.responses.client_tools import CLIENT_TOOLS, call_fields
+from runtime.api.responses.item_writer import ItemWriter, WriterOptions
+from runtime.api.responses.replaced import digest_of_messages
 from runtime.generation.output import Item, Listener, Output, WriteDelta, ignore_delta
-from runtime.generation.records import to_record
-from runtime.generation.service import Service
-from runtime.json_template import TEXT
+from runtime.generation.sealing import COMPACTION
+from runtime.generation.workers import in_worker
 from runtime.responses.events import Events
-from runtime.settings import ReasoningEvents
 from runtime.store.entries import Entry
+from runtime.tools.outcome import Outcome
+
+_DELTAS_PER_PROGRESS_EVENT = 64
 
 
-class ResponseWriter(Listener):
+class ResponseWriter(ItemWriter):
     def __init__(
-        self,
-        events: Events,
-        service: Service,
-        conversation: Conversation,
-        wants_logprobs: bool,
-        reasoning_events: ReasoningEvents,
-        seal: Callable[[Json], str] | None,
+        self, events: Events, options: WriterOptions, client_tools: Collection[str], entries: Sequence[Entry]
     ) -> None:
-        self.items: list[Json] = []
-        if events.sink:
-            self.flush = events.sink.flush  # type: ignore[method-assign]
-        self.events = events
-        self._format = service.format
-        self._seal = seal
-        self._reasoning_events = reasoning_events
-        self._wants_logprobs = wants_logprobs
-        self._may_call = bool(conversation.callable_tools)
-        self._citations = Citations(conversation)
-        self._done_count = 0
-        """How many items have had their `output_item.done`."""
-        self._held: set[int] = set()
-        self._logprobs: dict[int, bytes] = {}
-        """Each closed message's, as JSON, by the message's index."""
-        self._records: dict[int, Json] = {}
-        """Each generation's exact ids, by the index of its first item, and what `end_item` was given."""
-        self._stop: Callable[[], None] | None = None
-        self._has_stopped = False
-        self._interrupted_response_id: str | None = None
+        """`entries` are those that the response reads."""
+        super().__init__(events, options)
+        self._client_tools = client_tools
+        self._input = entries
+        self._indexes: dict[HostedCall | str, int] = {}
+        """Of the item for each call, and for each MCP server's label."""
 
-        # Of the generation that is running:
-        self._output = Output(0)
-        self._first_index = 0
-        # Of the message that is open:
-        self._annotations: list[Json] = []
-        self._open_logprobs = io.BytesIO()
-        """A JSON array without its end. It grows with each delta, since encoding all at once would take seconds."""
-
-    @property
-    def has_stopped(self) -> bool:
-        """Whether a steer has ended the output. The engine's step may still hold later items, which are left out."""
-        return self._has_stopped
-
-    def discards(self, item: Item) -> bool:
-        """Whether an item that is closing has to be left out, because an interrupt has cut it off."""
-        return self._interrupted_response_id is not None and not item.complete
-
-    def open_item(self, output: Output, item: Item, id_ending: str = "") -> WriteDelta:
-        """`id_ending` follows the prefix in the item's id, in the place of random digits."""
-        self._output = output
-        if self._stop and self._can_end_before(item):
-            self._has_stopped = True
-            self._stop()
-        if self._has_stopped:
-            return ignore_delta
-        self._annotations = []
-        if item.kind == "text" and not item.is_preamble and self.events.sink:
-            self._announce_done()  # An answer is taken to lead to no call, so the reasoning need not wait.
-        shape = shape_of(item, self._reasoning_events)
-        item_id = f"{shape.id_prefix}_{id_ending or secrets.token_hex(16)}"
-        opened = {"type": shape.type, "id": item_id, "status": "in_progress"}
-        self.items.append(opened | opening_fields(item, shape))
-        self.events.emit("response.output_item.added", output_index=len(self.items) - 1, item=self.items[-1])
-
-        place = self._place(item)
-        delta_event = f"{shape.events}.delta"
-        if shape.part_type:
-            self.events.emit(f"{shape.part_events}.added", **place, part=part(shape))
-        if shape is not MESSAGE:
-            return self.events.delta_writer(delta_event, **place)
-        if not self._wants_logprobs:
-            return self.events.delta_writer(delta_event, **place, logprobs=[])
-        return lambda text: self.events.emit(delta_event, **place, delta=text, logprobs=self._take_logprobs(item))
-
-    def cite(self, output: Output, item: Item, citation: Citation) -> None:
-        if self._has_stopped:
-            return
-        for fields in self._citations.fields(citation, item.offset):
-            annotation = {"type": "url_citation"} | fields
-            added = {"annotation_index": len(self._annotations), "annotation": annotation}
-            self.events.emit("response.output_text.annotation.added", **self._place(item), **added)
-            self._annotations.append(annotation)
+    def open_item(self, output: Output, item: Item) -> WriteDelta:
+        return ignore_delta if self._is_for_client_tool(item) else super().open_item(output, item)
 
     def close_item(self, output: Output, item: Item) -> None:
-        if self._has_stopped:
-            return
-        if self.discards(item):
-            self.drop_item()
-            return
-        shape = shape_of(item, self._reasoning_events)
-        place = self._place(item)
-        written = self.items[-1]
-        written["status"] = "completed" if item.complete else "incomplete"
-        if item.call:
-            written[shape.text_field] = item.text
-            self.events.emit(f"{shape.events}.done", **place, **{shape.text_field: item.text}, name=item.call.name)
-        elif shape is MESSAGE:
-            # This is how a history, stored or sent back, tells where a generation ended.
-            written["phase"] = "final_answer" if item.is_last and not output.calls else "commentary"
-            self._close_message(item.text, place)
+        """Arguments that don't fit a client's tool go out in a `function_call`, like those of any made-up call."""
+        if item.call and self._is_for_client_tool(item):
+            fields = call_fields(item.call.name, item.text) if item.complete else None
+            if fields is not None:
+                self._write_client_call(item.call.name, item.call_id, fields)
+                return
+            super().open_item(output, item)(item.text)
+        super().close_item(output, item)
+
+    def open_call(self, call: HostedCall) -> WriteDelta:
+        if call.kind == MCP:
+            identifier = approved_item_id(call.id) if call.approval_id else self._new_id("mcp", call.id)
+            named = {"server_label": call.host, "name": call.name, "approval_request_id": call.approval_id}
+            self._announce(call, "mcp_call", identifier, **named, arguments="", output=None, error=None)
+            return self._delta_writer(call, "mcp_call_arguments.delta")
+        if call.kind == PYTHON:
+            identifier = self._new_id("ci", call.id)
+            self._announce(call, "code_interpreter_call", identifier, container_id=call.host, code="", outputs=None)
+            if call.is_raw:
+                return self._delta_writer(call, "code_interpreter_call_code.delta")
+        return ignore_delta  # Code in JSON has one delta at its end, and a browser's item needs its action first.
+
+    def close_call(self, call: HostedCall, item: Item | None) -> None:
+        if item and self._discards(item):
+            if call in self._indexes:
+                self._drop_item()
+        elif call.kind == MCP:
+            self.items[self._indexes[call]]["arguments"] = call.arguments
+            self._report(self._indexes[call], "mcp_call_arguments.done", arguments=call.arguments)
+        elif call.kind == PYTHON:
+            self._close_code(call, self._indexes[call])
         else:
-            whole_part = part(shape, item.text)
-            written[shape.parts_field] = [whole_part]
-            self.events.emit(f"{shape.events}.done", **place, text=item.text)
-            self.events.emit(f"{shape.part_events}.done", **place, part=whole_part)
-        self._announce_unless_reasoning_waits()
+            fields = {"action": _action(call, None), "name": call.name, "arguments": call.arguments}
+            self._announce(call, "web_search_call", self._new_id("ws", call.id), **fields)
 
-    def finish_choice(self, output: Output) -> None:
-        self._output = output  # Its items may all have come by `hold_item`.
+    def ask_approval(self, call: HostedCall) -> None:
+        request = {"type": "mcp_approval_request", "id": self._new_id("mcpr", call.id), "server_label": call.host}
+        self._release_item(self._hold_item(request | {"name": call.name, "arguments": call.arguments}), {})
 
-    def end_generation(self) -> None:
-        """Reasoning that was done before text that then led to a call has the ids only in the final response."""
-        if self._output.finish_reason == "tool_calls" and not self._has_stopped:
-            record = to_record(self._output.to_message(), self._format)
-            # On the first item, because Vercel's SDK refers to reasoning and text by id but sends calls anew.
-            self._records[self._first_index] = record
-            indexes = range(self._first_index, len(self.items))
-            reasoning = [index for index in indexes if self.items[index]["type"] == "reasoning"]
-            if reasoning:
-                self._seal_item(reasoning[-1], record)
-        self._announce_done()
-        self._output = Output(0)
-        self._first_index = len(self.items)
+    def begin_run(self, call: HostedCall) -> None:
+        if call.kind != MCP:
+            stage = "code_interpreter_call.interpreting" if call.kind == PYTHON else "web_search_call.searching"
+            self._report(self._indexes[call], stage)
 
-    def begin_generation(self, may_call: bool) -> None:
-        """Needed only where tools have been listed or run since the last one."""
-        self._may_call = may_call
-        self._first_index = len(self.items)
-
-    def hold_item(self, item: Json) -> int:
-        """Announces an item, and returns its index. Neither it nor a later one is done until it is released."""
-        index = len(self.items)
-        self.items.append(item)
-        self._held.add(index)
-        self.events.emit("response.output_item.added", output_index=index, item=item)
-        return index
-
-    def release_item(self, index: int, fields: Json) -> None:
-        self.items[index] |= fields
-        self._held.remove(index)
-        self._announce_unless_reasoning_waits()
-
-    @property
-    def held_indexes(self) -> list[int]:
-        return sorted(self._held)
-
-    def begin_item(self, item: Json) -> None:
-        """Announces an item that no generation writes. It has its own `type` and `id`."""
-        self.items.append(item)
-        self.events.emit("response.output_item.added", output_index=len(self.items) - 1, item=item)
+    def end_run(self, call: HostedCall, outcome: Outcome) -> None:
+        index = self._indexes[call]
+        fields: Json = {"status": "failed" if outcome.error else "completed"}
+        if call.kind == MCP or not outcome.error:  # The others have no event for a failure.
+            self._report(index, f"{self.items[index]['type']}.{fields['status']}")
+        if call.kind == MCP:
+            fields |= {"output": None if outcome.error else outcome.text, "error": outcome.error}
+        elif call.kind == BROWSER:
+            result = {"type": "text_result", "snippet": outcome.text}
+            if page := page_of(outcome.text):
+                result |= {"title": page.title, "url": page.url}
+            fields |= {"action": _action(call, result.get("url")), "results": [result]}
+        else:
+            fields["outputs"] = [{"type": "logs", "logs": outcome.text}] if outcome.text else []
+        self._release_item(index, fields)
         self.events.flush()
 
-    def report(self, name: str, /, **fields: object) -> None:
-        """Sends an event about the item that was begun."""
-        self.events.emit(name, item_id=self.items[-1]["id"], output_index=len(self.items) - 1, **fields)
+    def begin_listing(self, label: str) -> None:
+        item = {"type": "mcp_list_tools", "id": f"mcpl_{secrets.token_hex(16)}", "server_label": label}
+        self._indexes[label] = self._hold_item(item | {"tools": [], "error": None})
+        self._report(self._indexes[label], "mcp_list_tools.in_progress")
+
+    def end_listing(self, label: str, tools: Sequence[ListedTool], error: str | None) -> None:
+        self._report(self._indexes[label], "mcp_list_tools.failed" if error else "mcp_list_tools.completed")
+        self._release_item(self._indexes[label], {"tools": [asdict(tool) for tool in tools], "error": error})
+
+    def begin_compaction(self) -> Listener:
+        index = self._hold_item({"type": "compaction", "id": f"cmp_{secrets.token_hex(16)}", "encrypted_content": ""})
+        self.events.flush()
+        if self._options.reasoning_events == "open-responses":  # That specification has no such event.
+            return Listener()
+        return _Progress(lambda: self._report(index, "compaction.compacting"), self.flush)
+
+    async def end_compaction(self, compacted: Compacted) -> None:
+        index, options = len(self.items) - 1, self._options
+
+        def seal() -> str:
+            digest = digest_of_messages(self._input) if index == 0 else None
+            record = self._records[index] = compacted.to_record() | {"replaced_digest": digest}
+            return options.sealer.seal(options.caller.owner, record, COMPACTION)
+
+        self._release_item(index, {"encrypted_content": await in_worker(options.caller, seal)})
         self.events.flush()
 
-    def end_item(self, fields: Json, record: Json | None = None) -> None:
-        """Completes the item that was begun. `record` is stored with it, and no client sees that."""
-        self.items[-1] |= fields
-        if record:
-            self._records[len(self.items) - 1] = record
-        self._announce_done()
-        self._first_index = len(self.items)
-        self.events.flush()
-
-    def drop_item(self) -> None:
-        """Leaves the open item out of the output. The response has to end next, and not as completed."""
-        if self._interrupted_response_id:
-            self.report("response.output_item.interrupted", response_id=self._interrupted_response_id)
-        self.items.pop()
-        self._held.discard(len(self.items))
-
-    def stop_after_item(self, stop: Callable[[], None]) -> None:
-        self._stop = stop
-
-    def discard_partial_items(self, response_id: str) -> None:
-        self._interrupted_response_id = response_id
-
-    def entries(self) -> list[Entry]:
-        """The items as they are stored: without sealed reasoning, and with their logprobs apart."""
-        entries = []
-        for index, item in enumerate(self.items):
-            stored = _with_logprobs(item, []) if index in self._logprobs else dict(item)
-            if item["type"] == "reasoning":
-                stored.pop("encrypted_content", None)
-            entries.append(Entry(stored, self._records.get(index), self._logprobs.get(index)))
-        return entries
-
-    def _can_end_before(self, item: Item) -> bool:
-        """An item is known to be whole only when the next one opens. Calls are let through, with their exact ids."""
-        return item is not self._output.items[0] and not self._output.calls
-
-    def _take_logprobs(self, item: Item) -> orjson.Fragment:
-        """Those of the delta that is being written."""
-        entries = [logprob_entry(row, self._format.vocabulary) for row in item.logprobs.take()]
-        encoded = orjson.dumps(entries)
-        if entries:
-            separator = b"," if self._open_logprobs.tell() else b"["
-            self._open_logprobs.write(separator + encoded[1:-1])
-        return orjson.Fragment(encoded)
-
-    def _close_message(self, text: str, place: Json) -> None:
-        """Each closing event repeats the message's logprobs, which can be hundreds of megabytes."""
-        whole_part = part(MESSAGE, text, annotations=self._annotations, logprobs=[])
-        self.items[-1]["content"] = [whole_part]
-        text_done, part_done = f"{MESSAGE.events}.done", f"{MESSAGE.part_events}.done"
-        if not self._open_logprobs.tell():
-            self.events.emit(text_done, **place, text=text, logprobs=[])
-            self.events.emit(part_done, **place, part=whole_part)
-            return
-        self._open_logprobs.write(b"]")
-        logprobs = self._logprobs[len(self.items) - 1] = self._open_logprobs.getvalue()  # This makes no copy.
-        self._open_logprobs = io.BytesIO()
-        whole_part["logprobs"] = orjson.Fragment(logprobs)
-        self.events.emit_around(text_done, logprobs, **place, text=text, logprobs=TEXT)
-        self.events.emit_around(part_done, logprobs, **place, part=whole_part | {"logprobs": TEXT})
-
-    def _announce_unless_reasoning_waits(self) -> None:
-        reasoning_waits = self._seal and self._may_call and self.items[self._done_count]["type"] == "reasoning"
-        if not reasoning_waits:
-            self._announce_done()
-
-    def _announce_done(self) -> None:
-        """Sends `output_item.done`, in order, for the closed items that have not had it."""
-        end = min(self._held, default=len(self.items))
-        for index in range(self._done_count, end):
-            written = self.items[index]
-            if written["type"] == "reasoning" and "encrypted_content" not in written:
-                self._seal_item(index, None)
-            name = "response.output_item.done"
-            if logprobs := self._logprobs.get(index):
-                self.events.emit_around(name, logprobs, output_index=index, item=_with_logprobs(written, TEXT))
+    def end_loop(self) -> None:
+        for index in sorted(self._held):
+            item = self.items[index]
+            if item["type"] == "compaction":
+                self._drop_item()
+            elif item["type"] == "mcp_list_tools":  # Without an error it would pass for a server that has no tools.
+                self.end_listing(item["server_label"], [], "the response ended before the server answered")
             else:
-                self.events.emit(name, output_index=index, item=written)
-        self._done_count = end
+                self._release_item(index, {"status": "incomplete"})
 
-    def _seal_item(self, index: int, record: Json | None) -> None:
-        if self._seal:
-            written = self.items[index]
-            (whole_part,) = written.get("content") or written["summary"]
-            written["encrypted_content"] = self._seal({"text": whole_part["text"], "record": record})
+    def _is_for_client_tool(self, item: Item) -> bool:
+        return item.call is not None and not item.call.namespace and item.call.name in self._client_tools
 
-    def _place(self, item: Item) -> Json:
-        """The fields by which an event names the open item."""
-        shape = shape_of(item, self._reasoning_events)
-        place = {"item_id": self.items[-1]["id"], "output_index": len(self.items) - 1}
-        if shape.part_type:
-            place[f"{shape.parts_field}_index"] = 0
-        return place
+    def _write_client_call(self, kind: str, call_id: str, fields: Json) -> None:
+        identifier = self._new_id(CLIENT_TOOLS[kind], call_id)
+        opened: Json = {"type": f"{kind}_call", "id": identifier, "call_id": call_id, "status": "in_progress"} | fields
+        commands = fields["action"]["commands"] if kind == "shell" else []
+        if commands:  # They have events of their own.
+            opened["action"] = fields["action"] | {"commands": []}
+        index = self._hold_item(opened)
+        for number, command in enumerate(commands):
+            place = {"output_index": index, "command_index": number}
+            self.events.emit("response.shell_call_command.added", **place, command="")
+            self.events.emit("response.shell_call_command.delta", **place, delta=command)
+            self.events.emit("response.shell_call_command.done", **place, command=command)
+        self._release_item(index, fields | {"status": "completed"})
+
+    def _announce(self, call: HostedCall, kind: str, identifier: str, **fields: object) -> None:
+        self._indexes[call] = self._hold_item({"type": kind, "id": identifier, "status": "in_progress"} | fields)
+        self._report(self._indexes[call], f"{kind}.in_progress")
+
+    def _delta_writer(self, call: HostedCall, name: str) -> WriteDelta:
+        index = self._indexes[call]
+        return self.events.delta_writer(f"response.{name}", item_id=self.items[index]["id"], output_index=index)
+
+    def _close_code(self, call: HostedCall, index: int) -> None:
+        """The item keeps the arguments too, if they are more than its code."""
+        item, given = self.items[index], call.parsed_arguments or {}
+        has_code = isinstance(given.get("code"), str)
+        item["code"] = given["code"] if has_code else ""
+        if not has_code or len(given) > 1:
+            item["arguments"] = call.arguments
+        if item["code"] and not call.is_raw:
+            self._report(index, "code_interpreter_call_code.delta", delta=item["code"])
+        self._report(index, "code_interpreter_call_code.done", code=item["code"])
 
 
-def _with_logprobs(message: Json, logprobs: object) -> Json:
-    return message | {"content": [message["content"][0] | {"logprobs": logprobs}]}
+def _action(call: HostedCall, url: str | None) -> Json:
+    """Where a link leads is known only from the page that the browser shows."""
+    arguments = call.parsed_arguments or {}
+    if call.name == "open":
+        target = arguments.get("id")
+        return {"type": "open_page", "url": url or (target if isinstance(target, str) else None)}
+    if call.name == "find":
+        return {"type": "find_in_page", "pattern": str(arguments.get("pattern", "")), "url": url or ""}
+    query = str(arguments.get("query", ""))
+    return {"type": "search", "query": query, "queries": [query]}
+
+
+class _Progress(Listener):
+    """Reports that a summary is being written, and nothing of what it says."""
+
+    def __init__(self, report: Callable[[], None], flush: Callable[[], None]) -> None:
+        self.flush = flush  # type: ignore[method-assign]
+        self._report = report
+        self._delta_count = 0
+
+    def open_item(self, output: Output, item: Item) -> WriteDelta:
+        return self._count_delta
+
+    def _count_delta(self, text: str) -> None:
+        if self._delta_count % _DELTAS_PER_PROGRESS_EVENT == 0:
+            self._report()
+        self._delta_count += 1

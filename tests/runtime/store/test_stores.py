@@ -18,7 +18,7 @@ from runtime.store import schema
 from runtime.store.conversations import ConversationStore
 from runtime.store.entries import Entry
 from runtime.store.event_batches import pack
-from runtime.store.history import History, Snapshot
+from runtime.store.history import Snapshot, StoredHistory
 from runtime.store.responses import ConversationTurn, ResponseStore
 
 DAY = 86400
@@ -57,7 +57,7 @@ async def items_in(conversations, conversation_id):
 async def begin(store, *texts, after=None, **fields):
     """`after` is a response's id, or a history that has been read."""
     body = {"id": f"resp_{secrets.token_hex(8)}", "status": "in_progress"} | fields
-    earlier = await history_of(store, after) if isinstance(after, str) else after or History("owner")
+    earlier = await history_of(store, after) if isinstance(after, str) else after or StoredHistory("owner")
     return body, await store.begin(body, earlier.extended(said(*texts)))
 
 

@@ -15,23 +15,23 @@ from runtime.allowance import Allowance
 from runtime.api.accounting import account_for
 from runtime.api.body import validate
 from runtime.api.responses.items import MessageItem
+from runtime.api.responses.reading import ReadRequest, read_request
 from runtime.api.responses.request import ResponsesRequest
 from runtime.api.responses.socket.memory import Memory
-from runtime.api.responses.socket.messages import LaneName, LaneSink, Message
+from runtime.api.responses.socket.messages import ClientMessage, LaneName, LaneSink
 from runtime.api.responses.socket.response import SocketResponse
-from runtime.api.responses.start import start_run
-from runtime.api.responses.turn import read_turn
+from runtime.api.responses.start import start_response
 from runtime.api.state import ServerState
 from runtime.errors import ApiError, as_api_error
 from runtime.generation.caller import Caller
 from runtime.generation.workers import in_worker_unless_small
-from runtime.responses.run import HeldHistory, Turn, size_of
+from runtime.responses.run import HeldHistory, RunInput, size_of
 from runtime.transport.exchange import Exchange, request_allowance
 from runtime.transport.websocket import WebSocket
 
 
 @dataclass
-class Shared:
+class LaneContext:
     """What the lanes of one connection have in common."""
 
     state: ServerState
@@ -56,16 +56,16 @@ class Shared:
 
 
 class Lane:
-    def __init__(self, name: LaneName, shared: Shared) -> None:
-        self.waiting: deque[Message] = deque()
+    def __init__(self, name: LaneName, context: LaneContext) -> None:
+        self.waiting: deque[ClientMessage] = deque()
         self.task: asyncio.Task[None] | None = None
         self._name = name
-        self._shared = shared
-        self._sink = LaneSink(shared.websocket, name)
+        self._context = context
+        self._sink = LaneSink(context.websocket, name)
         self._running: SocketResponse | None = None
         self._is_starting = False
 
-    def submit(self, create: Message) -> None:
+    def submit(self, create: ClientMessage) -> None:
         self.waiting.append(create)
         self._wake()
 
@@ -77,17 +77,17 @@ class Lane:
     def has_gone_on_from(self, response: SocketResponse) -> bool:
         return self._is_starting or self._running not in (None, response)
 
-    def steer(self, response: SocketResponse, message: Message, items: Sequence[MessageItem]) -> None:
+    def steer(self, response: SocketResponse, message: ClientMessage, items: Sequence[MessageItem]) -> None:
         steer = response.accept_steer(message, items)
         if response.run:
-            response.run.stop_after_item("steered")
+            response.run.loop.stop_after_item("steered")
         elif not response.required_input:
             self._wake()
         elif not self._is_continued_next(response):
             response.announce_pending([steer])
 
     def _latest(self) -> SocketResponse | None:
-        return self._shared.memory.latest_of(self._name)
+        return self._context.memory.latest_of(self._name)
 
     def _is_continued_next(self, response: SocketResponse) -> bool:
         return bool(self.waiting) and self.waiting[0].fields.get("previous_response_id") == response.id
@@ -104,8 +104,8 @@ class Lane:
 
     async def _work(self) -> None:
         try:
-            while (self.waiting or self._owed_a_successor()) and not self._shared.websocket.closed.done():
-                async with self._shared.running:
+            while (self.waiting or self._owed_a_successor()) and not self._context.websocket.closed.done():
+                async with self._context.running:
                     if steered := self._owed_a_successor():
                         await self._answer_steers(steered)
                     elif self.waiting:
@@ -113,7 +113,7 @@ class Lane:
         finally:
             self.task = None
 
-    async def _answer(self, create: Message) -> None:
+    async def _answer(self, create: ClientMessage) -> None:
         error = await self._try_to_respond(create, settings=None)
         if error:
             self._sink.send_error(error)
@@ -121,47 +121,47 @@ class Lane:
 
     async def _answer_steers(self, steered: SocketResponse) -> None:
         settings = steered.settings.model_copy(update={"previous_response_id": steered.id})
-        create = Message({}, steered.request_size, *self._shared.new_request())
+        create = ClientMessage({}, steered.request_size, *self._context.new_request())
         error = await self._try_to_respond(create, settings)
         if error:
             steered.return_steers(str(error))
 
-    async def _try_to_respond(self, create: Message, settings: ResponsesRequest | None) -> ApiError | None:
+    async def _try_to_respond(self, create: ClientMessage, settings: ResponsesRequest | None) -> ApiError | None:
         """Returns why the create was refused, if it was. `settings` are given in the place of its fields."""
         error = None
         self._is_starting = True
         try:
-            if self._shared.ending.done():
-                error = self._shared.ending.result()
+            if self._context.ending.done():
+                error = self._context.ending.result()
             else:
-                with self._shared.state.admitted():
+                with self._context.state.admitted():
                     await self._respond(create, settings or await _read_create(create))
         except Exception as failure:
             error = as_api_error(failure)
             failure.__traceback__ = None  # Its frames refer to it, and that cycle would keep the whole request.
         self._is_starting = False
         self._running = None
-        self._shared.account_for(create.caller, error)
+        self._context.account_for(create.caller, error)
         return error
 
-    async def _respond(self, create: Message, body: ResponsesRequest) -> None:
-        shared, caller = self._shared, create.caller
-        parent = shared.memory.find(body.previous_response_id)
+    async def _respond(self, create: ClientMessage, body: ResponsesRequest) -> None:
+        context, caller = self._context, create.caller
+        parent = context.memory.find(body.previous_response_id)
         own_parent = parent if parent is self._latest() else None
         if own_parent:
             body = own_parent.with_steers(body)
         held = parent.history if parent else None
-        turn = await _read_turn(create, body, held, shared.state)
-        input_size = await in_worker_unless_small(caller, lambda: _size_of_input(turn, held))
+        request = await _read_request(create, body, held, context.state)
+        input_size = await in_worker_unless_small(caller, lambda: _size_of_input(request.input, held))
 
-        run = await start_run(body, caller, turn, self._sink, shared.state)
+        run = await start_response(request, self._sink, context.state)
         if own_parent:
             own_parent.steers = []
         response = self._running = SocketResponse(run, body, create.size)
         self._is_starting = False
         self._sink.flush()
-        await asyncio.wait([run.loop.ended, shared.websocket.closed], return_when=asyncio.FIRST_COMPLETED)
-        shared.exchange.abandon(run.loop)
+        await asyncio.wait([run.loop.ended, context.websocket.closed], return_when=asyncio.FIRST_COMPLETED)
+        context.exchange.abandon(run.loop)
         await run.conclude()
 
         # Nothing is awaited from here on, so a client that has seen the last event finds the response in memory.
@@ -170,8 +170,8 @@ class Lane:
             if not body.only_compacts:  # The history that it could not compact must stay within reach.
                 self._forget_parent(body.previous_response_id, str(run.error))
             return
-        response.end(run.held_history(turn, input_size), run.response["output"])
-        shared.memory.keep(self._name, response)
+        response.end(run.held_history(request.input, input_size), run.response["output"])
+        context.memory.keep(self._name, response)
         if response.required_input and not self._is_continued_next(response):
             response.announce_pending(response.steers)
 
@@ -179,10 +179,10 @@ class Lane:
         """The specification demands it of a continuation that fails. A fork from another lane leaves its parent."""
         latest = self._latest()
         if latest and latest.id == parent_id:
-            self._shared.memory.forget(self._name, reason)
+            self._context.memory.forget(self._name, reason)
 
 
-async def _read_create(create: Message) -> ResponsesRequest:
+async def _read_create(create: ClientMessage) -> ResponsesRequest:
     """The specification bans `stream` here, but Codex sends it."""
     fields = create.fields | {"stream": True}
     body = await in_worker_unless_small(create.caller, lambda: validate(fields, ResponsesRequest))
@@ -193,17 +193,19 @@ async def _read_create(create: Message) -> ResponsesRequest:
     return body
 
 
-async def _read_turn(create: Message, body: ResponsesRequest, held: HeldHistory | None, state: ServerState) -> Turn:
+async def _read_request(
+    create: ClientMessage, body: ResponsesRequest, held: HeldHistory | None, state: ServerState
+) -> ReadRequest:
     try:
-        return await read_turn(body, create.caller, create.allowance, state.service, state.backend, held)
+        return await read_request(body, create.caller, create.allowance, state, held)
     except ApiError as error:
         if (error.code, error.param) != ("not_found", "previous_response_id"):
             raise
         raise ApiError(400, "previous_response_not_found", str(error), error.param) from None
 
 
-def _size_of_input(turn: Turn, held: HeldHistory | None) -> int:
+def _size_of_input(run_input: RunInput, held: HeldHistory | None) -> int:
     """Only the new items are measured, unless a compaction has shortened the rest."""
-    if held and len(turn.entries) == len(held.entries) + turn.given_count:
-        return held.size + size_of(turn.entries[len(held.entries) :])
-    return size_of(turn.entries)
+    if held and len(run_input.entries) == len(held.entries) + run_input.given_count:
+        return held.size + size_of(run_input.entries[len(held.entries) :])
+    return size_of(run_input.entries)

@@ -27,7 +27,7 @@ _LANE_NAME = re.compile(r"[A-Za-z0-9_.-]{1,256}")
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class ClientMessage:
     """Each is a request of its own, with its own limits and log line."""
 
     fields: Json

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from parsers.conversation import Json
 from runtime.api.responses.items import InputItem, MessageItem
 from runtime.api.responses.request import ResponsesRequest
-from runtime.api.responses.socket.messages import Message
+from runtime.api.responses.socket.messages import ClientMessage
 from runtime.responses.events import Events
 from runtime.responses.run import HeldHistory, Run
 
@@ -21,7 +21,7 @@ from runtime.responses.run import HeldHistory, Run
 @dataclass(frozen=True, slots=True)
 class Steer:
     id: str
-    message: Message
+    message: ClientMessage
     items: Sequence[MessageItem]
 
 
@@ -49,7 +49,7 @@ class SocketResponse:
         self.history = history
         self.required_input = [_result_stub(item) for item in output if _awaits_result(item)]
 
-    def accept_steer(self, message: Message, items: Sequence[MessageItem]) -> Steer:
+    def accept_steer(self, message: ClientMessage, items: Sequence[MessageItem]) -> Steer:
         steer = Steer(f"steer_{secrets.token_hex(16)}", message, items)
         self.steers.append(steer)
         self.events.emit("response.steer.accepted", steer=self._reference_to(steer))
@@ -84,7 +84,7 @@ class SocketResponse:
         return {"id": steer.id, "previous_response_id": self.id}
 
 
-def refuse_steer(events: Events, message: Message, code: str, reason: str, steer_id: str | None = None) -> None:
+def refuse_steer(events: Events, message: ClientMessage, code: str, reason: str, steer_id: str | None = None) -> None:
     steer = {name: message.fields.get(name) for name in ("previous_response_id", "input")}
     if steer_id:
         steer["id"] = steer_id

@@ -15,9 +15,9 @@ from parsers.errors import InvalidRequestError
 from runtime import limits
 from runtime.api.body import parse_object, validate
 from runtime.api.responses.items import MessageItem
-from runtime.api.responses.socket.lane import Lane, Shared
+from runtime.api.responses.socket.lane import Lane, LaneContext
 from runtime.api.responses.socket.memory import Memory
-from runtime.api.responses.socket.messages import LaneName, LaneSink, Message, SteerRequest
+from runtime.api.responses.socket.messages import ClientMessage, LaneName, LaneSink, SteerRequest
 from runtime.api.responses.socket.response import SocketResponse, control_error, refuse_steer
 from runtime.api.state import ServerState
 from runtime.errors import ApiError, as_api_error, shutting_down
@@ -38,7 +38,7 @@ async def serve_socket(request: Request) -> Response:
         raise ApiError(429, "rate_limit_exceeded", f"the server is at its limit of {most} WebSockets")
     websocket = WebSocket(exchange)
     websocket.accept(request)
-    session = Session(state, exchange, websocket)
+    session = SocketSession(state, exchange, websocket)
     state.sockets.add(session)
     state.metrics.open_websockets += 1
     try:
@@ -49,15 +49,15 @@ async def serve_socket(request: Request) -> Response:
     return AlreadySent()
 
 
-class Session:
+class SocketSession:
     def __init__(self, state: ServerState, exchange: Exchange, websocket: WebSocket) -> None:
         self._capacity = state.settings.max_body_mb << 20
         """Of each of these: the histories in memory, the creates that wait, and the steers of all lanes."""
         self._websocket = websocket
         self._ending: asyncio.Future[ApiError] = asyncio.get_running_loop().create_future()
-        self._shared = Shared(state, exchange, websocket, Memory(self._capacity), self._ending)
+        self._context = LaneContext(state, exchange, websocket, Memory(self._capacity), self._ending)
         self._sink = LaneSink(websocket, None)
-        self._lanes: dict[LaneName, Lane] = {None: Lane(None, self._shared)}
+        self._lanes: dict[LaneName, Lane] = {None: Lane(None, self._context)}
 
     async def run(self) -> None:
         reading = asyncio.create_task(self._read())
@@ -86,7 +86,7 @@ class Session:
             self._ending.set_result(reason)
 
     def _close(self, reason: ApiError) -> None:
-        self._shared.memory.forget_all(str(reason))
+        self._context.memory.forget_all(str(reason))
         self._sink.send_error(reason)
         self._websocket.close(CloseCode.GOING_AWAY, reason.code)
 
@@ -99,7 +99,7 @@ class Session:
         data = await self._websocket.receive()
         if data is None:
             return False
-        caller, allowance = self._shared.new_request()
+        caller, allowance = self._context.new_request()
         caller.request_bytes = len(data)
 
         def parse() -> Json:
@@ -108,7 +108,7 @@ class Session:
 
         sink = self._sink
         try:
-            message = Message(await in_worker_unless_small(caller, parse), len(data), caller, allowance)
+            message = ClientMessage(await in_worker_unless_small(caller, parse), len(data), caller, allowance)
             match message.fields.get("type"):
                 case "response.create":
                     lane_name = message.lane_name()
@@ -124,11 +124,11 @@ class Session:
         except Exception as failure:
             error = as_api_error(failure)
             sink.send_error(error)
-            self._shared.account_for(caller, error)
+            self._context.account_for(caller, error)
             failure.__traceback__ = None  # Its frames refer to it, and that cycle would keep the whole message.
         return True
 
-    def _create(self, message: Message, lane_name: LaneName) -> None:
+    def _create(self, message: ClientMessage, lane_name: LaneName) -> None:
         waiting = [create for lane in self._lanes.values() for create in lane.waiting]
         waiting_size = sum(create.size for create in waiting)
         if len(waiting) >= limits.MAX_SOCKET_WAITING or waiting_size + message.size > self._capacity:
@@ -138,10 +138,10 @@ class Session:
             if named_count >= limits.MAX_SOCKET_LANES:
                 rule = f"stream_id: a connection has at most {limits.MAX_SOCKET_LANES} named lanes"
                 raise InvalidRequestError(rule, "stream_id", "websocket_stream_limit_reached")
-            self._lanes[lane_name] = Lane(lane_name, self._shared)
+            self._lanes[lane_name] = Lane(lane_name, self._context)
         self._lanes[lane_name].submit(message)
 
-    async def _steer(self, message: Message) -> None:
+    async def _steer(self, message: ClientMessage) -> None:
         def read() -> list[MessageItem]:
             return validate(message.fields, SteerRequest).to_items()
 
@@ -168,12 +168,12 @@ class Session:
         else:
             lane.steer(response, message, items)
 
-    def _has_room_for_steer(self, message: Message, response: SocketResponse) -> bool:
+    def _has_room_for_steer(self, message: ClientMessage, response: SocketResponse) -> bool:
         share = self._capacity // limits.MAX_SOCKET_LANES
         size = message.size + sum(steer.message.size for steer in response.steers)
         return len(response.steers) < limits.MAX_SOCKET_STEERS and size <= share
 
-    def _interrupt(self, message: Message) -> None:
+    def _interrupt(self, message: ClientMessage) -> None:
         response_id = message.fields.get("response_id")
         found = self._find(response_id)
         run = found[1].run if found else None

@@ -4,7 +4,7 @@ from unittest.mock import ANY
 
 import pytest
 
-from runtime.api.responses.foreign_items import FOREIGN_TYPES, restated
+from runtime.api.responses.tool_items import UNCHECKED_TYPES
 from tests.support import o200k, wire
 from tests.support.harmony import call, final, think
 from tests.support.responses import FIND, create, refusal, results, stream, user
@@ -91,11 +91,12 @@ def test_an_item_from_another_server_is_restated_and_stored_as_it_came(http, kin
 
 
 @pytest.mark.parametrize("junk", [None, 1, "a", [1, {}], {"a": 1}])
-def test_a_foreign_items_fields_may_hold_anything(junk):
+def test_a_foreign_items_fields_may_hold_anything(http, junk):
     names = "call_id", "name", "author", "content", "action", "arguments", "output", "results", "error"
-    for kind in FOREIGN_TYPES:
-        for item in restated({"type": kind, "id": None} | dict.fromkeys(names, junk)):
-            assert all(isinstance(value, str) for value in item.values())
+    for kind in UNCHECKED_TYPES:
+        item = {"type": kind} | dict.fromkeys(names, junk)
+        answered = [item | {"type": "shell_call"}] if kind.endswith("_output") else []
+        assert prompt(http, [user("Hi."), *answered, item])
 
 
 def test_a_named_output_without_a_call_id_is_news_from_that_tool_and_answers_no_call(http):

@@ -59,10 +59,11 @@ def test_a_foreign_value_is_a_400_that_says_why(http, sealed, reason):
     assert reason in reply.json()["error"]["message"]
 
 
-def test_reasoning_is_sealed_only_on_request(engine, http):
+def test_reasoning_is_sealed_on_request_or_where_nothing_is_stored(engine, http):
     marker = engine.stage(think() + final("Yes.")).marker
     assert "encrypted_content" not in create(http, marker)["output"][0]
-    assert create(http, marker, **SEALED)["output"][0]["encrypted_content"].startswith("dsc1.")
+    for body in {"include": SEALED["include"]}, {"store": False}:
+        assert create(http, marker, **body)["output"][0]["encrypted_content"].startswith("dsc1.")
 
 
 def test_an_unconfigured_key_is_made_once_and_kept(tmp_path, monkeypatch):

@@ -3,33 +3,36 @@ import asyncio
 import pytest
 
 from parsers.errors import InvalidRequestError
+from runtime.agent.stepwise import StepwiseJob
+from runtime.agent.writer import Writer
 from runtime.engine.base import engine_error
 from runtime.errors import ApiError
 from runtime.generation.caller import Caller
 from runtime.generation.output import Listener, Usage
 from runtime.generation.plan import Sampling
-from runtime.responses.loop import Loop
 from tests.support.every_format import SETUPS
 from tests.support.stepped_engine import serve, settle
 
 
-class TwoGenerations:
+class TwoGenerations(StepwiseJob):
     """The second waits for `may_go_on`, as it would for a tool."""
 
-    async def start(self):
+    def __init__(self, max_tokens=None):
         self.service = serve(next(setup for setup in SETUPS if setup.label == "qwen3").load())
+        super().__init__(self.service, Writer(), max_tokens)
         self.engine, self.caller, self.may_go_on = self.service.engine, Caller(), asyncio.Future()
+
+    async def begun(self):
         self.plans = [await self.service.plan_plain(self.caller, ["Hi."], Sampling()) for _ in range(2)]
-        self.loop = Loop(self.service)
-        self.loop.start(self.course)
+        self.start()
         await settle()
         await self.engine.play(self.engine.receivers[0], [[40, 41, 42]])
         return self
 
-    async def course(self, loop):
-        await loop.generate(self.plans[0], Listener())
+    async def _run(self):
+        await self.generate(self.plans[0], Listener())
         await self.may_go_on
-        await loop.generate(self.plans[1], Listener())
+        await self.generate(self.plans[1], Listener())
 
     async def go_on(self):
         self.may_go_on.set_result(None)
@@ -38,44 +41,52 @@ class TwoGenerations:
 
 @pytest.fixture
 async def two():
-    return await TwoGenerations().start()
+    return await TwoGenerations().begun()
 
 
-async def test_usage_adds_up_and_the_last_generation_gives_the_reason(two):
-    assert two.loop.accepted.done() and not two.loop.ended.done()
+async def test_usage_adds_up(two):
+    assert two.accepted.done() and not two.ended.done()
     await two.go_on()
     await two.engine.play(two.engine.receivers[1], [[43]], cut_off=True)
-    assert two.loop.ended.done() and two.loop.finish_reason == "length"
-    assert two.loop.usage == Usage(prompt_tokens=10, cached_tokens=4, output_tokens=4)
+    assert two.ended.done()
+    assert two.usage == Usage(prompt_tokens=10, cached_tokens=4, output_tokens=4)
     assert (two.caller.log_fields["output_tokens"], two.caller.log_fields["outcome"]) == (4, "length")
 
 
 async def test_a_cancel_aborts_the_running_generation(two):
     await two.go_on()
-    two.loop.cancel("cancelled")
+    two.cancel("cancelled")
     await settle()
-    assert two.loop.ended.done() and two.loop.cancelled and not two.engine.running
+    assert two.ended.done() and two.cancelled and not two.engine.running
 
 
 @pytest.mark.parametrize("how", ["cancel", "shutdown"])
 async def test_no_generation_starts_after_the_loop_is_broken_off(two, how):
     if how == "cancel":
-        two.loop.cancel("cancelled")
+        two.cancel("cancelled")
     else:
         two.service.fail_all(ApiError(503, "shutting_down", "over"))
     await two.go_on()
-    assert two.loop.ended.done() and two.loop.is_broken_off
-    assert len(two.engine.requests) == 1 and two.loop.usage.output_tokens == 3
+    assert two.ended.done() and two.is_broken_off
+    assert len(two.engine.requests) == 1 and two.usage.output_tokens == 3
 
 
 async def test_the_engines_failure_is_the_loops(two):
     await two.go_on()
     two.engine.receivers[1].on_failure(engine_error("out of memory"))
     await settle()
-    assert two.loop.ended.done() and two.loop.error.status == 502
+    assert two.ended.done() and two.error.status == 502
 
 
-async def test_what_the_course_raises_is_the_loops_error(two):
+async def test_what_a_step_raises_is_the_loops_error(two):
     two.may_go_on.set_exception(InvalidRequestError("too long", "input"))
     await settle()
-    assert two.loop.ended.done() and (two.loop.error.status, str(two.loop.error)) == (400, "too long")
+    assert two.ended.done() and (two.error.status, str(two.error)) == (400, "too long")
+
+
+@pytest.mark.parametrize(("budget", "limits"), [(10, [10, 7]), (3, [3])])
+async def test_each_generation_gets_what_is_left_of_one_budget(budget, limits):
+    two = await TwoGenerations(budget).begun()
+    await two.go_on()
+    assert [request.parameters.max_tokens for request in two.engine.requests] == limits
+    assert two.finish_reason == ("length" if budget == 3 else None)

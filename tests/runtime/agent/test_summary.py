@@ -1,11 +1,28 @@
+from dataclasses import replace
+
 import pytest
 
-from parsers.conversation import Assistant, Call, Conversation, Instruction, OutputFormat, Tool, ToolResult, User
+from parsers.conversation import (
+    Assistant,
+    Call,
+    Conversation,
+    Instruction,
+    OutputFormat,
+    Tool,
+    ToolChoice,
+    ToolResult,
+    User,
+)
+from runtime.agent.assignment import Assignment
+from runtime.agent.history import History
+from runtime.agent.hosted import HostedTools
+from runtime.agent.loop import AgentLoop
+from runtime.agent.writer import Writer
 from runtime.generation.caller import Caller
-from runtime.generation.output import Listener
 from runtime.generation.plan import Sampling
-from runtime.responses.loop import Loop
-from runtime.responses.summary import Summariser
+from runtime.metrics import Metrics
+from runtime.settings import Settings
+from runtime.tools.toolbox import Toolbox
 from tests.support.every_format import SETUPS
 from tests.support.stepped_engine import serve, settle
 
@@ -17,16 +34,14 @@ async def test_every_format_summarises_a_tool_loop_from_its_cached_prompt(setup)
     messages = [Instruction("system", "Be brief."), User(["Find it."]), Assistant([call]), ToolResult(call, ["Here."])]
     conversation = Conversation(messages, [Tool("find")], output_format=OutputFormat())
     cached = service.vocabulary.decode(await service.render(Caller(), conversation, "input"))
-    summariser = Summariser(service, Caller(), conversation, Sampling())
-    await summariser.prepare()
-    summaries = []
-
-    async def course(loop):
-        summaries.append(await summariser.summarise(loop, Listener()))
-
-    Loop(service).start(course)
+    hosted = HostedTools(Toolbox(Settings(), Metrics()), service.format)
+    frame, history = replace(conversation, messages=[]), History(messages)
+    assignment = Assignment(Caller(), "input", history, frame, lambda *_: ToolChoice(), hosted, Sampling(), "compact")
+    loop = AgentLoop(service, assignment, Writer())
+    await loop.prepare()
+    loop.start()
     await settle()
     await service.engine.play(service.engine.receivers[0], [service.vocabulary.encode(" It was found.")])
-    assert summaries == ["It was found."]
+    assert history.messages[-1].content[0].endswith("\n\nIt was found.")
     prompt = service.vocabulary.decode(service.engine.requests[0].prompt)
     assert prompt.startswith(cached.partition("Here.")[0] + "Here.")

@@ -5,22 +5,15 @@ to it that the arguments fit.
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import orjson
 
 from parsers.conversation import Json, Tool
-from runtime.api.body import Shape
-from runtime.api.responses.hosted.declared import read_if_valid
+from runtime.api.body import Shape, read_if_valid
 
-# By each type of tool: the prefix of its items' ids, and the field that has the arguments.
-CLIENT_TOOLS = {
-    "shell": ("sh", "action"),
-    "local_shell": ("lsh", "action"),
-    "apply_patch": ("apc", "operation"),
-    "tool_search": ("tsc", "arguments"),
-}
-_EXEC = ("type", "exec")
+CLIENT_TOOLS = {"shell": "sh", "local_shell": "lsh", "apply_patch": "apc", "tool_search": "tsc"}
+"""The prefix of its items' ids, by each type of tool."""
 _STRING = {"type": "string"}
 _STRINGS = {"type": "array", "items": _STRING}
 _INTEGER = {"type": "integer"}
@@ -128,16 +121,6 @@ def _fields(kind: str, given: Json) -> Json | None:
     if kind == "tool_search":
         return {"arguments": given, "execution": "client"}
     return None
-
-
-def arguments_of(kind: str, item: Json) -> str | None:
-    """What the model wrote for a call's item, as nearly as the item tells."""
-    given: Any = item.get(CLIENT_TOOLS[kind][1])
-    if not isinstance(given, dict):
-        return None
-    if kind != "tool_search":
-        given = {name: value for name, value in given.items() if value not in (None, {}) and (name, value) != _EXEC}
-    return orjson.dumps(given).decode()
 
 
 def _object(required: Json, **optional: Json) -> Json:

@@ -8,26 +8,29 @@ A conversation may have outgrown the context, as by one long tool result. Then a
 first. The rest follows as plain text, a context at a time, each time after the summary so far.
 """
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from parsers.conversation import Assistant, Conversation, Image, Instruction, Message, Speech, ToolResult, User, text_of
 from parsers.errors import InvalidRequestError
+from runtime.agent.assignment import Assignment
+from runtime.agent.compacted import opening_instructions, summary_message
+from runtime.agent.compaction import CompactionRule
+from runtime.agent.stepwise import StepwiseJob
 from runtime.errors import ApiError
 from runtime.generation import prompts
-from runtime.generation.caller import Caller
 from runtime.generation.output import Listener
 from runtime.generation.plan import Plan, Sampling
 from runtime.generation.service import Service
 from runtime.generation.workers import in_worker
-from runtime.responses.compacted import summary_text
-from runtime.responses.loop import Loop
 
 _REQUEST = (
     "This conversation is about to be replaced by a summary, and you will go on from that summary alone. Write it now, "
-    "as plain text of at most {words} words, and call no tool. Include the user's goals and standing instructions, "
-    "what has been done and decided, the names, paths and figures that are still needed, and what remains to be done."
+    "as plain text of at most {words} words, and call no tool. {contents}"
+)
+_USUAL_CONTENTS = (
+    "Include the user's goals and standing instructions, what has been done and decided, the names, paths and figures "
+    "that are still needed, and what remains to be done."
 )
 _OPENING = Assistant([Speech("Summary of the conversation so far:")])
 _MOST_RESERVED_TOKENS = 4096
@@ -41,19 +44,26 @@ class SummaryError(ApiError):
 
 
 class Summariser:
-    def __init__(self, service: Service, caller: Caller, conversation: Conversation, asked: Sampling) -> None:
-        """Of what the request `asked` for, only how tokens are drawn applies to a summary."""
+    def __init__(
+        self, service: Service, assignment: Assignment, conversation: Conversation, tokens_left: int | None
+    ) -> None:
+        """Of the request's sampling, only how tokens are drawn applies. The summary is to leave half of the budget."""
         self._service = service
-        self._caller = caller
+        self._caller = assignment.caller
+        self._param = assignment.param
+        self._rule = assignment.compaction or CompactionRule()
         self._conversation = conversation
         self._context = service.engine.max_tokens
         self._reserve = min(self._context // 8, _MOST_RESERVED_TOKENS)
-        self._request = User([_REQUEST.format(words=self._reserve // _TOKENS_PER_WORD)])
+        room = min(self._reserve, tokens_left // 2) if tokens_left and self._rule.is_in_budget else self._reserve
+        contents = self._rule.instructions or _USUAL_CONTENTS
+        self._request = User([_REQUEST.format(words=max(room // _TOKENS_PER_WORD, 1), contents=contents)])
+        asked = assignment.sampling
         parameters = replace(
             asked.parameters, max_tokens=2 * self._reserve, min_tokens=None, stop_tokens=None, ignore_eos=False
         )
         self._sampling = Sampling(parameters, cache_salt=asked.cache_salt)
-        self._instructions = list(itertools.takewhile(_is_instruction, conversation.messages))
+        self._instructions = opening_instructions(conversation.messages)
         self._first_plan: Plan | None = None
         self._unread: list[Message] = []
         """What the prompts so far had no room for, as plain text."""
@@ -71,17 +81,16 @@ class Summariser:
         self._unread = await in_worker(self._caller, lambda: self._in_pieces(messages[count:]))
         self._first_plan = await self._plan_with_unread(messages[:count])
 
-    async def summarise(self, loop: Loop, listener: Listener) -> str:
+    async def summarise(self, job: StepwiseJob, listener: Listener) -> str:
         assert self._first_plan
-        summary = await self._generate(loop, self._first_plan, listener)
+        summary = await self._generate(job, self._first_plan, listener)
         while self._unread:
-            plan = await self._plan_with_unread([*self._instructions, User([summary_text(summary)])], must_read=True)
-            summary = await self._generate(loop, plan, listener)
+            plan = await self._plan_with_unread([*self._instructions, summary_message(summary)], must_read=True)
+            summary = await self._generate(job, plan, listener)
         return summary
 
-    async def _generate(self, loop: Loop, plan: Plan, listener: Listener) -> str:
-        output = await loop.generate(plan, listener)
-        loop.finish_reason = "stop"  # However this generation ended, that says nothing of the response.
+    async def _generate(self, job: StepwiseJob, plan: Plan, listener: Listener) -> str:
+        output = await job.generate(plan, listener, self._rule.is_in_budget)
         summary = output.text_of("text").strip()
         if output.finish_reason == "length":
             raise SummaryError("the model's summary ran past its token limit")
@@ -93,12 +102,13 @@ class Summariser:
         """The prompt has `head`, and then as much of the unread text as fits."""
         count = await self._count_that_fits(head, self._unread)
         if not count and (must_read or len(head) == len(self._instructions)):
-            raise prompts.too_long("instructions and tools that leave no room to compact it", self._context, "input")
+            size = "instructions and tools that leave no room to compact it"
+            raise prompts.too_long(size, self._context, self._param)
         read, self._unread = self._unread[:count], self._unread[count:]
         return await self._plan([*head, *read])
 
     async def _plan(self, messages: Sequence[Message]) -> Plan:
-        return await self._service.plan(self._caller, self._asking_for_summary(messages), self._sampling, "input")
+        return await self._service.plan(self._caller, self._asking_for_summary(messages), self._sampling, self._param)
 
     async def _count_that_fits(self, head: Sequence[Message], messages: Sequence[Message]) -> int:
         """How many of the messages fit after `head`, by binary search."""
@@ -113,9 +123,9 @@ class Summariser:
 
     async def _fits(self, messages: Sequence[Message]) -> bool:
         try:
-            prompt = await self._service.render(self._caller, self._asking_for_summary(messages), "input")
+            prompt = await self._service.render(self._caller, self._asking_for_summary(messages), self._param)
         except InvalidRequestError as error:
-            if error.code == "context_length_exceeded":
+            if error.code == prompts.OVERFLOW:
                 return False
             raise
         return len(prompt) + self._reserve <= self._context
@@ -126,13 +136,9 @@ class Summariser:
     def _in_pieces(self, messages: Sequence[Message]) -> list[Message]:
         """User messages, each short enough to leave most of the context free."""
         text = "\n\n".join(line for message in messages for line in _as_text(message))
-        prompts.check_characters(len(text), self._context, "input")  # This bounds the number of generations.
+        prompts.check_characters(len(text), self._context, self._param)  # This bounds the number of generations.
         size = self._context // 8
         return [User([text[start : start + size]]) for start in range(0, len(text), size)]
-
-
-def _is_instruction(message: Message) -> bool:
-    return isinstance(message, Instruction)
 
 
 def _as_text(message: Message) -> Iterator[str]:

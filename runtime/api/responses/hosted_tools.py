@@ -1,46 +1,17 @@
 """The fields of the tools that the server runs. They are checked only where a flag has turned the tool on."""
 
-import re
 from collections.abc import Collection
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Literal
 
-import pydantic
-from pydantic import Field, StringConstraints
+from pydantic import Field
 from yarl import URL
 
 from parsers.conversation import Json
-from parsers.errors import InvalidRequestError
+from runtime.agent.history import ListedTool
+from runtime.agent.hosted import McpServer
 from runtime.api.body import Shape
+from runtime.api.mcp_fields import ServerLabel, allowed_url, bearer_header, checked_headers
 from runtime.api.unsupported import unsupported
-from runtime.hosts import is_allowed
-
-S = TypeVar("S", bound=Shape)
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_HEADER_VALUE = re.compile(r"[\t -~]*")
-_TRANSPORT_HEADERS = ("host", "content-length", "transfer-encoding", "connection", "upgrade")
-
-
-def read_as(shape: type[S], fields: Json, place: str) -> S:
-    try:
-        return shape.model_validate(fields)
-    except pydantic.ValidationError as invalid:
-        fault = invalid.errors(include_url=False, include_input=False)[0]
-    param = f"{place}.{fault['loc'][0]}"
-    raise InvalidRequestError(f"{param}: {fault['msg'][:400]}", param)
-
-
-def read_if_valid(shape: type[S], fields: Any) -> S | None:
-    try:
-        return shape.model_validate(fields)
-    except pydantic.ValidationError:
-        return None
-
-
-class ListedTool(Shape):
-    name: str
-    description: str | None = None
-    input_schema: Json
-    annotations: Json | None = None
 
 
 class ToolFilter(Shape):
@@ -63,7 +34,7 @@ class ApprovalFilters(Shape):
 
 
 class McpTool(Shape):
-    server_label: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+    server_label: ServerLabel
     server_url: str | None = Field(None, repr=False)
     server_description: str | None = None
     authorization: str | None = Field(None, repr=False)
@@ -71,39 +42,14 @@ class McpTool(Shape):
     allowed_tools: list[str] | ToolFilter | None = None
     require_approval: Literal["always", "never"] | ApprovalFilters | None = None
 
-    def check(self, hosts: Collection[str], place: str) -> None:
-        """No message quotes the URL's path or a header, which may be secret."""
-        param = f"{place}.server_url"
+    def to_server(self, hosts: Collection[str], place: str) -> McpServer:
         if not self.server_url:
-            raise unsupported(param, "a connector or a tunnel in the place of a URL")
-        try:
-            url = self.url
-            is_reachable = is_allowed(url, hosts)
-        except ValueError:
-            raise InvalidRequestError(f"{param}: this is not a URL", param) from None
-        if not is_reachable:
-            message = f"{param}: it has to be an http(s) URL whose host is in this server's --mcp-host list"
-            raise InvalidRequestError(message, param, "host_not_allowed")
-        if self.server_label == "functions":
-            raise InvalidRequestError(f"{place}.server_label: 'functions' is taken", f"{place}.server_label")
-        if not _HEADER_VALUE.fullmatch(self.authorization or ""):
-            raise InvalidRequestError(f"{place}.authorization: it has to be printable ASCII", f"{place}.authorization")
-        for name, value in (self.headers or {}).items():
-            is_valid = _HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)
-            if not is_valid or name.lower() in _TRANSPORT_HEADERS:
-                rule = f"each has to be printable ASCII, and none may be {', '.join(_TRANSPORT_HEADERS)}"
-                raise InvalidRequestError(f"{place}.headers: {rule}", f"{place}.headers")
-
-    @property
-    def url(self) -> URL:
-        return URL(self.server_url or "")
-
-    @property
-    def all_headers(self) -> dict[str, str]:
-        headers = {name.lower(): value.strip() for name, value in (self.headers or {}).items()}
-        if self.authorization:
-            headers["authorization"] = f"Bearer {self.authorization.removeprefix('Bearer ')}".strip()
-        return headers
+            raise unsupported(f"{place}.server_url", "a connector or a tunnel in the place of a URL")
+        url = allowed_url(self.server_url, hosts, f"{place}.server_url")
+        headers = checked_headers(self.headers or {}, f"{place}.headers")
+        headers |= bearer_header(self.authorization, f"{place}.authorization")
+        description = self.server_description or ""
+        return McpServer(self.server_label, url, headers, self.allows, self.needs_approval, description)
 
     def allows(self, tool: ListedTool) -> bool:
         if isinstance(self.allowed_tools, list):
@@ -121,7 +67,8 @@ class McpTool(Shape):
 
     def echo(self) -> Json:
         public = self.model_dump(exclude={"authorization", "headers"}, exclude_none=True)
-        return {"type": "mcp", "require_approval": "always"} | public | {"server_url": str(self.url.origin())}
+        origin = URL(self.server_url or "").origin()
+        return {"type": "mcp", "require_approval": "always"} | public | {"server_url": str(origin)}
 
 
 class NetworkPolicy(Shape):

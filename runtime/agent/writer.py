@@ -1,0 +1,87 @@
+"""What the loop tells an API. The model's reasoning, text and calls to the client's tools come as to any `Listener`."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from parsers.conversation import Conversation, Json
+from runtime.agent.compacted import Compacted
+from runtime.agent.history import ListedTool
+from runtime.generation.output import Item, Listener, Usage, WriteDelta, ignore_delta
+from runtime.generation.plan import Plan
+from runtime.tools.outcome import Outcome
+
+
+@dataclass(slots=True, eq=False)
+class HostedCall:
+    """A call that the server runs."""
+
+    kind: str
+    """One of `HOSTED_KINDS`."""
+    id: str
+    name: str
+    """That of the MCP server's tool, or of the browser's action."""
+    host: str
+    """The MCP server's label, the container or the browser's session."""
+    is_raw: bool = False
+    arguments: str = ""
+    """Known once the call is closed."""
+    is_guessed: bool = False
+    approval_id: str | None = None
+
+    @property
+    def parsed_arguments(self) -> Json | None:
+        """None unless they are an object. A raw call's text is its `code`.
+
+        This doesn't use orjson, which rounds long integers. What `json` takes beyond JSON fails to be written again.
+        """
+        if self.is_raw:
+            return {"code": self.arguments}
+        try:
+            value = json.loads(self.arguments.strip() or "{}")
+            json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+        except (ValueError, RecursionError):
+            return None
+        return value if isinstance(value, dict) else None
+
+
+class Writer(Listener):
+    async def begin_generation(self, plan: Plan) -> None:
+        """Comes just before each plan is submitted, a summary's too."""
+
+    def note_prefill(self, usage: Usage) -> None:
+        pass
+
+    def begin_reply(self, conversation: Conversation) -> None:
+        """The items up to `end_generation` are one reply to this conversation."""
+
+    def open_call(self, call: HostedCall) -> WriteDelta:
+        return ignore_delta
+
+    def close_call(self, call: HostedCall, item: Item | None) -> None:
+        """The call is run once its reply has ended. One that an earlier reply made has no `item`."""
+
+    def ask_approval(self, call: HostedCall) -> None:
+        """Comes in the place of `open_call` and all that follows it."""
+
+    def begin_run(self, call: HostedCall) -> None:
+        pass
+
+    def end_run(self, call: HostedCall, outcome: Outcome) -> None:
+        pass
+
+    def begin_listing(self, label: str) -> None:
+        pass
+
+    def end_listing(self, label: str, tools: Sequence[ListedTool], error: str | None) -> None:
+        pass
+
+    def begin_compaction(self) -> Listener:
+        """Returns what hears of the summary while it is written, if it has not been written yet."""
+        return Listener()
+
+    async def end_compaction(self, compacted: Compacted) -> None:
+        pass
+
+    def end_loop(self) -> None:
+        """Comes last, however the loop ended. Any call, listing or compaction that is still open stays unfinished."""

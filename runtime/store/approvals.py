@@ -1,0 +1,26 @@
+"""The approvals that have been used. A row holds only a digest, so it says nothing of its call."""
+
+import secrets
+import time
+
+import sqlalchemy as sa
+
+from runtime.store.database import Database, Store, insert_if_new, transaction
+from runtime.store.schema import spent_approvals
+
+
+class ApprovalStore(Store):
+    def __init__(self, database: Database, retention_seconds: float) -> None:
+        self.database = database
+        self._retention = retention_seconds
+
+    @transaction("write")
+    def spend(self, connection: sa.Connection, key: str) -> bool:
+        """True for just one of all who ask with this key, on any replica."""
+        spender = secrets.token_hex(8)
+        insert_if_new(connection, spent_approvals, [{"id": key, "spender": spender, "spent_at": time.time()}])
+        return bool(connection.scalar(sa.select(spent_approvals.c.spender).filter_by(id=key)) == spender)
+
+    @transaction("write")
+    def purge(self, connection: sa.Connection) -> None:
+        connection.execute(sa.delete(spent_approvals).where(spent_approvals.c.spent_at < time.time() - self._retention))
