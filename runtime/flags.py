@@ -218,7 +218,13 @@ def _server_flags(add: _Add) -> None:
 
 def _state_flags(add: _Add) -> None:
     add("--store", metavar="URL", help="sqlite:///FILE or postgresql://… (default: SQLite under XDG_DATA_HOME)")
-    add("--retention-days", type=_positive(float), metavar="DAYS", help="how long stored state is kept")
+    add("--retention-days", type=_positive(float), metavar="DAYS", help="how long a response is kept")
+    add(
+        "--conversation-retention-days",
+        type=_positive(float),
+        metavar="DAYS",
+        help="how long a conversation is kept after its last change (default: until it is deleted)",
+    )
     help_text = "seal reasoning with the first, open it with any (default: one is made and kept)"
     add("--encryption-key", dest="encryption_keys", action="extend", nargs="+", metavar="KEY", help=help_text)
     add("--reasoning-events", choices=get_args(ReasoningEvents), help="how Responses shows reasoning")

@@ -60,6 +60,7 @@ class Settings:
 
     store: str | None = field(default=None, repr=False)
     retention_days: float = 30
+    conversation_retention_days: float | None = None
     encryption_keys: Sequence[str] = field(default=(), repr=False)
     reasoning_events: ReasoningEvents = "text"
 

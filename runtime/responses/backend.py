@@ -20,18 +20,21 @@ from runtime.tools.toolbox import Toolbox
 POLL_SECONDS = 0.25
 _RETRY_SECONDS = 1
 _PURGE_SECONDS = 600
+_DAY = 86400
 
 
 class Backend:
     def __init__(self, settings: Settings, toolbox: Toolbox) -> None:
         self._database = Database(settings.store or f"sqlite:///{data_folder() / 'responses.db'}")
-        self._retention = settings.retention_days * 86400
+        retention = settings.retention_days * _DAY
+        conversation_retention = settings.conversation_retention_days and settings.conversation_retention_days * _DAY
+        self._purge_seconds = min(_PURGE_SECONDS, retention, conversation_retention or retention)
         self._keys = KeyStore(self._database)
         self._unpublished_key = None if settings.encryption_keys else own_key()
         self._tasks: set[asyncio.Task[None]] = set()
-        self.responses = ResponseStore(self._database, self._retention)
-        self.conversations = ConversationStore(self._database, self._retention)
-        self.approvals = ApprovalStore(self._database, self._retention)
+        self.responses = ResponseStore(self._database, retention)
+        self.conversations = ConversationStore(self._database, conversation_retention)
+        self.approvals = ApprovalStore(self._database, retention)
         self.sealer = Sealer(settings.encryption_keys or [str(self._unpublished_key)], self._keys.find)
         self.toolbox = toolbox
         self.running: dict[str, Run] = {}
@@ -47,7 +50,7 @@ class Backend:
         backend._repeat(backend._publish_key, _RETRY_SECONDS)
         backend._repeat(backend._renew_leases, LEASE_SECONDS / 4)
         backend._repeat(backend._serve_other_replicas, POLL_SECONDS)
-        backend._repeat(backend._purge, min(_PURGE_SECONDS, backend._retention))
+        backend._repeat(backend._purge, backend._purge_seconds)
         return backend
 
     def track(self, run: Run) -> None:

@@ -1,4 +1,4 @@
-"""Conversations: lists of items that clients and responses add to. One expires when it has long gone unchanged."""
+"""Conversations: lists of items that clients and responses add to. By default they never expire."""
 
 import time
 from collections.abc import Sequence
@@ -21,7 +21,8 @@ _PURGE_SIZE = 50
 
 
 class ConversationStore(Store):
-    def __init__(self, database: Database, retention_seconds: float) -> None:
+    def __init__(self, database: Database, retention_seconds: float | None) -> None:
+        """With a retention, a conversation expires when it has gone unchanged for so long."""
         self.database = database
         self._retention = retention_seconds
 
@@ -110,7 +111,11 @@ class ConversationStore(Store):
 
     def _expired(self) -> sa.Select[str]:
         query = sa.select(conversations.c.id).filter_by(deleted=False)
-        return query.where(conversations.c.used_at < time.time() - self._retention)
+        return query.where(conversations.c.used_at < self._earliest_use())
+
+    def _earliest_use(self) -> float:
+        """Of a conversation that has not expired."""
+        return time.time() - self._retention if self._retention else 0
 
     def _find(
         self, connection: Connection, owner: str, conversation_id: str, param: str | None = None
@@ -118,7 +123,7 @@ class ConversationStore(Store):
         """Its body and its current version."""
         query = sa.select(conversations.c.body, conversations.c.version)
         query = query.filter_by(id=conversation_id, owner=owner, deleted=False)
-        query = query.where(conversations.c.used_at >= time.time() - self._retention)
+        query = query.where(conversations.c.used_at >= self._earliest_use())
         row = connection.execute(query).first() if is_identifier(conversation_id) else None
         if row is None:
             raise not_found("conversation", conversation_id, param)

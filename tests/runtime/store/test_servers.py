@@ -242,9 +242,20 @@ def test_after_a_kill_what_was_acknowledged_stays_and_what_ran_has_failed(engine
 
 def test_retention_is_settable_and_expired_rows_are_removed(engine, tmp_path):
     url = f"sqlite:///{tmp_path}/store.db"
-    with replica(engine, url, "--retention-days", 1 / 86400) as server:
+    with replica(engine, url, "--retention-days", 1 / 86400, "--conversation-retention-days", 1 / 86400) as server:
         store, http = Replicas(url, server, server), ready(server).http
         empty = store.rows()
         paths = f"{RESPONSES}/{create(http, 'Hi.')['id']}", f"{CONVERSATIONS}/{http.post(CONVERSATIONS).json()['id']}"
         eventually(lambda: store.rows() == empty)
         assert [http.get(path).status_code for path in paths] == [404, 404]
+
+
+def test_a_conversation_outlives_its_responses_however_long_it_rests(engine, tmp_path):
+    with replica(engine, f"sqlite:///{tmp_path}/store.db", "--retention-days", 1 / 86400) as server:
+        http = ready(server).http
+        conversation = http.post(CONVERSATIONS).json()["id"]
+        create(http, "Hi.", conversation=conversation)
+        with contextlib.closing(sqlite3.connect(tmp_path / "store.db", isolation_level=None)) as store:
+            store.execute("UPDATE conversations SET used_at = used_at - 400 * 86400")
+            eventually(lambda: not store.execute("SELECT * FROM responses").fetchall())
+        assert len(http.get(f"{CONVERSATIONS}/{conversation}/items").json()["data"]) == 2
