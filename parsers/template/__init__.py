@@ -19,6 +19,7 @@ from parsers.template.jinja import ChatTemplate
 from parsers.template.parse import TemplateParser
 from parsers.template.prompter import Prompter
 from parsers.template.render import Renderer
+from parsers.template.stretches import in_stretches_if_needed
 from parsers.tokens.markup import encode_markup, shield
 from parsers.tokens.vocabulary import TokenIds
 
@@ -40,7 +41,8 @@ class Template(Format):
         source = files.chat_template or ""
         fit = detect(prompter, files, FAMILIES[family_name] if family_name else None)
         self.wire = fit.wire
-        self._renderer = Renderer(prompter, fit.wire, probe_dialect(prompter, fit, source))
+        dialect = probe_dialect(prompter, fit, source)
+        self._renderer = Renderer(in_stretches_if_needed(prompter, fit), fit.wire, dialect, source)
         self._knows_tools = fit.is_own or family_name is not None or "tools" in source
         self.stop_tokens = fit.wire.stop_tokens
         self.effort_words = self._renderer.efforts.words

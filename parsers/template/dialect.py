@@ -19,6 +19,10 @@ class Dialect:
     has_late_system: bool
     alternates: bool
     """The user and the assistant have to take turns."""
+    needs_a_question: bool
+    """It refuses a history without a user message."""
+    opens_with_question: bool
+    """It refuses a history in which a reply comes first, or takes that reply for the question."""
     takes_empty_reply: bool
     reasoning_key: str
     lists_tools: bool
@@ -50,12 +54,17 @@ def probe_dialect(prompter: Prompter, fit: Fit, source: str) -> Dialect:
 
     plain_loop = loop()
     with_null = loop(content=None)
+    _, *step = shape.tool_loop(calls)
+    call_first = attempt(prompter, [*step, user], probes.DECLARATIONS)
+    loses_first_call = bool(call_first) and probes.STRING in plain_loop and probes.STRING not in call_first
     after_text = loop(content=shape.content(ANSWER)).partition(ANSWER)[2]
     return Dialect(
         shape=shape,
         has_system=RULE in prompt(system, user, answer, user).partition(ANSWER)[0],
         has_late_system=RULE in prompt(user, answer, system, user).partition(ANSWER)[2],
         alternates=not prompt(user, user) or not prompt(user, answer, answer, user),
+        needs_a_question=not attempt(prompter, [system], probes.DECLARATIONS) or not prompt(system, answer),
+        opens_with_question=loses_first_call or not prompt(answer, user),
         takes_empty_reply=bool(prompt(user, shape.message("assistant", ""), user)),
         reasoning_key=next(filter(shows_reasoning, _REASONING_KEYS), _REASONING_KEYS[0]),
         lists_tools=fit.is_own and probes.DESCRIPTION in plain_loop,

@@ -2,10 +2,13 @@
 
 Revisions of one family take different words, and many raise on a word that they don't know. So each word is tried at
 start-up. A level whose own word is refused gets the next higher that is taken, or failing that the next lower.
+
+They also rename the switch. If the family's own changes nothing, the template's other names for one are tried.
 """
 
+import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from parsers.conversation import Conversation, Effort, Json
 from parsers.format import LOW_MEDIUM_HIGH
@@ -16,16 +19,21 @@ from parsers.template.prompter import Prompter, attempt
 _LEVELS: tuple[Effort, ...] = typing.get_args(Effort)
 _NONSENSE = "probe-effort"
 _USUAL_SWITCHES = ("enable_thinking", "thinking")
+_SWITCH_NAME = re.compile(
+    r"\b(?:(?P<negation>no|disable|skip)_?|(?:enable|use|is|with)_)?(?:think|thinking|reasoning)(?:_enabled|_mode)?\b"
+)
+_SWITCH_VALUES = ((True, False), ("enabled", "disabled"), ("thinking", "chat"), ("on", "off"))
 
 
 class EffortVariables:
-    def __init__(self, efforts: Efforts, prompter: Prompter, shape: MessageShape) -> None:
+    def __init__(self, efforts: Efforts, prompter: Prompter, shape: MessageShape, source: str) -> None:
         self._efforts = efforts
         self._prompter = prompter
         self._messages = [shape.message("user", QUESTION)]
-        self._on: Json = {efforts.switch: efforts.on}
-        self._off: Json = {efforts.switch: efforts.off}
-        self._has_switch = self._prompt(self._on) != self._prompt(self._off)
+        own: tuple[Json, Json] = {efforts.switch: efforts.on}, {efforts.switch: efforts.off}
+        working = next((pair for pair in (own, *_switches_named_in(source)) if self._switches(*pair)), None)
+        self._has_switch = working is not None
+        self._on, self._off = working or own
         self.words = self._choose_words()
         self._by_level = {level: self._variables_at(level) for level in _LEVELS}
         is_off_by_default = self._prompt({}) == self._prompt(self._by_level["none"])
@@ -43,6 +51,10 @@ class EffortVariables:
         if any(switch is True for switch in switches) and effort in (None, "none"):
             return self._switched_on | options
         return self._by_level[effort] | options if effort else options
+
+    def _switches(self, on: Json, off: Json) -> bool:
+        on_prompt, off_prompt = self._prompt(on), self._prompt(off)
+        return bool(on_prompt and off_prompt) and on_prompt != off_prompt
 
     def _variables_at(self, level: Effort) -> Json:
         if level == "none" and self._has_switch:
@@ -74,3 +86,11 @@ class EffortVariables:
 
     def _prompt(self, variables: Json) -> str:
         return attempt(self._prompter, self._messages, None, variables)
+
+
+def _switches_named_in(source: str) -> Iterator[tuple[Json, Json]]:
+    """The variables that might switch reasoning on, and off."""
+    names = {found[0]: bool(found["negation"]) for found in _SWITCH_NAME.finditer(source)}
+    for name, is_negated in names.items():
+        for on, off in [(False, True)] if is_negated else _SWITCH_VALUES:
+            yield {name: on}, {name: off}

@@ -28,7 +28,10 @@ class ChatTemplate:
         environment.globals["strftime_now"] = lambda pattern: today().strftime(pattern)
         environment.globals |= {role: token for role in _SPECIAL_TOKENS if (token := files.special_token(role))}
         try:
-            self._template = environment.from_string(files.chat_template or "")
+            tree = environment.parse(files.chat_template or "")
+            self.rescans_messages = _rescans_messages(tree)
+            """Whether its time grows with the square of a history's length."""
+            self._template = environment.from_string(tree)
         except jinja2.TemplateSyntaxError as error:
             raise UnsupportedModelError(f"the chat template of {files.name} is invalid: {error}") from error
 
@@ -48,6 +51,15 @@ class _Generation(ext.Extension):
     def parse(self, parser: parser.Parser) -> list[nodes.Node]:
         next(parser.stream)
         return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _rescans_messages(tree: nodes.Template) -> bool:
+    def scans(loop: nodes.For) -> bool:
+        names = [loop.iter] if isinstance(loop.iter, nodes.Name) else loop.iter.find_all(nodes.Name)
+        return any(name.name.endswith("messages") for name in names)
+
+    outer_loops = filter(scans, tree.find_all(nodes.For))
+    return any(scans(inner) for outer in outer_loops for inner in outer.find_all(nodes.For))
 
 
 def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:

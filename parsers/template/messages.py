@@ -18,6 +18,7 @@ from parsers.conversation import (
     Image,
     Instruction,
     Json,
+    Message,
     ToolResult,
     User,
     joined,
@@ -67,6 +68,8 @@ class Messages:
         messages = conversation.messages
         instructions = leading_instructions(conversation)
         self._add_system(conversation, instructions)
+        if self._lacks_a_question(messages):
+            self._add(_Entry("user", [_NOTHING_TO_SAY]))
         for index in range(len(instructions), len(messages)):
             message = messages[index]
             if isinstance(message, Instruction):
@@ -97,6 +100,15 @@ class Messages:
             sections.append(how_to_call)
         if sections:
             self._add_as_system("\n\n".join(sections), self._dialect.has_system)
+
+    def _lacks_a_question(self, messages: Sequence[Message]) -> bool:
+        """Agents trim old messages off a history, and some start with instructions alone."""
+        if self._last_speaker:  # The instructions have become a user message.
+            return False
+        spoken = [message for message in messages if isinstance(message, User | Assistant)]
+        if spoken and isinstance(spoken[0], Assistant) and self._dialect.opens_with_question:
+            return True
+        return self._dialect.needs_a_question and not any(isinstance(message, User) for message in spoken)
 
     def _add_as_system(self, text: str, is_supported: bool) -> None:
         if is_supported:

@@ -36,11 +36,12 @@ _LAST_WORDS = "probe-last-words"
 
 
 class Renderer:
-    def __init__(self, prompter: Prompter, wire: Wire, dialect: Dialect) -> None:
+    def __init__(self, prompter: Prompter, wire: Wire, dialect: Dialect, source: str) -> None:
+        """`source` is the template's text, if there is one."""
         self._prompter = prompter
         self._wire = wire
         self._dialect = dialect
-        self.efforts = EffortVariables(wire.family.efforts, prompter, dialect.shape)
+        self.efforts = EffortVariables(wire.family.efforts, prompter, dialect.shape, source)
         self._probed: SizedLru[str, str] = SizedLru(1 << 20)
 
     def render(self, conversation: Conversation) -> TokenIds:

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from scripts.benchmark.flatness import measure_flatness
 from scripts.benchmark.grammars import measure_grammars
+from scripts.benchmark.loops import measure_loops
 from scripts.benchmark.measures import Bench, Figures
 from scripts.benchmark.prefill import measure_prefill
 from scripts.benchmark.report import Results, draw_plot, tables
@@ -36,6 +37,7 @@ _SERVERS = {
 _SEPARATE_PARTS = {
     "flatness": measure_flatness,
     "grammars": measure_grammars,
+    "loops": measure_loops,
     "prefill": measure_prefill,
     "stalls": measure_stalls,
 }

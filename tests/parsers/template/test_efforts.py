@@ -1,9 +1,11 @@
+import dataclasses
 import typing
 
 import pytest
 
 from parsers.conversation import Conversation, Effort, User
-from tests.support.families import CASE
+from parsers.registry import load_format
+from tests.support.families import CASE, SETTINGS, trl
 
 pytestmark = pytest.mark.slow
 # For minimal, low, medium, high, xhigh and max.
@@ -32,3 +34,33 @@ def test_each_level_has_the_nearest_word_that_the_template_takes(label):
 def test_none_switches_reasoning_off(label):
     off, on = (CASE[label].model.render(Conversation([User(["Hi"])], effort=level)) for level in ("none", "high"))
     assert off != on
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "enable_thinking | default(true)",
+        "use_reasoning | default(true)",
+        "not no_think",
+        "thinking_mode != 'chat'",
+        "(thinking_mode | default('on')) in ['on', 'auto']",
+    ],
+)
+def test_a_switch_under_another_name_is_found(test):
+    """DeepSeek's family calls its switch `thinking`."""
+    case = CASE["deepseek-v4"]
+    files = dataclasses.replace(case.files(), chat_template=f"{{% set thinking = {test} %}}{case.template()}")
+    model = load_format(files, SETTINGS)
+
+    def ending(**asked):
+        return model.vocabulary.decode(model.render(Conversation([User(["Hi"])], **asked))[-1:])
+
+    assert ending() == ending(effort="low") == "<think>"
+    assert ending(effort="none") == ending(options={"thinking": False}) == "</think>"
+
+
+def test_so_is_that_of_a_published_revision():
+    model = load_format(
+        dataclasses.replace(CASE["deepseek-v4.1"], template=trl("deepseekv4_1_flash")).files(), SETTINGS
+    )
+    assert model.vocabulary.decode(model.render(Conversation([User(["Hi"])], effort="none"))).endswith("</think>")

@@ -201,8 +201,9 @@ def test_user_messages_in_a_row_are_joined_only_where_roles_must_alternate():
 
 
 def test_a_templates_refusal_is_the_callers_error():
-    with pytest.raises(InvalidRequestError, match="roles must alternate"):
-        with_template("gemma3").render(Conversation([Assistant([Speech("Hello.")])]))
+    picky = "{{ raise_exception('No pirates.') if 'Arr' in messages[-1].content else messages[-1].content }}"
+    with pytest.raises(InvalidRequestError, match="No pirates"):
+        templates.template_format(templates.qwen3_folder(), picky).render(Conversation([User(["Arr"])]))
 
 
 def test_an_invalid_template_is_refused_at_the_start():
