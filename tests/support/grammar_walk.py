@@ -62,6 +62,15 @@ class Walker:
             return False
         return bool(self.allowed(matcher)[self.stop_tokens].all())
 
+    def obstacle(self, matcher, tokens):
+        """Where a sampler couldn't write these tokens, which end with a stop token. None if it could."""
+        for count, token in enumerate(tokens):
+            mask = matcher.compute_bitmask()
+            if matcher.is_error() or not (mask[token // 8] >> token % 8 & 1 and self.take(matcher, token)):
+                error = matcher.get_error().partition("\n")[0]
+                return f"{self.vocabulary.decode(tokens[:count])!r}, then {self.vocabulary.decode([token])!r} {error}"
+        return None
+
     def walk(self, grammar, seed, patience=40, ending=()):
         """Ids up to and including a stop token. After `patience` tokens it heads for the end.
 
