@@ -16,6 +16,7 @@ import uvicorn
 from parsers.errors import UnsupportedModelError
 from runtime.api.state import ServerState
 from runtime.app.assembly import create_app
+from runtime.engine.base import Engine
 from runtime.engine.embedded import EngineLostError
 from runtime.errors import ApiError, StartupError
 from runtime.generation.admission import Admission
@@ -165,9 +166,20 @@ def _announce(state: ServerState, url: str) -> None:
     if state.loaded_service is None:
         log.info("This node's schedulers are running; rank 0 serves the API")
         return
+    _announce_cache(state.service.engine)
     key = ' -H "Authorization: Bearer $KEY"' if state.settings.api_keys else ""
     body = """'{"messages": [{"role": "user", "content": "Hello!"}]}'"""
     example = f"curl {url}/v1/chat/completions{key} -H 'Content-Type: application/json' -d {body}"
     log.info("Serving %s at %s/v1. Try:\n  %s", state.service.name, url, example)
     if not state.settings.disable_playground:
         log.info("The playground is at %s/", url)
+
+
+def _announce_cache(engine: Engine) -> None:
+    scheduling = engine.scheduling
+    if not scheduling.cache_tokens:
+        log.info("The engine reports no prefix cache, so sessions don't wait for room in it")
+        return
+    where = f" on each of {engine.dp_ranks} ranks" if engine.dp_ranks > 1 else ""
+    host = f", and {scheduling.cache_tokens:,} with the host tier" if scheduling.host_tokens else ""
+    log.info("The cache holds %s tokens%s%s", f"{scheduling.device_tokens:,}", where, host)

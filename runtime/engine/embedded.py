@@ -106,6 +106,8 @@ class EmbeddedEngine(Engine):
     async def close(self) -> None:
         self.ready = False
         await super().close()
+        if self.max_tokens and self.healthy:
+            await self._schedulers.release_host_tier()
         children.kill_children()
         if self.max_tokens:  # By then the variable names a folder that SGLang made.
             shutil.rmtree(os.environ["PROMETHEUS_MULTIPROC_DIR"], ignore_errors=True)

@@ -47,15 +47,17 @@ class PlainTorchPlatform(CpuDeviceMixin, SRTPlatform):  # type: ignore[misc]
 @functools.cache  # A draft model is loaded in the same process.
 def _install_stand_ins() -> None:
     from sglang.srt.layers.attention.attention_registry import register_attention_backend
-    from sglang.srt.runtime_context import get_exec, get_lora, get_spec
+    from sglang.srt.runtime_context import get_exec, get_lora, get_memory, get_spec
 
-    from runtime.engine.cpu import attention, lora, speculation
+    from runtime.engine.cpu import attention, host_cache, lora, speculation
 
     register_attention_backend("torch_native")(attention.PlainAttention)
     if get_spec().speculative_algorithm:
         speculation.install()
     if get_lora().enable_lora:
         lora.install()
+    if get_memory().enable_hierarchical_cache:
+        host_cache.install()
     # Penalties and grammar masks are under `torch.compile`. The first request to use one would stop the scheduler
     # for minutes, or end it on a machine with no C++ compiler.
     if not get_exec().graph.enable_torch_compile:

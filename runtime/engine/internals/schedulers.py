@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import time
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -16,6 +17,8 @@ from runtime.engine.internals.scheduler_process import run_scheduler
 from runtime.engine.internals.tiktoken_model import read_tiktoken_models
 from runtime.engine.step import Step, rid_of
 from runtime.engine.step_channel import listen_for_steps
+
+_RELEASE_SECONDS = 15
 
 
 class Schedulers:
@@ -103,6 +106,18 @@ class Schedulers:
         if self._manager.mm_processor:
             self._manager.mm_processor.clear_preprocess_cache()
         return True, ""
+
+    async def release_host_tier(self) -> None:
+        """Has the schedulers unpin it and exit. If they were killed instead, that would hold the GPU for long."""
+        from sglang.srt.managers.io_struct import ShutdownReq
+        from sglang.srt.utils.cudacore_pyspy_dump_utils import collect_scheduler_processes
+
+        if not self._manager.server_args.enable_hierarchical_cache:
+            return
+        self._manager._dispatch_to_scheduler(ShutdownReq())
+        deadline = time.monotonic() + _RELEASE_SECONDS
+        while collect_scheduler_processes() and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
 
     async def freeze_garbage_collectors(self) -> None:
         """Or each full collection would walk all that torch and SGLang imported, while every stream waits."""
