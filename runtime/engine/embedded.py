@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from prometheus_client import CollectorRegistry, generate_latest
@@ -14,7 +15,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 
 from parsers.conversation import Json
 from parsers.tokens.vocabulary import token_ids
-from runtime.engine import children
+from runtime.engine import children, speculation
 from runtime.engine.base import (
     Abort,
     Engine,
@@ -133,9 +134,12 @@ class EmbeddedEngine(Engine):
                 await _first_failure(schedulers.run_manager(), self._watch_progress(), exited)
 
     async def _watch_progress(self) -> None:
-        self.scheduling = Scheduling.read(await self._schedulers.server_info())
+        info = await self._schedulers.server_info()
+        self.scheduling = Scheduling.read(info)
+        self.unsupported_fields = speculation.unsupported_fields(info, is_embedded=True)
+        takes_constraints = info["speculative_algorithm"] != "UNO"  # It refuses every grammar and penalty.
         if self._schedulers.warms_up:
-            await asyncio.gather(*map(self._warm_up, range(self._schedulers.dp_ranks)))
+            await asyncio.gather(*(self._warm_up(rank, takes_constraints) for rank in range(self.dp_ranks)))
         await self._schedulers.freeze_garbage_collectors()
         while True:
             self.ready = self.healthy = True
@@ -148,10 +152,12 @@ class EmbeddedEngine(Engine):
                 self._fail_all(engine_error("a scheduler stopped answering"))
             await ping
 
-    async def _warm_up(self, dp_rank: int) -> None:
+    async def _warm_up(self, dp_rank: int, takes_constraints: bool) -> None:
         """On CUDA, penalties and grammar masks are compiled on first use: for one request, and for several."""
         any_text = "start: /.*/" if self.grammar_backend == "llguidance" else "root ::= [^\\n]*"
-        parameters = SamplingParameters(max_tokens=4, min_tokens=3, repetition_penalty=1.1, top_p=0.9, grammar=any_text)
+        parameters = SamplingParameters(max_tokens=4, top_p=0.9)
+        if takes_constraints:
+            parameters = replace(parameters, min_tokens=3, repetition_penalty=1.1, grammar=any_text)
         request = EngineRequest(token_ids([1, 2, 3]), parameters, dp_rank=dp_rank)
         for count in 1, 2:
             await asyncio.gather(*(self._schedulers.generate(self._new_key(), request) for _ in range(count)))

@@ -32,6 +32,15 @@ def descant(*flags, env=None):
 
 
 @contextlib.contextmanager
+def serving(folder, *flags, env=None):
+    """Another checkpoint than the harmony one."""
+    flags = "--model-path", folder, "--dtype", "float32", *CPU, "--max-running-requests", 16, *flags
+    with servers.started(*flags, env=ENVIRONMENT | (env or {})) as server:
+        server.wait_until_up(seconds=START_SECONDS)
+        yield server
+
+
+@contextlib.contextmanager
 def stock(*flags, env=None):
     command = (sys.executable, "-m", "sglang.launch_server")
     needs = {"SGLANG_PLATFORM": CPU_PLATFORM, "TIKTOKEN_ENCODINGS_BASE": str(o200k.ranks_folder())}

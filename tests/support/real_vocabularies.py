@@ -88,12 +88,16 @@ def llama4(folder):
 def mistral_nemo(folder):
     package = Path(importlib.util.find_spec("mistral_common").origin).parent
     tekken = orjson.loads((package / "data" / "tekken_240718.json").read_bytes())
-    first, size = tekken["config"]["default_num_special_tokens"], tekken["config"]["default_vocab_size"]
-    ranks = {base64.b64decode(each["token_bytes"]): first + each["rank"] for each in tekken["vocab"][: size - first]}
     named = (
         "<unk> <s> </s> [INST] [/INST] [AVAILABLE_TOOLS] [/AVAILABLE_TOOLS] [TOOL_RESULTS] [/TOOL_RESULTS] [TOOL_CALLS]"
     )
-    controls = {token: f"<SPECIAL_{token}>" for token in range(first)} | dict(enumerate(named.split()))
+    from_tekken(tekken, named.split(), folder)
+
+
+def from_tekken(tekken, first_controls, folder):
+    first, size = tekken["config"]["default_num_special_tokens"], tekken["config"]["default_vocab_size"]
+    ranks = {base64.b64decode(each["token_bytes"]): first + each["rank"] for each in tekken["vocab"][: size - first]}
+    controls = {token: f"<SPECIAL_{token}>" for token in range(first)} | dict(enumerate(first_controls))
     _save(folder, byte_level_spec(ranks, tekken["config"]["pattern"], controls))
 
 

@@ -17,6 +17,14 @@ def load(folder, kind="AutoModelForCausalLM"):
     return getattr(transformers, kind).from_pretrained(folder, attn_implementation="eager", dtype=torch.float32)
 
 
+def load_with_vision(folder):
+    """The model, and its processor."""
+    import transformers
+
+    processor = transformers.AutoProcessor.from_pretrained(folder, mistral_format=False)
+    return load(folder, "AutoModelForImageTextToText"), processor
+
+
 def random_ids(chance, count):
     """Ordinary tokens in every vocabulary here."""
     return [chance.randrange(1000, 30_000) for _ in range(count)]
@@ -50,8 +58,8 @@ def logits(model, prompt, drawn, logit_bias=None, **inputs):
 
 def assert_greedy(rows, drawn, logprobs):
     best = rows.log_softmax(-1).max(-1)
-    assert drawn == best.indices.tolist()
-    assert logprobs == pytest.approx(best.values.tolist(), abs=TOLERANCE)
+    assert drawn == best.indices.tolist(), f"{drawn} were drawn, not {best.indices}"
+    assert logprobs == pytest.approx(best.values.tolist(), abs=TOLERANCE), f"{logprobs} are not {best.values}"
 
 
 def check_growing_prompts(server, model, lengths, **fields):

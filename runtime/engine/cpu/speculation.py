@@ -168,13 +168,13 @@ def _coins(_: object, *, sampling_info: Any, seq_lens: Any, candidates: Any, **_
 
 
 def _keep_top_k(probabilities: Any, top_ks: Any) -> Any:
-    ranked = probabilities.sort(descending=True).values
-    least = ranked.gather(1, top_ks.clamp(max=ranked.shape[1]).long().unsqueeze(1) - 1)
+    top_ks = top_ks.clamp(max=probabilities.shape[1]).long()
+    least = probabilities.topk(int(top_ks.max())).values.gather(1, top_ks.unsqueeze(1) - 1)
     return torch.nn.functional.normalize(probabilities * (probabilities >= least), p=1)
 
 
 def _keep_top_p(probabilities: Any, top_ps: Any) -> Any:
-    ranked = probabilities.sort(descending=True).values
+    ranked = probabilities.topk(int(probabilities.count_nonzero(dim=1).max())).values
     is_outside = ranked.cumsum(dim=-1) - ranked > top_ps.unsqueeze(1)
     least = ranked.masked_fill(is_outside, 1).amin(dim=-1, keepdim=True)
     return torch.nn.functional.normalize(probabilities * (probabilities >= least), p=1)

@@ -2,6 +2,7 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from runtime.engine.internals.collector import collecting_afterwards
 from runtime.engine.internals.hub import accept_missing_hub_files
 
 
@@ -11,6 +12,7 @@ class _BriefParser(argparse.ArgumentParser):
         raise ValueError(message)
 
 
+@collecting_afterwards()
 def parse_engine_flags(argv: Sequence[str]) -> Any:
     """Raises `ValueError` for a flag that SGLang doesn't take."""
     from sglang.srt.plugins import load_plugins

@@ -13,7 +13,10 @@ import prometheus_client.values
 from parsers.conversation import Json
 from runtime.engine.base import EngineRequest, abort_error, engine_error
 from runtime.engine.devices import on_plain_torch
+from runtime.engine.internals.collector import collecting_afterwards
+from runtime.engine.internals.images import keep_images_whole
 from runtime.engine.internals.scheduler_process import run_scheduler
+from runtime.engine.internals.tekken import ignore_tekken_files
 from runtime.engine.internals.tiktoken_model import read_tiktoken_models
 from runtime.engine.step import Step, rid_of
 from runtime.engine.step_channel import listen_for_steps
@@ -24,6 +27,7 @@ _RELEASE_SECONDS = 15
 class Schedulers:
     """SGLang's scheduler processes and tokenizer manager. Making one blocks until the weights are loaded."""
 
+    @collecting_afterwards()
     def __init__(self, server_args: Any) -> None:
         from sglang.srt.entrypoints.engine import Engine
         from sglang.srt.runtime_context import get_parallel
@@ -132,6 +136,8 @@ def _init_tokenizer_manager(server_args: Any, port_args: Any) -> tuple[Any, None
     from sglang.srt.managers.tokenizer_manager import TokenizerManager
 
     read_tiktoken_models()
+    ignore_tekken_files()
+    keep_images_whole()
     # prometheus_client chose in-memory values on import, before SGLang made the folder that its processes share.
     prometheus_client.values.ValueClass = prometheus_client.values.get_value_class()  # type: ignore[no-untyped-call]
     return TokenizerManager(server_args, port_args), None
