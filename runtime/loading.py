@@ -11,6 +11,7 @@ from runtime.engine.children import in_parent_thread
 from runtime.engine.embedded import EmbeddedEngine
 from runtime.engine.remote import RemoteEngine
 from runtime.engine.startup import prepare_embedded
+from runtime.errors import ApiError
 from runtime.generation.service import Service
 from runtime.logs import log
 from runtime.model_files import read_model_files
@@ -33,8 +34,18 @@ async def load(state: ServerState) -> asyncio.Task[None]:
         model_format = await in_parent_thread(functools.partial(_read_format, settings))
         state.engine = _embedded(server_args, settings) if server_args else _remote(model_format, settings)
         state.loaded_service = Service(model_format, state.engine, settings, state.metrics)
+        state.loading_grammars = asyncio.create_task(_load_grammars(state.loaded_service, is_attached=not server_args))
     state.loaded = True
     return asyncio.create_task(state.engine.run())
+
+
+async def _load_grammars(service: Service, is_attached: bool) -> None:
+    while is_attached and not service.engine.ready:  # noqa: ASYNC110
+        await asyncio.sleep(0.02)  # Only then is its back end known.
+    try:
+        await service.grammars.load()
+    except ApiError as error:
+        log.error("Requests that need a grammar may fail: %s", error)
 
 
 def _read_format(settings: Settings) -> Format:

@@ -16,6 +16,7 @@ LAYERS = [
     "tools",
     "generation",
     "sessions",
+    "grammars",
     "engine",
     "store",
 ]

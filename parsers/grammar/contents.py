@@ -1,65 +1,99 @@
-"""What a call's arguments and an answer are held to, whatever format frames them."""
+"""What a call's arguments and an answer are held to, whatever format frames them.
 
-import time
-from dataclasses import dataclass
+A format asks here for the `Reading` of a schema or grammar. A server has had all of a request's `sources_of` read in
+a worker process by then, and supplies them through `using`. Anywhere else they are read on the spot.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 
 import orjson
 
-from parsers.conversation import Conversation, Json, OutputFormat, TextFormat, Tool
+from parsers.conversation import Conversation, Json, OutputFormat, TextFormat, Tool, ToolGrammar
 from parsers.errors import InvalidRequestError
 from parsers.grammar.blocks import CustomText
-from parsers.grammar.custom import custom_text
-from parsers.grammar.json_value import Schema, checked_schema
-from parsers.grammar.lark import LarkWriter
-from parsers.grammar.schema import PlainSchema
-from parsers.grammar.simple import is_sure_to_compile
-from parsers.grammar.validation import GrammarError, UnenforceableError, fault_in
-from parsers.interruption import stop_if_unwanted
-from parsers.lru import SizedLru
+from parsers.grammar.json_value import Schema
+from parsers.grammar.readings import Reading, Source, read
 
 MAX_SCHEMA_BYTES = 1 << 20
 MAX_REQUEST_BYTES = 4 << 20
-MAX_COMPILE_SECONDS = 15
+MAX_IMPLIED_BYTES = 512 << 10
+"""What the tools share that are strict only if possible."""
 ANY_OBJECT = Schema({"type": "object", "additionalProperties": {}}, {})
 _UNASKED_BYTES = 256 << 10
 """What the tools that are not strict share, when a call is required."""
 # With none of these, a tool whose `properties` are empty is taken to have no arguments.
 _SAYS_MORE = {"additionalProperties", "patternProperties", "propertyNames", "minProperties"}
 _SAYS_MORE |= {"$ref", "allOf", "anyOf", "oneOf"}
+_UNREAD = Reading(fault="it has not been read")
+
+_read_here = functools.lru_cache(maxsize=4096)(read)
+_reader: ContextVar[Callable[[Source], Reading]] = ContextVar("reader", default=_read_here)
 
 
-@dataclass(frozen=True, slots=True)
-class _Prepared:
-    schema: Schema | None = None
-    custom: CustomText | None = None
-    size: int = 0
-    fault: str = ""
-    """Why there is no result, or why it falls short."""
-    place: str = ""
+@contextlib.contextmanager
+def using(readings: Mapping[Source, Reading]) -> Iterator[None]:
+    """Nothing is read meanwhile. What is not among the readings can't be enforced."""
+    token = _reader.set(lambda source: readings.get(source, _UNREAD))
+    try:
+        yield
+    finally:
+        _reader.reset(token)
 
 
-_cache: SizedLru[tuple[str, bytes | str], _Prepared] = SizedLru(32 << 20)
+def sources_of(conversation: Conversation) -> tuple[list[Source], list[Source]]:
+    """Those that have to be enforced, and those that are enforced only if they can be."""
+    asked: list[Source | Reading] = []
+    unasked: list[Source | Reading] = []
+    if conversation.output_format and conversation.output_format.schema is not None:
+        asked.append(_schema_source(conversation.output_format.schema))
+    if conversation.text_format:
+        asked.append(_grammar_source(conversation.text_format.grammar))
+    for tool in conversation.callable_tools:
+        if tool.grammar:
+            asked.append(_grammar_source(tool.grammar))
+        elif tool.strict and not tool.strict_if_possible:
+            asked.append(_arguments_source(tool))
+        elif tool.strict_if_possible or (conversation.tool_choice.mode == "required" and not tool.raw):
+            unasked.append(_arguments_source(tool))
+    return _distinct_sources(asked), _distinct_sources(unasked)
 
 
 def check_constraints(conversation: Conversation) -> None:
-    """Refuses what can't be enforced and has to be. It notes on each custom tool whether its grammar is enforced."""
-    if not conversation.is_constrained:
-        return
+    """Refuses what can't be enforced and has to be. On any other tool, it notes whether that is enforced."""
     if conversation.output_format:
         answer_schema(conversation.output_format)
+    clear_implied_strictness(conversation)
     total = 0
-    began = time.thread_time()
     for tool in conversation.callable_tools:
-        stop_if_unwanted()
         if tool.grammar:
             tool.grammar.is_enforced = raw_input(tool) is not None
             total += len(tool.grammar.definition) if tool.grammar.is_enforced else 0
         elif tool.strict:
-            total += _strict_arguments(tool).size
+            total += _refusing_fault(_arguments(tool), tool.place).size
         if total > MAX_REQUEST_BYTES:
-            raise _too_much(tool, f"are together over {MAX_REQUEST_BYTES >> 20} MiB")
-        if time.thread_time() - began > MAX_COMPILE_SECONDS:
-            raise _too_much(tool, f"take over {MAX_COMPILE_SECONDS} s to compile")
+            reason = f"the request's schemas and grammars are together over {MAX_REQUEST_BYTES >> 20} MiB"
+            raise InvalidRequestError(f"Up to {tool.place}, {reason}.", "tools")
+    _make_strict_where_possible(conversation)
+
+
+def clear_implied_strictness(conversation: Conversation) -> None:
+    """Undoes what an earlier `check_constraints` noted on the same tools."""
+    for tool in conversation.known_tools:
+        if tool.strict_if_possible:
+            tool.strict = False
+
+
+def _make_strict_where_possible(conversation: Conversation) -> None:
+    room = MAX_IMPLIED_BYTES
+    for tool in conversation.callable_tools:
+        if tool.strict_if_possible:
+            reading = _arguments(tool)
+            if not reading.fault and reading.size <= room:
+                tool.strict = True
+                room -= reading.size
 
 
 def arguments_schema(tool: Tool, conversation: Conversation) -> Schema | None:
@@ -69,20 +103,20 @@ def arguments_schema(tool: Tool, conversation: Conversation) -> Schema | None:
     schema as can be enforced, and at least to a JSON object.
     """
     if tool.strict:
-        return _strict_arguments(tool).schema
+        return _refusing_fault(_arguments(tool), tool.place).schema
     if conversation.tool_choice.mode != "required":
         return None
-    prepared = _arguments(tool)
-    is_affordable = prepared.size <= _UNASKED_BYTES // len(conversation.callable_tools)
-    return prepared.schema if prepared.schema and is_affordable else ANY_OBJECT
+    reading = _arguments(tool)
+    is_affordable = reading.size <= _UNASKED_BYTES // len(conversation.callable_tools)
+    return reading.schema if reading.schema and is_affordable else ANY_OBJECT
 
 
 def answer_schema(output_format: OutputFormat) -> Schema:
     if output_format.schema is None:
         return ANY_OBJECT
-    prepared = _refusing_fault(_prepare_schema(output_format.schema), output_format.place)
-    assert prepared.schema
-    return prepared.schema
+    reading = _refusing_fault(_reading_of(_schema_source(output_format.schema)), output_format.place)
+    assert reading.schema
+    return reading.schema
 
 
 def answer_text(text_format: TextFormat) -> CustomText:
@@ -97,76 +131,49 @@ def raw_input(tool: Tool) -> CustomText | None:
     """The grammar of a custom tool's text, or None when it has none that can be enforced."""
     if tool.grammar is None:
         return None
-    key = tool.grammar.syntax, tool.grammar.definition
-    prepared = _cache.get(key)
-    if prepared is None:
-        try:
-            prepared = _Prepared(custom=custom_text(tool.grammar))
-        except UnenforceableError:
-            prepared = _Prepared()
-        except GrammarError as error:
-            prepared = _Prepared(fault=str(error))
-        _cache.put(key, prepared, 4 * len(tool.grammar.definition))
-    return _refusing_fault(prepared, tool.place).custom
+    return _refusing_fault(_reading_of(_grammar_source(tool.grammar)), tool.place).custom
 
 
-def _too_much(tool: Tool, reason: str) -> InvalidRequestError:
-    return InvalidRequestError(f"Up to {tool.place}, the request's schemas and grammars {reason}.", "tools")
+def _arguments(tool: Tool) -> Reading:
+    return _reading_of(_arguments_source(tool))
 
 
-def _strict_arguments(tool: Tool) -> _Prepared:
-    return _refusing_fault(_arguments(tool), tool.place)
+def _reading_of(source: Source | Reading) -> Reading:
+    return source if isinstance(source, Reading) else _reader.get()(source)
 
 
-def _arguments(tool: Tool) -> _Prepared:
+def _refusing_fault(reading: Reading, place: str) -> Reading:
+    if reading.fault:
+        param = place + reading.place
+        raise InvalidRequestError(f"{param}: {reading.fault}.", param)
+    return reading
+
+
+def _distinct_sources(sources: list[Source | Reading]) -> list[Source]:
+    return [source for source in dict.fromkeys(sources) if isinstance(source, Source)]
+
+
+def _grammar_source(grammar: ToolGrammar) -> Source:
+    return Source(grammar.syntax, grammar.definition.encode(errors="replace"))
+
+
+def _arguments_source(tool: Tool) -> Source | Reading:
     schema = {"properties": {}} if tool.parameters is None else tool.parameters
     types = schema.get("type", "object")
     if types != "object" and not (isinstance(types, list) and "object" in types):
-        return _Prepared(fault='the arguments must be an "object"', place=".type")
+        return Reading(fault='the arguments must be an "object"', place=".type")
     takes_nothing = schema.get("properties") == {} and not (schema.get("required") or schema.keys() & _SAYS_MORE)
     if takes_nothing:
         schema = schema | {"additionalProperties": False}
-    return _prepare_schema(schema | {"type": "object"})
+    return _schema_source(schema | {"type": "object"})
 
 
-def _refusing_fault(prepared: _Prepared, place: str) -> _Prepared:
-    if prepared.fault:
-        param = place + prepared.place
-        raise InvalidRequestError(f"{param}: {prepared.fault}.", param)
-    return prepared
-
-
-def _prepare_schema(schema: Json) -> _Prepared:
+def _schema_source(schema: Json) -> Source | Reading:
+    """Or at once the reading, of a schema that is not worth sending to be read."""
     try:
-        source = orjson.dumps(schema)
+        text = orjson.dumps(schema)
     except orjson.JSONEncodeError as error:
-        return _Prepared(fault=f"the schema is nested too deeply or holds an outsize value ({error})")
-    if len(source) > MAX_SCHEMA_BYTES:
-        return _Prepared(fault=f"a schema may have {MAX_SCHEMA_BYTES} bytes")
-    prepared = _cache.get(("schema", source))
-    if prepared is None:
-        prepared = _rewrite(schema, cautious=False)
-        if prepared.fault and not (second := _rewrite(schema, cautious=True)).fault:
-            prepared = second
-        _cache.put(("schema", source), prepared, len(source) + 10 * prepared.size)  # Parsed JSON is that much larger.
-    return prepared
-
-
-def _rewrite(source: Json, cautious: bool) -> _Prepared:
-    try:
-        plain = PlainSchema(source, cautious)
-        schema = checked_schema(plain.root, plain.definitions)
-        lark = LarkWriter().write(schema.block())
-    except GrammarError as error:
-        return _Prepared(fault=str(error), place=_spell(error.path))
-    except (RecursionError, orjson.JSONEncodeError):
-        return _Prepared(fault="the schema is nested too deeply")
-    if not is_sure_to_compile(schema, len(lark)) and (fault := fault_in(lark)):
-        return _Prepared(fault=fault.replace("Unsatisfiable schema", "no value can be written that fits the schema"))
-    if plain.gap:
-        return _Prepared(schema, size=len(lark), fault=str(plain.gap), place=_spell(plain.gap.path))
-    return _Prepared(schema, size=len(lark))
-
-
-def _spell(path: tuple[str | int, ...]) -> str:
-    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
+        return Reading(fault=f"the schema is nested too deeply or holds an outsize value ({error})")
+    if len(text) > MAX_SCHEMA_BYTES:
+        return Reading(fault=f"a schema may have {MAX_SCHEMA_BYTES} bytes")
+    return Source("schema", text)

@@ -9,6 +9,7 @@ import ast
 import graphlib
 import itertools
 import re
+from collections.abc import Iterator
 
 from parsers.conversation import ToolGrammar
 from parsers.grammar.blocks import CustomText
@@ -19,15 +20,16 @@ from parsers.grammar.validation import GrammarError, UnenforceableError, can_sta
 MAX_LARK_LENGTH = 100_000
 # llguidance compiles by recursion, and at about twice this depth overflows its stack, which ends the process.
 MAX_LARK_PARTS = 1000
-_STRING = r'"(?:\\.|[^"\\\n])*"'
+_STRING = r'"(?:\\.|[^"\\\n])*+"'
+# Nothing here gives back what it has matched. A quote or slash that is never closed is an error, and ends the reading.
 _TOKEN = re.compile(
-    rf"""(?P<skipped>[ \t\r]+|(?://|\#)[^\n]*|\\\r?\n|\s*\n(?:\s|(?://|\#)[^\n]*\n)*(?=\|))
-    |{_STRING}(?:\ *\.\.\ *{_STRING}|i)?|/(?:\\.|[^/\\])+/[imslux]*|%?[A-Za-z_]\w*|~\ *\d+(?:\ *\.\.\ *\d+)?
-    |-?\d+|->|[\s\S]""",
+    rf"""(?P<blank>[ \t\r]++|(?://|\#)[^\n]*+|\\\r?\n)
+    |{_STRING}(?:\ *+\.\.\ *+{_STRING}|i)?|/(?:\\.|[^/\\])++/[imslux]*+|%?[A-Za-z_]\w*+|~\ *+\d++(?:\ *+\.\.\ *+\d++)?
+    |-?\d++|->|[\s\S]""",
     re.VERBOSE | re.ASCII,
 )
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_ALMOST_ANY_CHARACTER = re.compile(r"/(\.|\[\\s\\S\]|\[\^(\\.|[^\\\]])*\])/[a-z]*")
+_ALMOST_ANY_CHARACTER = re.compile(r"/(\.|\[\\s\\S\]|\[\^(\\.|[^\\\]])*+\])/[a-z]*+")
 _IGNORED = "_IGNORED TEXT"  # No grammar can use this name.
 
 
@@ -45,19 +47,36 @@ def custom_text(grammar: ToolGrammar) -> CustomText:
     return block
 
 
+def lark_tokens(source: str) -> Iterator[str]:
+    """Line breaks are among them, but no other blank space, and no comments."""
+    for found in _TOKEN.finditer(source):
+        if found[0] in ('"', "/"):
+            raise GrammarError(f"the {found[0]} of {source[found.start() :][:40]!r} is not closed")
+        if not found["blank"]:
+            yield found[0]
+
+
+def _statements(source: str) -> list[list[str]]:
+    """Each is a line, with those after it that start with `|`."""
+    statements: list[list[str]] = []
+    starts_line = True
+    for token in lark_tokens(source):
+        if token != "\n":
+            if starts_line and not (token == "|" and statements):
+                statements.append([])
+            statements[-1].append(token)
+        starts_line = token == "\n"
+    return statements
+
+
 class _Rewriter:
     def __init__(self, source: str) -> None:
         if len(source) > MAX_LARK_LENGTH:
             raise UnenforceableError(f"a grammar may have {MAX_LARK_LENGTH} characters")
         self._bodies: dict[str, list[str]] = {}
         self._imports: dict[str, str] = {}
-        statement: list[str] = []
-        for found in _TOKEN.finditer(source + "\n"):
-            if found[0] == "\n" and not found["skipped"]:
-                self._declare(statement)
-                statement = []
-            elif not found["skipped"]:
-                statement.append(found[0])
+        for statement in _statements(source):
+            self._declare(statement)
         self._numbers = {name: number for number, name in enumerate([*self._bodies, *self._imports], 1)}
         groups = sum(body.count("(") + body.count("[") for body in self._bodies.values())
         if len(self._bodies) + groups > MAX_LARK_PARTS:
@@ -78,8 +97,6 @@ class _Rewriter:
 
     def _declare(self, tokens: list[str]) -> None:
         match tokens:
-            case []:
-                pass
             case ["%ignore", *ignored] if ignored:
                 if _IGNORED in self._bodies:
                     ignored = [*ignored, "|", *self._bodies[_IGNORED]]
@@ -90,7 +107,7 @@ class _Rewriter:
                 self._imports[name] = name
             case ["%import", "common", "(", *names, ")"]:
                 self._imports |= {name: name for name in names[::2]}
-            case ["?" | "!", *rest]:
+            case ["?" | "!", *rest] if len(rest) > 1 and rest[1] not in ("?", "!"):
                 self._declare(rest)
             # The second form has a priority, which llguidance has no use for.
             case [name, ":", *body] | [name, ".", _, ":", *body] if _NAME.fullmatch(name):
@@ -149,17 +166,22 @@ class _Rewriter:
 
 
 def _can_end(body: list[str], endless: set[str]) -> bool:
-    """Writes the body with 1 for what can end and 0 for what can't, and works that out from the inside."""
-    formula = "".join("0" if token in endless else token if token in "()[]|?*" else "1" for token in body)
-    formula = f"({formula})"
-    reduced = ""
-    while formula != reduced:
-        reduced = formula
-        formula = re.sub(r"[01][?*]|\[[01|]*\]", "1", formula)
-        formula = re.sub(
-            r"\(([01|]*)\)", lambda group: str(int(any("0" not in way for way in group[1].split("|")))), formula
-        )
-    return formula != "0"
+    groups: list[list[list[bool]]] = [[[]]]
+    """The open groups. In each are its branches so far, and in each of those whether its parts can end."""
+    for token in body:
+        parts = groups[-1][-1]
+        if token in ("(", "["):
+            groups.append([[]])
+        elif token == "|":
+            groups[-1].append([])
+        elif token in (")", "]") and len(groups) > 1:
+            can_end = any(map(all, groups.pop()))
+            groups[-1][-1].append(can_end or token == "]")
+        elif token in ("?", "*") and parts:
+            parts[-1] = True
+        else:
+            parts.append(token not in endless)
+    return any(map(all, groups[0]))
 
 
 def _without_aliases(body: list[str]) -> list[str]:

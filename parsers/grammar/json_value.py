@@ -13,9 +13,10 @@ from parsers.grammar.validation import GrammarError
 # llguidance compiles by recursion, and at about 1,900 levels overflows its stack, which ends the process.
 MAX_NESTING = 1200
 _PROPERTIES_PER_LEVEL = 14
+INDENTATION = r"\n(\t{1,10}| {0,40})"
+"""Bounded, or a model can pad for ever. It is room for ten levels at four spaces each."""
 _OPTIONS = {
-    # Bounded, or a model can pad for ever. It is room for indentation, ten levels deep at four spaces each.
-    "whitespace_pattern": r" |\n(\t{1,10}| {0,40})",
+    "whitespace_pattern": f" |{INDENTATION}",
     # Or a model that starts on `\u00e9` would be forced to finish with a control character.
     "json_allow_general_unicode_escapes": True,
 }

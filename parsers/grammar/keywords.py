@@ -1,6 +1,5 @@
 """Takes a plain schema apart, for syntaxes that spell each argument on its own and not as one JSON value."""
 
-import math
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,10 +8,9 @@ import orjson
 
 from parsers.conversation import Json
 from parsers.grammar.blocks import Block, Repeat, Rule, either, optional, sequence
-from parsers.grammar.json_value import Schema, checked_schema, with_members
-from parsers.grammar.simple import is_simple
+from parsers.grammar.json_value import Schema
 from parsers.grammar.subschemas import type_of
-from parsers.grammar.validation import fits_no_value
+from parsers.interruption import stop_if_unwanted
 
 _MOST_KEYWORDS = 100
 _MOST_BYTES = 1 << 18  # Each value that refers to a definition gets its own copy of it.
@@ -34,21 +32,7 @@ class Keyword(NamedTuple):
 
 
 def separable(schema: Schema) -> Schema:
-    """Without the parts that no value fits. llguidance passes over those in a whole schema, but not on their own."""
-    if is_simple(schema.root):
-        return schema
-    definitions = {name: _if_possible(definition) for name, definition in schema.definitions.items()}
-    return checked_schema(_if_possible(schema.root), definitions)
-
-
-def _if_possible(schema: Any) -> Any:
-    if is_simple(schema) or "$ref" in schema:
-        return schema
-    if schema.get("type") in ("object", "array") or "anyOf" in schema:
-        if any(schema.get(f"min{unit}", 0) > schema.get(f"max{unit}", math.inf) for unit in ("Items", "Properties")):
-            return False
-        return with_members(schema, _if_possible)
-    return False if fits_no_value(orjson.dumps(schema)) else schema
+    return schema
 
 
 def keywords_of(schema: Schema) -> list[Keyword] | None:
@@ -73,6 +57,7 @@ def part_of(schema: Schema, subschema: Json) -> Schema:
     definitions: Json = {}
     waiting = [subschema]
     while waiting:
+        stop_if_unwanted()
         for number in _REFERENCE.findall(orjson.dumps(waiting.pop())):
             name = number.decode()
             if name in schema.definitions and name not in definitions:
@@ -83,6 +68,7 @@ def part_of(schema: Schema, subschema: Json) -> Schema:
 
 def branches_of(schema: Schema, subschema: Json) -> list[Json]:
     """What a value may be, as schemas of one type each."""
+    stop_if_unwanted()
     branches: list[Json] = []
     seen: set[int] = set()
     waiting: list[Any] = [subschema]
@@ -140,11 +126,11 @@ def in_order(members: Sequence[tuple[Block, bool]], separator: str, may_be_empty
 
 def counted(leading: Sequence[Block], rest: Block | None, least: int, most: int | None, separator: str) -> Block:
     """The `leading` items and then any number of `rest`, cut off anywhere from `least` to `most` items."""
-    items = list(leading)
+    items = [*leading[:1], *(sequence(separator, item) for item in leading[1:])]
     if rest is not None:
-        items += [rest] * (max(least, 1) - len(items))
+        items = items or [rest]
+        items += [sequence(separator, rest)] * (least - len(items))
     items = items[:most]
-    items[1:] = [sequence(separator, item) for item in items[1:]]
     tail: Block | None = None
     if rest is not None and most != len(items):
         tail = Repeat(sequence(separator, rest), None if most is None else most - len(items))

@@ -35,8 +35,6 @@ class LarkWriter:
     What is plain text throughout becomes a terminal, named in capitals. Everything else becomes a rule.
     """
 
-    joins_text = True
-
     def __init__(self) -> None:
         self._lines: list[str] = []
         self._names_of_blocks: dict[Block, str] = {}
@@ -69,8 +67,6 @@ class LarkWriter:
             case blocks.TextWithout(tags):
                 return self.define(f"{_ANY_TEXT} & ~({_holding(tags)})", is_text=True)
             case blocks.Closed(text, closings, stops, may_end_in_stop):
-                if not self.joins_text:
-                    return self._name(block.plain)
                 whole = self._name(blocks.sequence(text, blocks.either(*map(blocks.Literal, closings))))
                 return self.define(f"{whole} & ~({_holding(stops, before_more=may_end_in_stop)})", is_text=True)
             case blocks.TextMatching(regexes, tags):
@@ -99,7 +95,7 @@ class LarkWriter:
     def define(self, body: str, is_text: bool = False) -> str:
         if body not in self._names_of_bodies:
             stop_if_unwanted()
-            name = f"{'TEXT' if is_text and self.joins_text else 'rule'}_{len(self._lines)}"
+            name = f"{'TEXT' if is_text else 'rule'}_{len(self._lines)}"
             self._names_of_bodies[body] = name
             self._lines.append(f"{name}: {body}")
         return self._names_of_bodies[body]
@@ -124,7 +120,7 @@ class LarkWriter:
 
     def _define_custom(self, custom: blocks.CustomText) -> str:
         """The caller's names are numbered. Those of its terminals start with `T`, and those of its rules with `r`."""
-        is_text = custom.is_regular and self.joins_text
+        is_text = custom.is_regular
         unique = len(self._lines)
 
         def rename(found: re.Match[str]) -> str:

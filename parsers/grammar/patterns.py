@@ -39,13 +39,16 @@ _LIBRARY_PATTERNS = {
     r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$": r"^[+-]?(\d+\.?\d*|\.\d+)$",
 }
 
-_ESCAPE = r"\\[pPux]\{[^}]*\}|\\[0-7]{3}|\\0[0-7]?|\\."
-_CLASS = rf"\[\^?\]?(?:\[:\^?[a-z]+:\]|{_ESCAPE}|[^\\\]])*\]"
-_OUTSIDE_CLASS = re.compile(rf"{_ESCAPE}|{_CLASS}|\(\?#[^)]*\)|\(\?[a-z]+[):]|\{{\d*,?\d*\}}|[{{}}/\n\0]", re.DOTALL)
-_INSIDE_CLASS = re.compile(
-    rf"\[:\^?[a-z]+:\]|{_ESCAPE}|(?<=-)-|(?<=\\[wWdDsS])-|-(?=\\[wWdDsS])|[][&~/\n\0]", re.DOTALL
+# None of these goes back over what it has read. A class or comment that is never closed takes the rest of the pattern.
+_ESCAPE = r"\\[pPux]\{[^{}\\]*+\}|\\[0-7]{3}|\\0[0-7]?|\\."
+_CLASS = rf"\[\^?+\]?+(?:\[:\^?[a-z]++:\]|{_ESCAPE}|[^\\\]])*+(?P<closing>\])?"
+_OUTSIDE_CLASS = re.compile(
+    rf"{_ESCAPE}|{_CLASS}|\(\?#[^)]*+\)?|\(\?[a-z]++[):]|\{{\d*+,?+\d*+\}}|[{{}}/\n\0]", re.DOTALL
 )
-_NOT_PYTHON = re.compile(r"\\[pPkcxuz]|\[\^?\]|\[\[:|\\[wWdDsS]-|\(\?[a-zA-Z-]+[:)]|\(\?<\w")
+_INSIDE_CLASS = re.compile(
+    rf"\[:\^?[a-z]++:\]|{_ESCAPE}|(?<=-)-|(?<=\\[wWdDsS])-|-(?=\\[wWdDsS])|[][&~/\n\0]", re.DOTALL
+)
+_NOT_PYTHON = re.compile(r"\\[pPkcxuz]|\[\^?\]|\[\[:|\\[wWdDsS]-|\(\?[a-zA-Z-]++[:)]|\(\?<\w")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -81,12 +84,14 @@ def _narrow_class(found: re.Match[str]) -> str:
 
 def _rewrite(found: re.Match[str]) -> str:
     piece = found[0]
+    if piece.startswith("[") and not found["closing"]:
+        return re.sub("[/\n\0]", "", piece)  # llguidance will name the fault.
     if piece.startswith("["):
         opening = "[^" if piece.startswith("[^") else "["
         members = _INSIDE_CLASS.sub(_rewrite_member, piece[len(opening) : -1])
         return f"{opening}{members}]"
     if piece.startswith("(?#"):
-        return ""
+        return "" if piece.endswith(")") else "("
     if piece.startswith("(?"):  # Python's flag for ASCII has no match here.
         return piece.replace("a", "").replace("(?)", "")
     if piece in ("{", "}", "{}"):  # Elsewhere, braces that hold no count are themselves.

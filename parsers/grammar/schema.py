@@ -7,6 +7,7 @@ one schema. A list that a `$ref` leads to becomes a definition, which is how rec
 
 import math
 from collections.abc import Hashable
+from fractions import Fraction
 from typing import Any
 
 import orjson
@@ -137,9 +138,9 @@ class PlainSchema:
                     self._leave_out(schema, keyword, "is not supported beside `enum` or `const`")
                 branches.append({"enum": members})
             elif kind == "integer" and max(map(abs, members)) > _LARGEST_EXACT:  # llguidance would round them.
-                lowest = math.nextafter(min(members), -math.inf)
-                highest = math.nextafter(max(members), math.inf)
-                branches.append({"type": "integer", "minimum": lowest, "maximum": highest})
+                for schema, keyword in having(schemas, "enum", "const"):
+                    self._leave_out(schema, keyword, "can't hold an integer past 2^53 exactly")
+                branches.append({"type": "integer"})
             else:
                 patterns = [{"pattern": pattern} for pattern in self._patterns(schemas)] if kind == "string" else []
                 branches.append(self._if_possible(_all_of({"enum": members}, patterns)))
@@ -165,6 +166,9 @@ class PlainSchema:
         elif kind in ("number", "integer"):
             for schema, keyword in having(schemas, *_KEYWORDS["number"]):
                 parts.append({keyword: _inwards(keyword, schema.keywords[keyword])})
+            units = {Fraction(str(unit)).numerator for unit in settings(schemas, "multipleOf")}
+            if len(units) > 1 and math.prod(units) > LARGEST_COUNT:  # llguidance's common multiple would overflow.
+                self._leave_out(*next(having(schemas, "multipleOf")), "is too large beside another")
         return self._if_possible(_all_of({"type": kind}, parts))
 
     def _if_possible(self, scalar: Json) -> _Plain:
@@ -231,6 +235,9 @@ class PlainSchema:
             if schema.keywords.get("minProperties", 0) > 1:
                 self._leave_out(schema, "minProperties", "above 1 is not supported, since keys may repeat")
         key = self._merge(self._expand(keys), frozenset())
+        if not _is_one_condition(key):
+            for schema, keyword in having(schemas, "propertyNames", "patternProperties"):
+                self._leave_out(schema, keyword, "may have a list, a pattern or a length, and only one of them")
         value = self._value(values)
         return {"type": "object"} | sub.counts(schemas, "Properties", math.inf) | _members(key, value)
 
@@ -241,6 +248,15 @@ def _members(key: _Plain, value: _Plain) -> Json:
         return {"additionalProperties": value}
     pattern = _key_pattern(key)
     return {"patternProperties": {pattern: value} if pattern else {}, "additionalProperties": False}
+
+
+def _is_one_condition(key: _Plain) -> bool:
+    """Whether `_key_pattern` says all that the keys' schema does."""
+    if not isinstance(key, dict):
+        return True
+    if "anyOf" in key:
+        return all(map(_is_one_condition, key["anyOf"]))
+    return key.keys() - {"type"} in ({"enum"}, {"pattern"}) or key.keys() <= {"type", "minLength", "maxLength"}
 
 
 def _key_pattern(key: _Plain) -> str | None:

@@ -1,6 +1,10 @@
-"""Asks llguidance itself, so that a grammar is refused before it reaches the engine."""
+"""Asks llguidance itself, so that a grammar is refused before it reaches the engine.
+
+A server does so only in a worker process: see `readings`.
+"""
 
 import functools
+import re
 
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
@@ -14,6 +18,8 @@ _LIMITS = LLParserLimits(
 _LIMITS_WITH_CUSTOM_RULES = LLParserLimits(
     max_items_in_row=5_000, step_max_items=10_000, initial_lexer_fuel=5_000_000, verbose_errors=False
 )
+_TOKENS_BY_ID = re.compile(r": <\[[\d,-]++\]>$", re.MULTILINE)
+_ANY_CONTROL_TOKEN = ": <[257]>"  # Of `_single_bytes`, which stands in for the model's vocabulary.
 
 
 def parser_limits(lark: str) -> LLParserLimits:
@@ -40,9 +46,7 @@ def _single_bytes() -> LLTokenizer:
 
 def fault_in(lark: str) -> str:
     """Empty if llguidance compiles the grammar. Otherwise its reason, in one line."""
-    message = LLMatcher.validate_grammar(lark, _single_bytes())
-    reason = message.partition("\n   1 |")[0].split("): ", 1)[-1].removeprefix("failed to compile JSON schema: ")
-    return reason.rpartition("\nerror: ")[2].partition("\n")[0][:200]
+    return _one_line(LLMatcher.validate_grammar(lark, _single_bytes()))
 
 
 def fits_no_value(schema: bytes) -> bool:
@@ -53,3 +57,19 @@ def fits_no_value(schema: bytes) -> bool:
 def can_start(lark: str) -> bool:
     matcher = LLMatcher(_single_bytes(), lark, log_level=0, limits=parser_limits(lark))
     return any(matcher.compute_bitmask()) and not matcher.is_error()
+
+
+def fault_at_start(lark: str, has_own_limits: bool) -> str:
+    """Takes a whole request's grammar as far as its first mask, as a scheduler will. Empty if that goes well.
+
+    An engine that was started on its own has llguidance's default limits, and not `parser_limits`.
+    """
+    limits = parser_limits(lark) if has_own_limits else LLParserLimits(verbose_errors=False)
+    matcher = LLMatcher(_single_bytes(), _TOKENS_BY_ID.sub(_ANY_CONTROL_TOKEN, lark), log_level=0, limits=limits)
+    matcher.compute_bitmask()
+    return _one_line(matcher.get_error())
+
+
+def _one_line(message: str) -> str:
+    reason = message.partition("\n   1 |")[0].split("): ", 1)[-1].removeprefix("failed to compile JSON schema: ")
+    return reason.rpartition("\nerror: ")[2].partition("\n")[0][:200]

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ class ServerState:
     engine: Engine | None = None
     loaded_service: Service | None = None
     loaded_backend: Backend | None = None
+    loading_grammars: asyncio.Task[None] | None = None
     loaded: bool = False
     draining: bool = False
     open_requests: int = 0
@@ -41,6 +43,8 @@ class ServerState:
 
     @property
     def ready(self) -> bool:
+        if self.loading_grammars and not self.loading_grammars.done():
+            return False
         return self.loaded and not self.draining and self.engine is not None and self.engine.ready
 
     @property

@@ -7,13 +7,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 from parsers.conversation import Json
-from parsers.grammar.blocks import Block
-from parsers.grammar.lark import LarkWriter
 from parsers.tokens.vocabulary import TokenIds
 from runtime.engine.parameters import SamplingParameters
 from runtime.engine.salts import engine_salt
 from runtime.engine.scheduling import Scheduling
-from runtime.engine.xgrammar_bridge import XgrammarBridge
 from runtime.errors import ApiError
 from runtime.logs import log
 
@@ -47,6 +44,8 @@ class EngineRequest:
     dp_rank: int | None = None
     adapter: str | None = None
     priority: int | None = None
+    grammar_is_implied: bool = False
+    """Whether nobody asked for its grammar, so that it can do without."""
 
     @property
     def cache_scope(self) -> str:
@@ -122,14 +121,11 @@ class Engine(ABC):
     honours_seed = False
     takes_min_p = True
     grammar_backend = "llguidance"
+    guards_grammars = True
+    """Whether its llguidance has Descant's limits, and says so when a matcher gives up."""
 
     def __init__(self) -> None:
-        self._xgrammar = XgrammarBridge()
         self._health_check: asyncio.Task[bool] | None = None
-
-    def write_grammar(self, grammar: Block) -> str:
-        """As this engine reads it. It blocks, so it is for a worker thread."""
-        return LarkWriter().write(grammar) if self.grammar_backend == "llguidance" else self._xgrammar.to_ebnf(grammar)
 
     @abstractmethod
     async def run(self) -> None:
@@ -165,8 +161,8 @@ class Engine(ABC):
     @abstractmethod
     async def _check_health(self) -> bool: ...
 
-    async def close(self) -> None:
-        self._xgrammar.close()
+    async def close(self) -> None:  # noqa: B027
+        """Releases what it holds."""
 
     async def metrics(self) -> bytes:
         """The engine's own metrics in Prometheus's text format, where they live in this process tree."""

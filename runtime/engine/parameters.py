@@ -44,7 +44,7 @@ class SamplingParameters:
     """These end the output, as well as those in the model's config."""
     ignore_eos: bool | None = None
     grammar: str | None = None
-    """From `Engine.write_grammar`."""
+    """In the syntax of the engine's grammar back end."""
 
     @classmethod
     def from_sglang(cls, fields: Json) -> "SamplingParameters":

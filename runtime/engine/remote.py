@@ -44,6 +44,8 @@ _CONTEXT_RESERVE = 6
 
 
 class RemoteEngine(Engine):
+    guards_grammars = False
+
     def __init__(
         self,
         url: str,

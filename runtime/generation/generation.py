@@ -15,6 +15,7 @@ from time import monotonic
 
 from parsers.tokens.vocabulary import Vocabulary
 from runtime.engine.base import Abort, Engine, Prefill, Receiver
+from runtime.engine.grammar_watch import submit_watched
 from runtime.errors import ApiError
 from runtime.generation.ahead import FinishedTurn, PrefillAhead
 from runtime.generation.choice import Choice, ChoiceOptions
@@ -88,7 +89,7 @@ class Generation(Job):
     def _submit(self, index: int) -> None:
         place = self._place_of(index)
         request = self._plan.request(index, place.dp_rank)
-        self._aborts[index] = self._shared.engine.submit(request, self._receivers[index])
+        self._aborts[index] = submit_watched(self._shared.engine, request, self._receivers[index])
         place.rank.running += 1
 
     def _leave_engine(self, index: int) -> None:

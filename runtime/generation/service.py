@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from parsers.conversation import Conversation, Image, OutputFormat, TextFormat
+from parsers.conversation import Conversation, OutputFormat, TextFormat
 from parsers.errors import InvalidRequestError
 from parsers.format import Format, Parser
-from parsers.grammar.contents import check_constraints
 from parsers.plain import PlainParser, plain_grammar
 from parsers.prefill import reply_parser
 from parsers.template_options import EFFORT_OPTIONS
@@ -39,6 +38,7 @@ from runtime.generation.sampling import (
 from runtime.generation.stop_tokens import WithoutStopTokens
 from runtime.generation.truncation import truncate
 from runtime.generation.workers import in_worker
+from runtime.grammars.compiler import Demand, Grammar, GrammarCompiler
 from runtime.logs import notice_once
 from runtime.metrics import Metrics
 from runtime.sessions.clock import LoopClock
@@ -54,6 +54,7 @@ class Service:
         self.engine = engine
         self.vocabulary = model_format.vocabulary
         self.defaults = sampling_defaults(model_format, settings)
+        self.grammars = GrammarCompiler(model_format, engine)
         self._settings = settings
         self._metrics = metrics
         self._recall = Recall(settings.call_record_mb << 20)
@@ -93,29 +94,37 @@ class Service:
     ) -> Plan:
         """`param` is the request field that holds the messages, for error messages."""
 
-        def build() -> tuple[Plan, list[Image], Counter[str]]:
-            check_constraints(conversation)
+        def begin() -> tuple[Demand, Counter[str], Plan | None]:
+            """It gets as far as the plan, unless the request has a grammar that is new."""
             completed, recalls = self._complete(caller, conversation, truncation, param)
+            may_imply = not (sampling.parameters.min_tokens or completed.is_aside)
+            demand = Demand(completed, lambda: self.format.grammar(completed), caller.owner, caller.has_left, may_imply)
+            grammar = self.grammars.if_known(demand)
+            return demand, recalls, build(completed, grammar) if grammar else None
+
+        def build(completed: Conversation, grammar: Grammar) -> Plan:
             prompt = prompts.render(completed, self.format, self._context(), param)
             request = self._request(caller, prompt, sampling, param)
             (request.adapter,) = caller.adapters_for(1)
             check_scoring([request], sampling, bool(completed.images))
             stop_tokens = self.format.stop_tokens.union(sampling.parameters.stop_tokens or ())
             request.parameters = replace(request.parameters, stop_tokens=sorted(stop_tokens))
-            if grammar := self.format.grammar(completed):
-                request.parameters = with_grammar(request.parameters, self.engine.write_grammar(grammar))
             parsers = [reply_parser(completed, self.format) for _ in range(sampling.choices)]
             parsers = self._without_own_stop_tokens(parsers, request.parameters)
+            self._hold_to(grammar, [request])
             one_call_only = not conversation.tool_choice.parallel
             plan = Plan(caller, [request], sampling, parsers, one_call_only)
             plan.history_tokens = prompts.history_length(completed, len(prompt), self.vocabulary)
             if self._settings.prefill_ahead and not (completed.images or completed.prefill):
                 plan.conversation_to_extend = completed
-            return plan, completed.images, recalls
+            return plan
 
-        plan, images, recalls = await in_worker(caller, build)
+        demand, recalls, plan = await in_worker(caller, begin)
+        if plan is None:
+            grammar = await self.grammars.prepare(demand)
+            plan = await in_worker(caller, lambda: build(demand.conversation, grammar))
         self._metrics.recalls.update(recalls)
-        if images:
+        if images := demand.conversation.images:
             plan.prompts[0].images = await self._images.load_all([image.url for image in images])
         return plan
 
@@ -135,15 +144,14 @@ class Service:
             for request, adapter in zip(requests, caller.adapters_for(len(requests)), strict=True):
                 request.adapter = adapter
             check_scoring(requests, sampling, has_images=False)
-            if shape:
-                grammar = self.engine.write_grammar(plain_grammar(shape, self.format.files.eos_tokens))
-                for request in requests:
-                    request.parameters = with_grammar(request.parameters, grammar)
             return requests
 
         requests = await in_worker(caller, build)
         parsers: list[Parser] = [PlainParser(self.vocabulary) for _ in range(len(texts) * sampling.choices)]
-        return Plan(caller, requests, sampling, self._without_own_stop_tokens(parsers, requests[0].parameters))
+        parsers = self._without_own_stop_tokens(parsers, requests[0].parameters)
+        if shape:
+            self._hold_to(await self._plain_grammar(caller, shape), requests)
+        return Plan(caller, requests, sampling, parsers)
 
     def start(self, plan: Plan, listener: Listener) -> Generation:
         self.check_engine()
@@ -174,6 +182,27 @@ class Service:
             reserve = min(truncation.max_tokens or context // 8, context // 2)
             conversation = truncate(conversation, self.format, context, reserve, param)
         return conversation, recalls
+
+    async def _plain_grammar(self, caller: Caller, shape: OutputFormat | TextFormat) -> Grammar:
+        asked = (
+            Conversation([], text_format=shape)
+            if isinstance(shape, TextFormat)
+            else Conversation([], output_format=shape)
+        )
+        demand = Demand(
+            asked, lambda: plain_grammar(shape, self.format.files.eos_tokens), caller.owner, caller.has_left
+        )
+        return await in_worker(caller, lambda: self.grammars.if_known(demand)) or await self.grammars.prepare(demand)
+
+    def _hold_to(self, grammar: Grammar, requests: Sequence[EngineRequest]) -> None:
+        if grammar.text is None:
+            return
+        for request in requests:
+            # `grammar_watch` has to know every token that ends the output, and no other.
+            stops = self.format.stop_tokens if request.parameters.ignore_eos else request.parameters.stop_tokens
+            stop_tokens = sorted(self.format.files.eos_tokens.union(stops or ()))
+            request.parameters = with_grammar(replace(request.parameters, stop_tokens=stop_tokens), grammar.text)
+            request.grammar_is_implied = grammar.is_implied
 
     def _with_default_options(self, conversation: Conversation) -> Conversation:
         defaults = self._settings.default_chat_template_kwargs

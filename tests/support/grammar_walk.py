@@ -7,9 +7,10 @@ import llguidance
 import numpy
 from tokenizers import Tokenizer
 
+from parsers.grammar.ebnf.outline import Outline
+from parsers.grammar.ebnf.writer import control_spellings, to_ebnf
 from parsers.grammar.lark import LarkWriter
 from parsers.grammar.validation import parser_limits
-from runtime.engine.xgrammar_bridge import convert
 from runtime.model_files import tokenizer_json
 from tests.support.parsing import model_files
 
@@ -127,7 +128,8 @@ class XgrammarWalker(Walker):
     def matcher(self, grammar):
         import xgrammar
 
-        return xgrammar.GrammarMatcher(self._compiler.compile_grammar(convert(grammar)))
+        ebnf = to_ebnf(Outline(grammar), control_spellings(self.vocabulary))
+        return xgrammar.GrammarMatcher(self._compiler.compile_grammar(ebnf))
 
     def allowed(self, matcher):
         matcher.fill_next_token_bitmask(self._mask)

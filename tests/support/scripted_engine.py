@@ -37,6 +37,8 @@ class Play:
     """After this many tokens the engine waits until `release()`."""
     die_after: int | None = None
     """After this many tokens the engine cuts the connection."""
+    gives_up_after: int | None = None
+    """After this many tokens under a grammar, the engine ends the request as it does when llguidance gives up."""
     refusal: str | None = None
     marker: str = field(default_factory=lambda: f"[[play {secrets.token_hex(6)}]]")
     requests: list[dict] = field(default_factory=list)
@@ -176,7 +178,7 @@ class ScriptedEngine:
         if play.refusal:
             yield {"error": {"message": play.refusal, "code": 400}}
             return
-        tokens, ending = self._until_stop(tokens, body["sampling_params"])
+        tokens, ending = self._until_stop(tokens, body["sampling_params"], play)
         sent, finish = 0, None
         while not finish:
             await asyncio.sleep(play.pause)
@@ -192,8 +194,15 @@ class ScriptedEngine:
             yield _event(body, tokens[sent if self._incremental else 0 : end], end, finish)
             sent = end
 
-    def _until_stop(self, tokens, params):
-        stops = set() if params.get("ignore_eos") else self._eos | set(params.get("stop_token_ids") or ())
+    def _until_stop(self, tokens, params, play):
+        stops = self._eos | set(params.get("stop_token_ids") or ())
+        if "ebnf" in params and play.gives_up_after is not None:
+            return [*tokens[: play.gives_up_after], min(self._eos)], {"type": "stop"}
+        if params.get("ignore_eos"):
+            ends = [count for count, token in enumerate(tokens[: params["max_new_tokens"]], 1) if token in stops]
+            if "ebnf" in params and ends:  # A grammar that has taken its stop token ends the request with one more.
+                return [*tokens[: ends[0]], min(self._eos)], {"type": "stop"}
+            stops = set()
         tokens = tokens[: params.get("max_new_tokens", 128)]
         for count, token in enumerate(tokens, 1):
             if token in stops:

@@ -34,7 +34,7 @@ def custom(mode, syntax, definition):
 
 
 def tools(mode, **spec):
-    return {"tools": wire.tools(mode, "find", "move", **spec)}
+    return {"tools": wire.tools(mode, "find", "move", **{"strict": False} | spec)}
 
 
 def asked(engine, http, mode, body):
@@ -79,7 +79,7 @@ def test_every_mode_sends_the_same_prompt_and_one_grammar(engine, http, case):
 @pytest.mark.parametrize("mode", APIS)
 def test_a_request_with_no_constraint_sends_no_grammar(engine, http, mode):
     plain = {"response_format": {"type": "text"}, "text": {"format": {"type": "text"}}, "parallel_tool_calls": True}
-    for body in {}, tools(mode), tools(mode, strict=False) | plain | {"tool_choice": "auto"}, {"tool_choice": "none"}:
+    for body in {}, tools(mode), tools(mode) | plain | {"tool_choice": "auto"}, {"tool_choice": "none"}:
         assert asked(engine, http, mode, body)[1] is None
 
 

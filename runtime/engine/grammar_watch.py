@@ -1,0 +1,114 @@
+"""Sees to it that a generation under a grammar ends well only if the grammar held, or if nobody asked for it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from parsers.tokens.vocabulary import token_ids
+from runtime.engine.base import Abort, Engine, EngineRequest, Logprob, Prefill, Receiver
+from runtime.errors import ApiError
+
+_GAVE_UP = (
+    "the request's grammar could not be followed to the end: the attached engine's llguidance gave up. Simplify the "
+    "grammar, or run without --engine-url, which gives llguidance higher limits"
+)
+
+
+def submit_watched(engine: Engine, request: EngineRequest, receiver: Receiver) -> Abort:
+    if request.parameters.grammar is None:
+        return engine.submit(request, receiver)
+    if request.grammar_is_implied:
+        return _GoesOnWithoutGrammar(engine, request, receiver).abort
+    return _submit_checking_the_end(engine, request, receiver)
+
+
+def _submit_checking_the_end(engine: Engine, request: EngineRequest, receiver: Receiver) -> Abort:
+    if engine.guards_grammars or engine.grammar_backend != "llguidance":
+        return engine.submit(request, receiver)
+    check = _ChecksTheEnd(receiver, request.parameters.stop_tokens or ())
+    return engine.submit(replace(request, parameters=replace(request.parameters, ignore_eos=True)), check)
+
+
+class _ChecksTheEnd:
+    """Tells a real stop from the one with which stock SGLang ends a request whose matcher has given up.
+
+    Under `ignore_eos` a request ends on the first stop token after its matcher has stopped. A stop token that the model
+    chose is what stops the matcher, so one more follows it. A matcher that gave up has stopped already, so none does.
+    """
+
+    def __init__(self, receiver: Receiver, stop_tokens: Sequence[int]) -> None:
+        self._receiver = receiver
+        self._stop_tokens = frozenset(stop_tokens)
+        self._stop: tuple[Sequence[int], Sequence[Logprob] | None] | None = None
+        """The first stop token, which is held back until another token follows."""
+        self._has_ended = False
+        self.on_prefill = receiver.on_prefill
+        self.flush = receiver.flush
+        self.on_failure = receiver.on_failure
+
+    def on_tokens(self, tokens: Sequence[int], logprobs: Sequence[Logprob] | None = None) -> None:
+        if self._stop:
+            self._end(cut_off=False)
+        elif self._stop_tokens.isdisjoint(tokens):
+            self._receiver.on_tokens(tokens, logprobs)
+        else:
+            at = next(index for index, token in enumerate(tokens) if token in self._stop_tokens)
+            if at:
+                self._receiver.on_tokens(tokens[:at], logprobs and logprobs[:at])
+            self._stop = tokens[at : at + 1], logprobs and logprobs[at : at + 1]
+            if tokens[at + 1 :]:
+                self._end(cut_off=False)
+
+    def on_finish(self, cut_off: bool) -> None:
+        if cut_off:
+            self._end(cut_off=True)
+        elif not self._has_ended:
+            self._receiver.on_failure(ApiError(400, "engine_refused", _GAVE_UP))
+
+    def _end(self, cut_off: bool) -> None:
+        if not self._has_ended:
+            self._has_ended = True
+            if self._stop:
+                self._receiver.on_tokens(*self._stop)
+            self._receiver.on_finish(cut_off)
+
+
+class _GoesOnWithoutGrammar:
+    """For a grammar that was not asked for. If the engine refuses it or gives up on it, the rest is written freely."""
+
+    def __init__(self, engine: Engine, request: EngineRequest, receiver: Receiver) -> None:
+        self._engine = engine
+        self._request = request
+        self._receiver = receiver
+        self._written = token_ids()
+        self._has_begun = False
+        self._has_grammar = True
+        self.flush = receiver.flush
+        self.on_finish = receiver.on_finish
+        self._abort: Abort | None = _submit_checking_the_end(engine, request, self)
+
+    def abort(self) -> None:
+        abort, self._abort = self._abort, None  # It refers back to this, and the cycle would keep the prompt.
+        if abort:
+            abort()
+
+    def on_prefill(self, prefill: Prefill) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            self._receiver.on_prefill(prefill)
+
+    def on_tokens(self, tokens: Sequence[int], logprobs: Sequence[Logprob] | None = None) -> None:
+        self._written.extend(tokens)
+        self._receiver.on_tokens(tokens, logprobs)
+
+    def on_failure(self, error: ApiError) -> None:
+        if not (self._has_grammar and self._abort and "grammar" in str(error).lower()):
+            self._receiver.on_failure(error)
+            return
+        self._has_grammar = False
+        self.abort()
+        request, parameters = self._request, self._request.parameters
+        tokens_left = parameters.max_tokens and max(parameters.max_tokens - len(self._written), 1)
+        parameters = replace(parameters, grammar=None, max_tokens=tokens_left)
+        rest = replace(request, prompt=request.prompt + self._written, parameters=parameters)
+        rest.scores_prompt = request.scores_prompt and not self._has_begun
+        self._abort = self._engine.submit(rest, self)

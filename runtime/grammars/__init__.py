@@ -1,0 +1,1 @@
+"""Turns what a request asks for into the engine's grammar, without letting a client's schema harm the server."""
