@@ -29,6 +29,8 @@ from runtime.store.responses import ConversationTurn, ResponseStore
 _COMMIT_PATIENCE_SECONDS = 2
 _BACKGROUND_COMMIT_PATIENCE_SECONDS = 300
 _COMMIT_RETRY_SECONDS = 0.5
+_KEEP_ALIVES_PER_REMINDER = 6
+"""A reminder repeats the whole response, with its tools, so it is rarer than a keep-alive."""
 
 
 @dataclass(slots=True)
@@ -89,8 +91,9 @@ class Run:
         self._given_count = 0
         self._stored_event_count = 0
         self._storing_events = asyncio.Lock()
+        self._reminder: asyncio.TimerHandle | None = None
 
-    async def start(self, run_input: RunInput) -> None:
+    async def start(self, run_input: RunInput, keep_alive_seconds: float) -> None:
         if run_input.stored:
             self._history = await self._store.begin(self.response, run_input.stored)
             self._snapshot = run_input.stored.snapshot
@@ -98,6 +101,8 @@ class Run:
         self.events.emit("response.created", response=self.response)
         self.events.emit("response.in_progress", response=self.response)
         self.loop.start()
+        if self.events.sink:
+            self._remind_in(_KEEP_ALIVES_PER_REMINDER * keep_alive_seconds)
 
     def interrupt(self) -> None:
         self._writer.discard_partial_items(self.id)
@@ -126,6 +131,8 @@ class Run:
                 self.events.next_number += 1  # On a WebSocket, news of a steer may follow.
                 self.events.flush()
         finally:
+            if self._reminder:
+                self._reminder.cancel()
             self.concluded.set_result(None)
 
     async def store_events(self) -> None:
@@ -136,6 +143,16 @@ class Run:
                 await self._store.add_events(self.id, batch)
                 self._stored_event_count = batch.end_sequence
 
+    def _remind_in(self, seconds: float) -> None:
+        self._reminder = asyncio.get_running_loop().call_later(seconds, self._remind, seconds)
+
+    def _remind(self, seconds: float) -> None:
+        """For a response that waits. Codex gives up after five minutes without an event, and a keep-alive is none."""
+        if self.loop.is_active and not self._writer.items:
+            self.events.emit("response.in_progress", response=self.response)
+            self.events.flush()
+            self._remind_in(seconds)
+
     async def _pack_unstored(self, events: list[Event | EventInParts]) -> Batch:
         return await asyncio.to_thread(pack, self._stored_event_count, events[self._stored_event_count :])
 
@@ -145,8 +162,8 @@ class Run:
     def _outcome(self) -> Json:
         if self.error:
             code = "invalid_prompt" if self.error.status == 400 else "server_error"
-            if self.error.code == OVERFLOW:  # Codex knows an overflow by this code.
-                code = OVERFLOW
+            if self.error.code in (OVERFLOW, "rate_limit_exceeded"):  # Codex recovers from these, by their codes.
+                code = self.error.code
             failure = {"code": code, "message": str(self.error)}
             return {"status": "failed", "error": failure, "completed_at": None, "incomplete_details": None}
         if self.loop.stop_reason:

@@ -36,7 +36,7 @@ async def start_response(request: ReadRequest, sink: EventSink | None, state: Se
     await loop.prepare()
 
     run = Run(assignment.caller, _echoed_settings(request, state), loop, events, writer, backend.responses)
-    await run.start(request.input)
+    await run.start(request.input, state.settings.keep_alive_seconds)
     if body.stores:
         backend.track(run)
     return run

@@ -13,6 +13,7 @@ A pool that is too small for a chunk and a request makes the scheduler wait for 
 """
 
 import bisect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -65,9 +66,9 @@ class _Configurator(HybridSWAPoolConfigurator):  # type: ignore[misc]
         self._request_tokens = 2 * (self._sliding_window_size + self._page_size) + unfreed + drafted
 
     def calculate_pool_sizes(self, available_bytes: int, page_size: int) -> Any:
-        def bytes_for(full_tokens: int) -> float:
+        def bytes_for(full_tokens: int) -> int:
             self._set_ratio_for(full_tokens)
-            return float(full_tokens * self._cell_size)
+            return math.ceil(full_tokens * self._cell_size)
 
         sizes = range(1, int(available_bytes) // self._full_cell_bytes() + 1)
         return self.calculate_pool_sizes_from_max_tokens(
