@@ -26,6 +26,7 @@ def run_scheduler(server_args: Any, *args: Any, **kwargs: Any) -> None:
 def _install_hooks(server_args: Any) -> None:
     from runtime.engine.internals.grammars import use_guarded_llguidance
     from runtime.engine.internals.states import keep_states_at_branches
+    from runtime.engine.internals.window_pool import size_window_pools
     from runtime.engine.internals.windows import keep_windows_at_branches
 
     send_steps_directly()
@@ -33,6 +34,7 @@ def _install_hooks(server_args: Any) -> None:
     ignore_tekken_files()
     use_guarded_llguidance()
     keep_windows_at_branches()
+    size_window_pools()
     keep_states_at_branches()
     leave_padding_out_of_images()
     wrap("managers.scheduler.Scheduler.maybe_init_draft_worker", _with_speculation_mended)
