@@ -2,6 +2,7 @@
 
 It is JSON with bare keys, and with a control token for a quote, so a string needs no escapes. Models often leave a
 string's opening quote out. The tool's schema then says that it is a string, and the closing quote says where it ends.
+They also fall into Python: `name(key="text")`, or keys in quotes.
 """
 
 import re
@@ -18,11 +19,15 @@ from parsers.grammar.blocks import Block, either, sequence
 from parsers.grammar.keywords import branch_type
 from parsers.grammar.raw_strings import raw_string
 from parsers.grammar.subschemas import MAX_DEPTH
-from parsers.reading.cursor import END, Reading, Sink, is_mark
+from parsers.reading.cursor import END, MARKS, Reading, is_mark
 from parsers.reading.markers import Markers
 from parsers.reading.strings import read_string
 
-_DELIMITERS = ",}]"
+_CLOSERS = {"{": "}", "(": ")"}
+_QUOTES = ('"', "'")
+_PUNCTUATION = re.compile(r"[\s,\[\]{})]*")
+_WORD = re.compile(rf"[^\n:=,\]}}{MARKS}]{{0,128}}")
+_VALUE_START = re.compile(r"(?:\A\s*[\w-]+:|[{(,]\s*[\w-]+[:=])[\s\[]*\Z")
 
 
 @dataclass(frozen=True)
@@ -32,9 +37,17 @@ class Braces(Body):
     def needed_tokens(self) -> tuple[str, ...]:
         return (self.quote,)
 
+    def string_closing(self) -> str:
+        return self.quote
+
     def read(self, site: CallSite) -> Reading[bool]:
-        yield from site.parser.cursor.space()
-        if (yield from site.parser.cursor.peek()) != "{" and not site.is_announced:
+        cursor = site.parser.cursor
+        yield from cursor.space()
+        is_surely_a_call = site.is_announced and (
+            site.name in site.parser.tools or (yield from cursor.first_ahead(site.closers))
+        )
+        brackets = "{(" if site.is_announced else "{"
+        if not is_surely_a_call and cursor.unread[0] not in brackets:
             return False
         yield from _Reader(self, site).read()
         return True
@@ -60,18 +73,43 @@ class _Reader:
     """Each method returns whether its value came to a proper end. If not, it still closes the JSON that it opened."""
 
     def __init__(self, syntax: Braces, site: CallSite) -> None:
+        self._site = site
         self._parser = site.parser
         self._cursor = site.parser.cursor
         self._quote = site.markers.marked(syntax.quote)
         self._call_ends = (END, *(closer[0] for closer in site.closers))
+        self._call_start = site.next_calls[0][0]
+        self._calls = re.compile(rf"(?P<closing>}}{site.closers[0][0]})|{self._call_start}[\w.:/-]{{1,128}}{{")
         self._stream = ArgumentStream(site.parser, site.name)
+        self._delimiters = ",}]"
         self._writes_no_quotes = False
+        self._is_unreadable = False
 
     def read(self) -> Reading[None]:
-        complete = True
-        if (yield from self._cursor.accept("{")):
-            complete = yield from self._object(self._stream.expected, depth=1)
-        self._parser.close_call(complete)
+        cursor, parser = self._cursor, self._parser
+        bracket = yield from cursor.accept(*_CLOSERS)
+        if bracket == "(":
+            parser.repair("argument_tag")
+            self._delimiters += ")"
+            bracket = (yield from cursor.symbol("{")) or bracket
+        self._stream.punctuation("{")
+        complete = not bracket or (yield from self._members(self._stream.expected, 1, _CLOSERS[bracket]))
+        if complete:
+            yield from cursor.symbol(")")
+        if self._is_unreadable or (complete and not (yield from cursor.preview(self._is_over()))):
+            yield from self._stream.abandon(self._site)
+            return
+        self._stream.close("}", complete)
+        parser.close_call(complete)
+        while (yield from cursor.symbol("}")):
+            parser.repair("extra_brace")
+
+    def _is_over(self) -> Reading[bool]:
+        """After the last bracket. If that came too early, more arguments follow it."""
+        cursor = self._cursor
+        while (yield from cursor.symbol("}")):
+            pass
+        return bool((yield from cursor.first_ahead(self._site.closers)) or (yield from self._site.is_between_calls()))
 
     def _value(self, expected: Expected, depth: int) -> Reading[bool]:
         cursor = self._cursor
@@ -81,7 +119,10 @@ class _Reader:
         is_string = expected.types <= {"string", "null"}
         if not is_string and depth < MAX_DEPTH:
             if (yield from cursor.accept("{")):
-                return (yield from self._object(expected, depth + 1))
+                self._stream.punctuation("{")
+                complete = yield from self._members(expected, depth + 1, "}")
+                self._stream.close("}", complete)
+                return complete
             if (yield from cursor.accept("[")):
                 return (yield from self._array(expected, depth + 1))
         if "string" in expected.types and (yield from self._lacks_opening_quote(is_string)):
@@ -89,21 +130,22 @@ class _Reader:
             return (yield from self._string())
         return (yield from self._bare_value(expected))
 
-    def _object(self, expected: Expected, depth: int) -> Reading[bool]:
-        self._stream.punctuation("{")
+    def _members(self, expected: Expected, depth: int, closer: str) -> Reading[bool]:
+        """Reads on from the opening bracket, to the end of the closing one."""
         is_first = True
-        complete = True
-        while complete and not (yield from self._cursor.symbol("}")):
-            key = yield from self._key()
+        while not (yield from self._cursor.symbol(closer, "}")):
+            if (yield from self._cursor.upcoming(*self._call_ends)):
+                return False
+            key = yield from self._key(expected)
             if key is None:
-                complete = False
-                break
+                self._is_unreadable = True
+                return False
             self._stream.key(key, is_first)
             is_first = False
-            complete = yield from self._value(expected.member(key), depth)
+            if not (yield from self._value(expected.member(key), depth)):
+                return False
             yield from self._cursor.symbol(",")
-        self._stream.close("}", complete)
-        return complete
+        return True
 
     def _array(self, expected: Expected, depth: int) -> Reading[bool]:
         self._stream.punctuation("[")
@@ -121,34 +163,81 @@ class _Reader:
         self._stream.close("]", complete)
         return complete
 
-    def _key(self) -> Reading[str | None]:
+    def _key(self, expected: Expected) -> Reading[str | None]:
         cursor = self._cursor
+        is_exact = self._parser.constrained
         pieces: list[str] = []
         if (yield from cursor.accept(self._quote)):
-            yield from self._until_quote(pieces.append)
-        elif (yield from cursor.accept('"')):
-            yield from read_string(cursor, '"', pieces.append)
+            yield from cursor.until_character("", pieces.append)
+            yield from cursor.accept(self._quote)
+        elif not is_exact and (quote := (yield from cursor.accept(*_QUOTES))):
+            yield from read_string(cursor, quote, pieces.append)
         else:
-            yield from cursor.until_character(":}", pieces.append)
-        if not (yield from cursor.symbol(":")):
-            return None
-        return "".join(pieces)
+            yield from cursor.until_character(":}" if is_exact else ":=}", pieces.append)
+            if not is_exact:
+                yield from self._rest_of_declared_key(pieces, expected)
+        separator = yield from cursor.symbol(":", "=")
+        if separator == "=":
+            self._parser.repair("argument_tag")
+        return "".join(pieces) if separator else None
+
+    def _rest_of_declared_key(self, pieces: list[str], expected: Expected) -> Reading[None]:
+        """A key may have an equals sign of its own."""
+        start = "".join(pieces)
+        if self._cursor.unread[0] == "=":
+            rests = [name[len(start) :] for name in expected.property_names() if name.startswith(start + "=")]
+            if found := (yield from self._cursor.upcoming(*(rest + ":" for rest in rests))):
+                start += self._cursor.advance(len(found) - 1)
+        pieces[:] = [start.rstrip()]
 
     def _string(self) -> Reading[bool]:
+        cursor = self._cursor
         self._stream.punctuation('"')
-        complete = yield from self._until_quote(self._stream.characters)
+        is_quoting = False
+        while (found := (yield from cursor.until_character("", self._stream.characters))) != END:
+            may_end = found == self._quote or found in self._call_ends
+            if may_end and (yield from cursor.preview(self._ends_string(is_quoting))):
+                break
+            is_quoting |= may_end or found == self._call_start
+            self._stream.characters(cursor.spelled(cursor.advance(1)))
+        complete = bool((yield from cursor.accept(self._quote)))
         self._stream.close('"', complete)
         return complete
 
-    def _until_quote(self, sink: Sink) -> Reading[bool]:
-        while True:
-            found = yield from self._cursor.until_character("", sink)
-            if found == self._quote:
-                self._cursor.advance(1)
-                return True
-            if found in self._call_ends:
-                return False
-            sink(self._parser.drop_mark())
+    def _ends_string(self, is_quoting: bool) -> Reading[bool]:
+        """At a quote or the call's closing tag. Either is text if the string goes on to another end.
+
+        `is_quoting` says that the string has held such a token before, and so may hold a whole call.
+        """
+        cursor = self._cursor
+        is_quote = cursor.advance(1) == self._quote
+        if self._parser.constrained:
+            return True
+        if is_quoting and ((yield from cursor.unopened(self._calls)) > is_quote or self._parser.cut_off):
+            return False
+        if is_quote and (yield from self._follows_a_value()):
+            return True
+        # The next quote either closes this string, or opens that of a later argument.
+        before: list[str] = []
+        while (found := (yield from cursor.until_character("", before.append))) not in (self._quote, END):
+            before.append(cursor.advance(1))
+        if found == END:
+            return True
+        cursor.advance(1)
+        return bool(_VALUE_START.search("".join(before)[-64:])) and not (yield from self._follows_a_value())
+
+    def _follows_a_value(self) -> Reading[bool]:
+        """Whether the syntax goes on here as it does after a value."""
+        cursor = self._cursor
+        punctuation = yield from cursor.run(_PUNCTUATION)
+        if cursor.unread[0] in self._call_ends:
+            return True
+        if "," not in punctuation:
+            return False
+        if not punctuation.rstrip().endswith(","):
+            return True
+        word = yield from cursor.match(_WORD)
+        return not word or _is_scalar(word.strip()) or cursor.unread[0] in ":="
 
     def _lacks_opening_quote(self, is_string: bool) -> Reading[bool]:
         """Whether the next quote closes a string that starts here. It reads ahead, and leaves everything unread."""
@@ -156,28 +245,28 @@ class _Reader:
         if self._writes_no_quotes or self._parser.constrained:
             return False
         pieces: list[str] = []
-        found = yield from cursor.until_character(_DELIMITERS, pieces.append)
+        found = yield from cursor.until_character(self._delimiters, pieces.append)
         bare_word = "".join(pieces).strip()
         is_other_type = bare_word == "null" or (not is_string and _is_scalar(bare_word))
         if not is_mark(found) and not is_other_type:
             found = yield from cursor.until_character("", pieces.append)
         is_closing = False
         if found == self._quote:
-            is_closing = bool((yield from cursor.upcoming(*(self._quote + end for end in _DELIMITERS))))
-        cursor.unread = "".join(pieces) + cursor.unread
+            is_closing = bool((yield from cursor.upcoming(*(self._quote + end for end in self._delimiters))))
+        cursor.give_back("".join(pieces))
         # Looking ahead again from each of many bare words would take quadratic time.
         self._writes_no_quotes = not is_closing and not is_other_type
         return is_closing
 
     def _bare_value(self, expected: Expected) -> Reading[bool]:
         cursor = self._cursor
-        if (yield from cursor.accept('"')):
+        if quote := (yield from cursor.accept(*_QUOTES)):
             self._stream.punctuation('"')
-            complete = yield from read_string(cursor, '"', self._stream.characters)
+            complete = yield from read_string(cursor, quote, self._stream.characters)
             self._stream.close('"', complete)
             return complete
         pieces: list[str] = []
-        complete = not is_mark((yield from cursor.until_character(_DELIMITERS, pieces.append)))
+        complete = not is_mark((yield from cursor.until_character(self._delimiters, pieces.append)))
         text = "".join(pieces).strip()
         is_string = expected.types == {"string"} and text != "null"
         value = RawValue(self._stream, STRING_ONLY if is_string else NO_STRING)
@@ -218,7 +307,7 @@ class _Grammar(SpelledGrammar):
     def _branch(self, branch: Json, expected: Expected) -> Block:
         match branch_type(branch):
             case "string":
-                return self._quoted(raw_string(branch, self.markers.tags_to_avoid()))
+                return self._quoted(self.with_quoted_tokens(raw_string(branch, self.markers.textlike_spellings)))
             case "object":
                 return sequence("{", self.members(branch, expected), "}")
             case "array":

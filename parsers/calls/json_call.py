@@ -6,10 +6,16 @@ from parsers.reading.cursor import END, MARKS, Reading, discard, is_mark
 from parsers.reading.parser import TextParser
 from parsers.reading.strings import read_string
 
-CALL_KEYS = ('"name"', '"type"', '"arguments"', '"parameters"', '"args"', '"function"', '"id"')
+_ARGUMENT_KEYS = ('"arguments"', '"parameters"', '"args"')
+CALL_KEYS = ('"name"', '"type"', *_ARGUMENT_KEYS, '"function"', '"id"')
 RAW_OPENING, RAW_CLOSING = '{"input": "', '"}'
 _NAME = re.compile(rf'[^"\\\n{MARKS}]*')
 _SCALAR = re.compile(rf"[^,}}<{MARKS}]*")
+
+
+def signs_of_json_calls(names: list[str]) -> list[tuple[str, ...]]:
+    """A call that no tag announces has one of each: a key for its arguments, and one of these tools' names."""
+    return [_ARGUMENT_KEYS, tuple(f'"{name}"' for name in names)]
 
 
 def read_json_calls(parser: TextParser, announced: bool, raw_ending: str) -> Reading[bool]:
@@ -104,7 +110,7 @@ def read_verbatim(parser: TextParser, ending: str) -> Reading[None]:
         if closing == ending or is_mark((yield from cursor.peek())):
             complete = True
             break
-        cursor.unread = closing[1:] + cursor.unread
+        cursor.give_back(closing[1:])
         parser.add_arguments(closing[0])
     parser.close_call(complete)
 
@@ -140,7 +146,7 @@ def _raw_input(parser: TextParser) -> Reading[bool]:
 
 def _replay_arguments(parser: TextParser, name: str, arguments: str) -> Reading[None]:
     """Arguments that came before the name are read again, now that the tool is known."""
-    parser.cursor.unread = arguments + parser.cursor.unread
+    parser.cursor.give_back(arguments)
     yield from read_arguments(parser, name, "")
 
 

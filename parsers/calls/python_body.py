@@ -11,7 +11,7 @@ from parsers.conversation import Conversation, Json, Tool
 from parsers.grammar.blocks import Block, Pattern, either, optional, repeated, sequence
 from parsers.grammar.contents import ANY_OBJECT, raw_input
 from parsers.grammar.json_value import Schema
-from parsers.grammar.keywords import branches_of, in_order, keywords_of, separable
+from parsers.grammar.keywords import branches_of, in_order, keywords_of
 from parsers.reading.cursor import Reading
 from parsers.reading.markers import Markers
 
@@ -38,7 +38,7 @@ def keywords_grammar(tool: Tool, conversation: Conversation) -> Block:
     """`a=1, b="x"`, or `**{...}` for a schema that says more about the whole."""
     if text := raw_input(tool):
         return sequence(RAW_KEYWORD, text, '"')
-    schema = separable(enforced_schema(tool, conversation))
+    schema = enforced_schema(tool, conversation)
     if schema.root == ANY_OBJECT.root:
         keyword = sequence(Pattern(f"{_KEYWORD}="), _value(schema.part({})))
         return optional(keyword, repeated(", ", keyword))

@@ -9,10 +9,14 @@ import re
 from json.encoder import encode_basestring
 from typing import NoReturn
 
+from parsers.calls.body import CallSite
 from parsers.calls.expected import Expected
 from parsers.calls.functions import RAW_PARAMETERS
 from parsers.calls.python_literal import literal_as_json
+from parsers.conversation import Tool
 from parsers.grammar.subschemas import type_of
+from parsers.reading.cursor import END, Reading
+from parsers.reading.json_scanner import JsonScanner
 from parsers.reading.parser import TextParser
 
 JSON_WORDS = {"true": "boolean", "false": "boolean", "null": "null"}
@@ -26,6 +30,12 @@ _NUMBER_START = re.compile(r"\s*(-?[0-9][-+.0-9eE]*|-?)")
 _CONTAINERS = {"[": "array", "{": "object"}
 
 
+def expected_of(tool: Tool | None) -> Expected:
+    if tool is None:
+        return NO_SCHEMA
+    return Expected(RAW_PARAMETERS if tool.raw else tool.parameters or {})
+
+
 class ArgumentStream:
     """Reports one call. A custom tool gets the contents of its string, and none of the JSON around it."""
 
@@ -33,9 +43,7 @@ class ArgumentStream:
         tool = parser.tools.get(name)
         self._parser = parser
         self.is_raw = tool is not None and tool.raw
-        self.expected = NO_SCHEMA
-        if tool:
-            self.expected = Expected(RAW_PARAMETERS if tool.raw else tool.parameters or {})
+        self.expected = expected_of(tool)
         parser.open_call(name)
 
     def punctuation(self, text: str) -> None:
@@ -58,6 +66,29 @@ class ArgumentStream:
         if complete or not self._parser.cut_off:
             self.punctuation(text)
 
+    def abandon(self, site: CallSite) -> Reading[None]:
+        """Ends a call in which something can't be read. Its JSON stays open, so that no client runs it as it is."""
+        cursor = self._parser.cursor
+        pieces: list[str] = []
+        while not (yield from cursor.until_phrase(site.endings, pieces.append)) and cursor.unread[0] != END:
+            pieces.append(cursor.advance(1))
+        is_cut_off = self._parser.cut_off and cursor.unread[0] == END
+        if not is_cut_off:
+            self.literal(" " * (not self.is_raw) + cursor.spelled("".join(pieces)).rstrip("}] \n"))
+        self._parser.repair("malformed_argument")
+        self._parser.close_call(complete=not is_cut_off)
+
+
+def close_arguments(site: CallSite, stream: ArgumentStream) -> Reading[None]:
+    """After the last argument that could be read. Only the end of the call may come next."""
+    parser = site.parser
+    complete = bool((yield from parser.cursor.first_ahead(site.closers)))
+    if (yield from parser.cursor.preview(site.pass_endings())) or (yield from site.is_between_calls()):
+        stream.close("}", complete)
+        parser.close_call(complete)
+    else:
+        yield from stream.abandon(site)
+
 
 class RawValue:
     def __init__(self, stream: ArgumentStream, expected: Expected, words: dict[str, str] = JSON_WORDS) -> None:
@@ -68,6 +99,8 @@ class RawValue:
         self._held: list[str] = []
         self._start = ""
         self._is_streaming = False
+        self._scanner = JsonScanner()
+        self._scanned = 0
 
     def add(self, text: str) -> None:
         if self._is_streaming:
@@ -77,6 +110,14 @@ class RawValue:
         self._start = (self._start + text)[: _LONGEST_SCALAR + 1]
         if not self._may_be_literal():
             self._start_string()
+
+    def is_in_json_string(self) -> bool:
+        """Whether the text so far is an array or object that stops inside one of its strings."""
+        if self._is_streaming or self._start.lstrip()[:1] not in _CONTAINERS:
+            return False
+        self._scanner.feed("".join(self._held[self._scanned :]))
+        self._scanned = len(self._held)
+        return self._scanner.in_string
 
     def finish(self, is_cut_off: bool) -> None:
         if not self._is_streaming:

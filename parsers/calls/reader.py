@@ -3,19 +3,21 @@
 - A call that a tag has announced may name any tool, so that the agent can answer it with an error.
 - Models sometimes leave that tag out. What is left counts as a call if it names a declared tool. Not so under a
   grammar, which has no hold on the arguments of such a call.
-- Blank space around tags is free, and any closing tag may be missing.
+- A tag after which a sentence goes on announces nothing.
+- Blank space around tags is free, any closing tag may be missing, and a section's tags may be misspelt.
 """
 
 import json
 import re
 
-from parsers.calls.body import CallSite, read_slots
+from parsers.calls.body import CallSite, read_misspelt, read_slots
 from parsers.calls.expected import Expected
 from parsers.calls.syntax import CallSyntax
 from parsers.conversation import Tool
-from parsers.reading.cursor import END, Reading, has_mark, without_marks
+from parsers.reading.cursor import END, Reading, has_mark
 from parsers.reading.markers import Markers
 from parsers.reading.parser import TextParser
+from parsers.reading.shown import ends_mention
 
 _LONGEST_REWIND = 1000
 
@@ -37,11 +39,13 @@ class CallReader:
         """What says that a call starts, wherever it stands."""
         self._untagged_opening = self._call_opening[1:] if not syntax.section_opening else self._call_opening
         is_tag_like = bool(self._untagged_opening) and self._untagged_opening[0].startswith("<")
-        self.untagged_openings = (self._untagged_opening,) if is_tag_like else ()
+        self.untagged_openings = [self._untagged_opening] if is_tag_like else []
         """What may start a call in the middle of text, although its announcement is missing."""
-        closers = (*self._closers, self._section_closing)
-        self.stray_closers = tuple(closer for closer in closers if has_mark("".join(closer)))
-        """These are never text, even where they close nothing."""
+        if len(self._section_opening) > 1 and self._call_announces:  # The section's tag is a token and a word.
+            self.untagged_openings.append(self._section_opening[:-1])
+        self.endings = tuple(filter(None, (*self._closers, self._section_closing)))
+        """All the tags that may close a call."""
+        self._next_calls = tuple(filter(None, (*openings, self._call_opening, markers.phrase(syntax.separator))))
 
     def read(self, parser: TextParser) -> Reading[bool]:
         """Reads a section, or a call that stands by itself. False, with everything left unread, if there is none."""
@@ -51,14 +55,18 @@ class CallReader:
         if not has_header:
             cursor.rewind()
             cursor.start_recording()
+        is_mentioned = yield from self._is_mentioned(parser)
         in_section = yield from cursor.skip(self._section_opening)
-        is_announced = has_header or (in_section and not self.syntax.is_bare)
+        if not (in_section or parser.constrained) and (yield from cursor.attempt(self._misspelt_opening(parser))):
+            parser.repair("misspelt_section")
+            in_section = True
+        is_announced = has_header or (in_section and not self.syntax.is_bare and not is_mentioned)
         if in_section and is_announced and (yield from self._closes_section(parser)):
             cursor.stop_recording()
             parser.repair("empty_section")
             return True
         needs_section = bool(self._section_opening) and not self._call_opening
-        if (needs_section and not in_section) or not (yield from self._call(parser, is_announced)):
+        if (needs_section and not in_section) or not (yield from self._call(parser, is_announced, is_mentioned)):
             return self._give_back(parser)
         if self._section_opening and not in_section:
             parser.repair("missing_opener")
@@ -66,13 +74,25 @@ class CallReader:
             yield from self._rest_of_section(parser, is_announced)
         return True
 
+    def _is_mentioned(self, parser: TextParser) -> Reading[bool]:
+        for announcement in self.announcements:
+            if length := (yield from parser.cursor.ahead(announcement)):
+                return (yield from ends_mention(parser.cursor, length))
+        return False
+
+    def _misspelt_opening(self, parser: TextParser) -> Reading[bool]:
+        if not self._call_opening or not (yield from read_misspelt(parser.cursor, self._section_opening)):
+            return False
+        yield from parser.cursor.space()
+        return bool((yield from parser.cursor.ahead(self._call_opening)))
+
     def _give_back(self, parser: TextParser) -> bool:
         """Reading much text a second time could take quadratic time, so that is reported as it is."""
         text = parser.cursor.stop_recording()
         if len(text) <= _LONGEST_REWIND:
-            parser.cursor.unread = text + parser.cursor.unread
+            parser.cursor.give_back(text)
             return False
-        parser.say(without_marks(text))
+        parser.say(parser.cursor.spelled(text))
         return True
 
     def _header(self, parser: TextParser) -> Reading[bool]:
@@ -99,14 +119,20 @@ class CallReader:
                 return
 
     def _closes_section(self, parser: TextParser) -> Reading[bool]:
-        yield from parser.cursor.space()
-        return (yield from parser.cursor.skip(self._section_closing, or_cut_short=True))
+        cursor = parser.cursor
+        yield from cursor.space()
+        if (yield from cursor.skip(self._section_closing, or_cut_short=True)):
+            return True
+        is_misspelt = yield from cursor.attempt(read_misspelt(cursor, self._section_closing))
+        if is_misspelt:
+            parser.repair("misspelt_section")
+        return is_misspelt
 
-    def _call(self, parser: TextParser, is_announced: bool) -> Reading[bool]:
+    def _call(self, parser: TextParser, is_announced: bool, is_mentioned: bool = False) -> Reading[bool]:
         cursor = parser.cursor
         lacks_tag = False
         if (yield from cursor.skip(self._call_opening)):
-            is_announced = is_announced or self._call_announces
+            is_announced = is_announced or (self._call_announces and not is_mentioned)
         elif self._call_opening:
             lacks_tag = yield from cursor.skip(self._untagged_opening)
             if not lacks_tag:
@@ -118,19 +144,34 @@ class CallReader:
         slots = yield from read_slots(parser, self._markers, self.syntax.head)
         if slots is None:
             return False
+        if is_announced and not parser.constrained and (yield from ends_mention(cursor)):
+            is_announced = False
         name = slots.get("name", "")
         if "id" in slots:
             name = yield from self._name_beside_id(parser, name, slots["id"])
         if name and name not in parser.tools and not is_announced:
             return False
-        site = CallSite(parser, self._markers, name, is_announced, self._closers, self._verbatim_ending)
+        site = CallSite(
+            parser,
+            self._markers,
+            name,
+            is_announced,
+            head=self.syntax.head,
+            closers=self._closers,
+            endings=self.endings,
+            next_calls=self._next_calls,
+            verbatim_ending=self._verbatim_ending,
+        )
         if not (yield from self.syntax.body.read(site)):
             return False
         if lacks_tag:
             parser.repair("missing_opener")
         for closer in self._closers:
             yield from cursor.space()
-            yield from cursor.skip(closer, or_cut_short=True)
+            if not (yield from cursor.skip(closer, or_cut_short=True)) and not (
+                yield from cursor.first_ahead(self.endings)
+            ):
+                yield from cursor.attempt(read_misspelt(cursor, closer))
         return True
 
     def _name_beside_id(self, parser: TextParser, name: str, call_id: str) -> Reading[str]:
@@ -157,7 +198,7 @@ def _name_by_arguments(parser: TextParser) -> Reading[str | None]:
     if (yield from cursor.peek()) == "{":
         yield from cursor.json_value(pieces.append)
     text = "".join(pieces)
-    cursor.unread = text + cursor.unread
+    cursor.give_back(text)
     try:
         keys = set(json.loads(text))
     except (ValueError, RecursionError):

@@ -11,12 +11,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable
 
 from parsers.calls.expected import Expected
-from parsers.calls.functions import RAW_PARAMETERS, dump, enforced_schema
-from parsers.calls.raw_values import JSON_WORDS
+from parsers.calls.functions import dump, enforced_schema
+from parsers.calls.raw_values import JSON_WORDS, expected_of
 from parsers.conversation import Conversation, Json, Tool
 from parsers.errors import InvalidRequestError
 from parsers.grammar import keywords
-from parsers.grammar.blocks import Block, Rule, TextMatching, either, sequence
+from parsers.grammar.blocks import (
+    Block,
+    Closed,
+    Rule,
+    TextMatching,
+    TextWithout,
+    either,
+    is_one_terminal,
+    repeated,
+    sequence,
+)
 from parsers.grammar.contents import ANY_OBJECT, MAX_REQUEST_BYTES, raw_input
 from parsers.grammar.raw_strings import raw_string, searching
 from parsers.reading.markers import Markers
@@ -40,7 +50,7 @@ class SpelledGrammar(ABC):
     def __init__(self, tool: Tool, conversation: Conversation, markers: Markers) -> None:
         self.tool = tool
         self.markers = markers
-        self.schema = keywords.separable(enforced_schema(tool, conversation))
+        self.schema = enforced_schema(tool, conversation)
         self._rules: dict[Hashable, tuple[Rule, Json]] = {}
         self._unfilled: list[tuple[Rule, Json, Expected]] = []
         self._size = 0
@@ -52,7 +62,7 @@ class SpelledGrammar(ABC):
         try:
             return self._build()
         except UnwritableError as error:
-            if self.tool.strict:
+            if self.tool.strict and not self.tool.strict_if_possible:
                 raise InvalidRequestError(f"{self.tool.place}: {error}.", self.tool.place) from error
         self.schema, self._size = ANY_OBJECT, 0
         self._rules.clear()
@@ -67,7 +77,7 @@ class SpelledGrammar(ABC):
     def member(self, key: Block | str, schema: Json, expected: Expected) -> Block: ...
 
     def _build(self) -> Block:
-        expected = Expected(RAW_PARAMETERS if self.tool.raw else self.tool.parameters or {})
+        expected = expected_of(self.tool)
         arguments = either(*(self.members(branch, expected) for branch in self.branches(self.schema.root)))
         while self._unfilled:
             rule, schema, expected = self._unfilled.pop()
@@ -131,7 +141,7 @@ class SpelledGrammar(ABC):
             regexes.append(searching(pattern))
         if value is False:
             return None
-        return Rule(self.member(TextMatching(tuple(regexes), self.markers.tags_to_avoid()), value, expected))
+        return Rule(self.member(TextMatching(tuple(regexes), self.markers.textlike_spellings), value, expected))
 
     def items(self, schema: Json, expected: Expected, may_be_empty: bool = True) -> Block:
         least = max(schema.get("minItems", 0), 0 if may_be_empty else 1)
@@ -170,6 +180,16 @@ class SpelledGrammar(ABC):
             harmless.add("integer")
         initials = "".join(_INITIALS[kind] for kind in sorted(expected.types - harmless))
         return raw_string(branch, tags, not_starting_with=initials)
+
+    def with_quoted_tokens(self, text: Block) -> Block:
+        """A string of which the schema asks nothing may hold control tokens that have no part in a call."""
+        tokens = self.markers.quotable_in_strings
+        return sequence(repeated(text, tokens), text) if tokens and isinstance(text, TextWithout) else text
+
+    def without_markup(self, text: Block) -> Block:
+        """A custom tool's text, less the tokens that llguidance would take for text and the parser for tags."""
+        spellings = self.markers.textlike_spellings
+        return Closed(text, ("",), spellings) if spellings and is_one_terminal(text) else text
 
     def _grow(self, size: int) -> None:
         self._size += size

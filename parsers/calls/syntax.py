@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from parsers.calls.body import SERIAL, Body
 from parsers.calls.functions import ShownCall
 from parsers.conversation import Conversation, Tool
+from parsers.grammar import blocks
 from parsers.grammar.blocks import Block, Pattern, Rule, either, optional, repeated, sequence
 from parsers.reading.markers import Markers, fill, split_form
 
@@ -91,8 +92,7 @@ class CallSyntax:
         calls = {tool.qualified_name: self._call(tool, conversation, markers) for tool in conversation.callable_tools}
         opening = None if self.header else markers.block(self.call_opening)
         if conversation.tool_choice.parallel:
-            joint = sequence(markers.block(self.separator), opening)
-            first_and_more = self._with_more_calls(conversation, calls, joint)
+            first_and_more = self._with_more_calls(conversation, calls, markers)
         else:
             first_and_more = Rule(either(*calls.values()))
         if self.header:
@@ -106,9 +106,17 @@ class CallSyntax:
         ]
         return fill(self.section, calls=self.separator.join(written))
 
-    def _with_more_calls(self, conversation: Conversation, calls: dict[str, Block], joint: Block) -> Block:
-        # Text under a custom tool's grammar is not escaped. If no tag closes its call, the output has to end there.
-        unclosed = [tool.qualified_name for tool in conversation.callable_tools if tool.is_verbatim and not self.tail]
+    def has_to_be_last(self, tool: Tool, markers: Markers) -> bool:
+        """Text under a custom tool's grammar is not escaped. If a grammar can't tell its end, no call may follow."""
+        if not (tool.grammar and tool.is_verbatim):
+            return False
+        closing = self.body.string_closing() or self.tail
+        is_token = markers.has_control(closing) and not any(each in closing for each in markers.textlike_spellings)
+        return not closing or not (is_token or tool.grammar.syntax == "regex")
+
+    def _with_more_calls(self, conversation: Conversation, calls: dict[str, Block], markers: Markers) -> Block:
+        joint = sequence(markers.block(self.separator), None if self.header else markers.block(self.call_opening))
+        unclosed = [tool.qualified_name for tool in conversation.callable_tools if self.has_to_be_last(tool, markers)]
         closed = [call for name, call in calls.items() if name not in unclosed]
         if not closed:
             return Rule(either(*calls.values()))
@@ -128,7 +136,8 @@ class CallSyntax:
             "body": self.body.grammar(tool, conversation, markers),
         }
         if not self.header:
-            return Rule(markers.block(self.call.removeprefix(self.call_opening), **slots))
+            call = markers.block(self.call.removeprefix(self.call_opening), **slots)
+            return Rule(_ending_at_its_tail(call) if self.tail and not markers.has_control(self.tail) else call)
         section = self._in_section(markers.block(self.call, **slots), markers)
         return Rule(sequence(markers.block(self.header, name=name), section))
 
@@ -140,3 +149,13 @@ class CallSyntax:
         if not self.section_closing and self.separator == "\n":
             closing = optional("\n")
         return sequence(line_breaks, markers.block(opening), calls, closing)
+
+
+def _ending_at_its_tail(call: Block) -> Block:
+    """A custom tool's grammar may allow any text, the rest of its call included, and with that any further call."""
+    parts = call.blocks if isinstance(call, blocks.Sequence) else ()
+    for index, part in enumerate(parts):
+        if isinstance(part, blocks.CustomText) and part.is_regular:
+            rest = "".join(each.text for each in parts[index + 1 :] if isinstance(each, blocks.Literal))
+            return sequence(*parts[:index], blocks.Closed(part, (rest,), (rest,), may_end_in_stop=True))
+    return call

@@ -5,16 +5,18 @@ With `P` for that token, `{"at": {"x": 1}, "tags": ["a"]}` is `P<at>P<x>1P</x>P<
 Nothing on the wire has a type, so the tool's schema decides at every depth: whether a leaf is a string, whether `item`
 elements make an array, and what an empty element is. Nulls are left out, so a required property that is missing and
 may be null is null.
+
+Models leave out an argument's opening tag, mostly the first. Its closing tag then says whose value it was.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from parsers.calls.body import Body, CallSite
 from parsers.calls.expected import Expected
 from parsers.calls.functions import ShownCall, dump
-from parsers.calls.key_value import close_arguments
-from parsers.calls.raw_values import ArgumentStream, RawValue
+from parsers.calls.raw_values import ArgumentStream, RawValue, close_arguments
 from parsers.calls.spelled_grammar import SpelledGrammar, checked_key
 from parsers.conversation import Conversation, Json, Tool
 from parsers.grammar.blocks import Block, either, sequence
@@ -34,9 +36,11 @@ class Tree(Body):
     def needed_tokens(self) -> tuple[str, ...]:
         return (self.prefix,)
 
+    def string_closing(self) -> str:
+        return self.prefix
+
     def read(self, site: CallSite) -> Reading[bool]:
-        yield from _Reader(self, site).read()
-        return True
+        return _Reader(self, site).read()
 
     def write(self, call: ShownCall) -> str:
         return self._written(call.arguments)
@@ -67,18 +71,52 @@ class _Reader:
         self._parser = site.parser
         self._cursor = site.parser.cursor
         self._prefix = site.markers.marked(syntax.prefix)
+        self._tags = re.compile(f"{self._prefix}<(?P<closing>/?)([^>\n{self._prefix}]*)>")
         self._stream = ArgumentStream(site.parser, site.name)
+        self._declared = self._stream.expected.property_names()
+        self._may_lack_tags = not site.parser.constrained
 
-    def read(self) -> Reading[None]:
+    def read(self) -> Reading[bool]:
         self._stream.punctuation("{")
-        first_key = yield from self._opening_tag()
+        first_key = yield from self._next_key(depth=1)
         yield from self._members(first_key, self._stream.expected, depth=1)
         yield from close_arguments(self._site, self._stream)
+        return True
+
+    def _next_key(self, depth: int) -> Reading[str | None]:
+        cursor = self._cursor
+        if depth == 1 and self._may_lack_tags and not (yield from cursor.preview(self._is_declared_or_over())):
+            yield from self._restore_opening_tag()
+        yield from cursor.space()
+        return (yield from cursor.attempt(self._opening_tag()))
+
+    def _is_declared_or_over(self) -> Reading[bool]:
+        yield from self._cursor.space()
+        if key := (yield from self._cursor.attempt(self._opening_tag())):
+            return key in self._declared or not self._declared
+        return (yield from self._site.pass_endings()) or (yield from self._site.is_between_calls())
+
+    def _restore_opening_tag(self) -> Reading[None]:
+        """Writes it in, if the first closing tag that has no opening is a parameter's."""
+        cursor = self._cursor
+        depth = 0
+        key = None
+        for tag in self._tags.finditer((yield from cursor.rest())):
+            depth += -1 if tag["closing"] else 1
+            if depth < 0:
+                key = tag[2]
+                break
+        if key not in self._declared:
+            self._may_lack_tags = False  # Nor does any later argument then, and looking again would be quadratic.
+            return
+        self._parser.repair("argument_tag")
+        if not (yield from cursor.upcoming(f"{self._prefix}<")):
+            yield from cursor.accept(self._prefix)
+        cursor.give_back(f"{self._prefix}<{key}>")
 
     def _opening_tag(self) -> Reading[str | None]:
         """The name of the element that starts here, if one does."""
         cursor = self._cursor
-        yield from cursor.space()
         if (yield from cursor.upcoming(f"{self._prefix}</", f"{self._prefix}<invoke ")):
             return None
         if not (yield from cursor.accept(f"{self._prefix}<")):
@@ -94,8 +132,8 @@ class _Reader:
             self._stream.key(key, is_first=not written)
             written.add(key)
             yield from self._element(key, expected.member(key), depth)
-            key = yield from self._opening_tag()
-        if not self._parser.cut_off:
+            key = yield from self._next_key(depth)
+        if not (self._parser.cut_off and self._cursor.unread[0] == END):
             self._add_nulls(expected, written)
 
     def _add_nulls(self, expected: Expected, written: set[str]) -> None:
@@ -114,17 +152,17 @@ class _Reader:
                 self._stream.punctuation(", ")
             yield from self._element(key, expected.item(index), depth)
             index += 1
-            key = yield from self._opening_tag()
+            key = yield from self._next_key(depth)
 
     def _element(self, key: str, expected: Expected, depth: int) -> Reading[None]:
         """Reads on from the opening tag, to the end of the closing one."""
         cursor = self._cursor
         space = yield from cursor.space()
         child = None
-        if depth < MAX_DEPTH and expected.types != {"string"}:
-            child = yield from self._opening_tag()
+        if depth < MAX_DEPTH and not expected.types <= {"string", "null"}:
+            child = yield from cursor.attempt(self._opening_tag())
         if child is None:
-            yield from self._leaf(space, expected)
+            yield from self._leaf(key, space, expected)
         elif child == _ITEM and "array" in expected.types:
             self._stream.punctuation("[")
             yield from self._items(expected, depth + 1)
@@ -135,9 +173,9 @@ class _Reader:
             self._stream.close("}", complete=False)
         yield from self._closing_tag(key)
 
-    def _leaf(self, space: str, expected: Expected) -> Reading[None]:
+    def _leaf(self, key: str, space: str, expected: Expected) -> Reading[None]:
         cursor, stream = self._cursor, self._stream
-        is_blank = (yield from cursor.peek()) == self._prefix
+        is_blank = (yield from cursor.peek()) == self._prefix and (yield from self._ends_leaf(key, is_quoting=False))
         empty_type = _type_of_empty_element(expected)
         if is_blank and empty_type == "object":
             stream.punctuation("{")
@@ -149,18 +187,38 @@ class _Reader:
             return
         value = RawValue(stream, expected)
         value.add(space)
-        while (found := (yield from cursor.until_character("", value.add))) not in (self._prefix, END):
-            value.add(self._parser.drop_mark())
+        is_quoting = False
+        while (found := (yield from cursor.until_character("", value.add))) != END:
+            if found == self._prefix and (yield from self._ends_leaf(key, is_quoting)):
+                break
+            is_quoting |= found == self._prefix
+            value.add(cursor.spelled(cursor.advance(1)))
         value.finish(is_cut_off=self._parser.cut_off and found == END)
+
+    def _ends_leaf(self, key: str, is_quoting: bool) -> Reading[bool]:
+        """At the prefix. It is part of the text if the element's own closing tag is still to come."""
+        cursor = self._cursor
+        if self._parser.constrained or (not is_quoting and (yield from cursor.preview(self._closes_properly(key)))):
+            return True
+        own_tags = re.compile(f"{self._prefix}<(?P<closing>/?){re.escape(key)}>")
+        is_own_tag = yield from cursor.upcoming(f"{self._prefix}</{key}>")
+        if (yield from cursor.unopened(own_tags)) > bool(is_own_tag):
+            return False
+        return not (is_quoting and self._parser.cut_off)
+
+    def _closes_properly(self, key: str) -> Reading[bool]:
+        cursor = self._cursor
+        return bool((yield from cursor.accept(f"{self._prefix}</{key}>")) and (yield from cursor.symbol(self._prefix)))
 
     def _closing_tag(self, key: str) -> Reading[None]:
         """Any name closes an element but the call's own, whose tag means that this one was left open."""
         cursor = self._cursor
         if (yield from cursor.accept(f"{self._prefix}</{key}>")):
             return
-        if (yield from cursor.first_ahead(self._site.closers)) or not (yield from cursor.accept(f"{self._prefix}</")):
-            self._parser.repair("unfinished_call")
+        if (yield from cursor.first_ahead(self._site.endings)) or not (yield from cursor.accept(f"{self._prefix}</")):
+            self._parser.repair("unfinished_call" if cursor.unread[0] == END else "argument_tag")
             return
+        self._parser.repair("argument_tag")
         yield from cursor.until_character(">\n", discard)
         yield from cursor.accept(">")
 
@@ -171,7 +229,7 @@ class _Grammar(SpelledGrammar):
         self._element = f"{syntax.prefix}<{{key}}>{{value}}{syntax.prefix}</{{key}}>"
 
     def verbatim_input(self, text: Block) -> Block:
-        return self.markers.block(self._element, key="input", value=text)
+        return self.markers.block(self._element, key="input", value=self.without_markup(text))
 
     def is_written(self, name: str, record: Json, expected: Expected) -> bool:
         return name in record["required"] and name not in expected.required_nullables()
@@ -196,7 +254,9 @@ class _Grammar(SpelledGrammar):
         kind = branch_type(branch)
         may_be_empty = kind == _type_of_empty_element(expected)
         if kind == "string":
-            return self.untyped_string(branch, branches, expected, self.markers.tags_to_avoid())
+            return self.with_quoted_tokens(
+                self.untyped_string(branch, branches, expected, self.markers.textlike_spellings)
+            )
         if kind == "object":
             return sequence(self.members(branch, expected, may_be_empty))
         if kind == "array":

@@ -102,7 +102,7 @@ class ActionReader:
         """Reports the call, reading again any arguments that came before the name. It returns as `_members` does."""
         entry.reported = True
         self._calls += 1
-        self._cursor.unread = f"{entry.arguments}{self._cursor.unread}"
+        self._cursor.give_back(entry.arguments or "")
         return (yield from read_arguments(self._parser, entry.name, _VERBATIM_ENDING))
 
     def _close(self, entry: _Entry) -> Reading[None]:

@@ -32,7 +32,7 @@ class CommandParser(TextParser):
             tokens.start_action: ACTION,
             tokens.end_action: END_ACTION,
         }
-        super().__init__(model, conversation, marks)
+        super().__init__(model, conversation, marks, call_closers=marks.values())
         numbering = Numbering(conversation, tokens)
         self._starts_thinking = tokens.dialect.starts_thinking(conversation)
         self._end_of_turn = tokens.end_of_turn
@@ -66,7 +66,7 @@ class CommandParser(TextParser):
             self.channel = "framing"
             blank = yield from cursor.space()
             if not is_mark(cursor.unread[0]):
-                cursor.unread = blank + cursor.unread
+                cursor.give_back(blank)
                 yield from self._section(Text, END_TEXT)
             elif cursor.unread[0] == END:
                 return

@@ -7,6 +7,7 @@ from parsers.conversation import Json
 from parsers.grammar.blocks import Block, Literal, TextMatching, TextWithout, either
 
 _ANYTHING = r"[\s\S]*"
+_NO_NUMBER = rf"[0-9][-+.0-9eE_\s]*([^-+.0-9eE_\s]|[0-9][- ][0-9]|\.[0-9]+\.){_ANYTHING}"
 _PIECE = re.compile(r"\\[pPxu]\{[^}]*\}|\\.|\[\^?(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])*\]|.", re.DOTALL)
 _ASCII_CLASSES = {r"\d": "[0-9]", r"\w": "[0-9A-Za-z_]"}  # As they are in a JSON string.
 
@@ -38,13 +39,14 @@ def raw_string(schema: Json, tags: tuple[str, ...], not_starting_with: str = "")
             return either(*map(Literal, schema["enum"]))
         regexes.insert(0, "|".join(map(_escaped, schema["enum"])))
     elif not_starting_with:
-        regexes.append(not_starting(not_starting_with))
+        regexes.append(_not_starting(not_starting_with))
     return TextMatching(tuple(regexes), tags) if regexes else TextWithout(tags)
 
 
-def not_starting(initials: str) -> str:
-    """A regex for any text whose first visible character, if it has one, is none of these."""
-    return rf"\s*([^\s{_escaped(initials)}]{_ANYTHING})?"
+def _not_starting(initials: str) -> str:
+    """A regex for any text whose first visible character is none of these. A digit only rules out a whole number."""
+    regex = rf"\s*([^\s{_escaped(initials)}]{_ANYTHING})?"
+    return f"{regex}|{_NO_NUMBER}" if "0" in initials else regex
 
 
 def searching(pattern: str) -> str:

@@ -23,7 +23,7 @@ class ReplyGrammar(ABC):
         reasoning = self.reasoning(budget)
         # A model whose thought was cut short is apt to stop there, so it has to say something.
         must_speak = reasoning is not None and budget is not None
-        return sequence(reasoning, self._reply(must_speak), stop)
+        return sequence(either(sequence(reasoning, self._reply(must_speak)), self.calls_in_open_thought()), stop)
 
     def _reply(self, must_speak: bool) -> Block:
         conversation = self.conversation
@@ -47,6 +47,10 @@ class ReplyGrammar(ABC):
 
     @abstractmethod
     def text_answer(self, must_speak: bool) -> Block: ...
+
+    def calls_in_open_thought(self) -> Block | None:
+        """A whole reply in which the model goes from its reasoning straight to calls, if the format reads that."""
+        return None
 
     def rest_of_answer(self) -> Block:
         """What may follow a prefill. A format that frames its answer has to leave the opening out."""

@@ -5,6 +5,7 @@ spelling a call, or the parser would report one whose arguments nothing has chec
 """
 
 from parsers.calls.functions import arguments_grammar, enforced_schema
+from parsers.calls.json_call import signs_of_json_calls
 from parsers.calls.python_body import keywords_grammar
 from parsers.conversation import Conversation, Tool
 from parsers.grammar.blocks import Block, Pattern, TextWithout, Token, either, free_text, optional, repeated, sequence
@@ -29,7 +30,8 @@ _SEPARATORS: dict[ToolPromptFormat, tuple[str, ...]] = {
     "python_list": (", ",),
 }
 _SPACE = Pattern(r"[ \n]{0,8}")
-_STARTS_NO_CALL = Pattern(r"[A-Za-z0-9#*`]")
+_STARTS_NO_CALL = Pattern(r"[^\s\[{<]")
+_STARTS_CODE = Pattern(r"[A-Za-z0-9_#@]")
 
 
 class LlamaGrammar(ReplyGrammar):
@@ -57,10 +59,10 @@ class LlamaGrammar(ReplyGrammar):
 
     def _texts(self) -> list[Block]:
         """Text that the parser won't take for a call. Only at its start could a JSON or Python call be."""
-        signs = '"parameters"', '"arguments"', *(f"[{tool.qualified_name}(" for tool in self._tools)
-        plainly_prose = sequence(_STARTS_NO_CALL, TextWithout((FUNCTION_TAG,)))
-        with_any_start = TextWithout((FUNCTION_TAG, *signs))
-        return [plainly_prose, with_any_start]
+        names = [tool.qualified_name for tool in self._tools]
+        plainly_prose = sequence(Pattern(r"\s*"), _STARTS_NO_CALL, TextWithout((FUNCTION_TAG,)))
+        other_calls = FUNCTION_TAG, *(f"[{name}(" for name in names)
+        return [plainly_prose, *(TextWithout((*other_calls, *signs)) for signs in signs_of_json_calls(names))]
 
     def _tagged_calls(self) -> Block:
         built_in = filter(None, map(self._built_in_call, self._tools))
@@ -97,7 +99,7 @@ class LlamaGrammar(ReplyGrammar):
         if tool.qualified_name == CODE_TOOL and self._takes_any_code(tool):
             # Bare code must not spell a search. Its first character is matched on its own, so what is ruled out in
             # the rest is each search's name less its first letter.
-            return sequence(_STARTS_NO_CALL, TextWithout(tuple(f"{name[1:]}.call(" for name in SEARCH_TOOLS)))
+            return sequence(_STARTS_CODE, TextWithout(tuple(f"{name[1:]}.call(" for name in SEARCH_TOOLS)))
         return None
 
     def _takes_any_code(self, tool: Tool) -> bool:

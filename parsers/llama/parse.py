@@ -35,7 +35,7 @@ _NAME = re.compile(r"[\w.:/-]*")
 
 class LlamaParser(TextParser):
     def __init__(self, model: Format, conversation: Conversation) -> None:
-        super().__init__(model, conversation, {model.vocabulary.control(PYTHON_TAG): _PYTHON_MARK})
+        super().__init__(model, conversation, {model.vocabulary.control(PYTHON_TAG): _PYTHON_MARK}, (_PYTHON_MARK,))
         self._json_needs_tag = json_calls_need_tag(conversation)
 
     def read(self) -> Reading[None]:
@@ -150,8 +150,7 @@ class LlamaParser(TextParser):
 
     def _pass_on_rest(self, sink: Sink) -> Reading[None]:
         while (yield from self.cursor.until((), sink)) != END:
-            self.cursor.advance(1)
-            self.repair("stray_token")
+            sink(self.cursor.spelled(self.cursor.advance(1)))
 
     def _add_escaped(self, code: str) -> None:
         self.add_arguments(dump(code)[1:-1])

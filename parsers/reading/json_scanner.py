@@ -16,6 +16,11 @@ class JsonScanner:
         self.in_string = False
         self._escaped = False
 
+    @property
+    def is_in_plain_text(self) -> bool:
+        """Whether text without a quote or a backslash would change nothing."""
+        return self.in_string and not self._escaped
+
     def feed(self, text: str, start: int = 0) -> int | None:
         """The index just after the bracket or quote that closes the value, or None if the value goes on."""
         position = start

@@ -9,7 +9,7 @@ A *form* is such a string with slots in it: `<function={name}>`.
 import re
 from collections.abc import Iterable
 
-from parsers.grammar.blocks import Block, Token, sequence
+from parsers.grammar.blocks import Block, Token, either, sequence
 from parsers.reading.cursor import MARKS, Phrase, mark
 from parsers.tokens.vocabulary import Vocabulary
 
@@ -29,14 +29,24 @@ def fill(form: str, **slots: str) -> str:
 
 
 class Markers:
-    def __init__(self, vocabulary: Vocabulary, strings: Iterable[str]) -> None:
+    def __init__(self, vocabulary: Vocabulary, strings: Iterable[str], prose_tags: Iterable[str] = ()) -> None:
+        """`prose_tags` are control tokens that a grammar lets a raw string hold."""
         self.vocabulary = vocabulary
-        names = {name for string in strings for name in vocabulary.control_pattern.findall(string)}
-        tokens = sorted(vocabulary.controls[name] for name in names)
+        tokens = self.tokens_in(strings)
         self.marks = {token: mark(number) for number, token in enumerate(tokens, start=1)}
-        self.textlike_spellings = tuple(vocabulary.control_names[token] for token in sorted(vocabulary.textlike_tokens))
+        textlike_tokens = [token for token in tokens if token in vocabulary.textlike_tokens]
+        self.textlike_spellings = tuple(vocabulary.control_names[token] for token in textlike_tokens)
         """Text under a grammar has to be kept from holding these, or it could hold the tokens themselves."""
+        self.quotable_in_strings = self.any_of(self.tokens_in(prose_tags))
         self._phrases: dict[str, Phrase] = {}
+
+    def tokens_in(self, strings: Iterable[str]) -> list[int]:
+        names = {name for string in strings for name in self.vocabulary.control_pattern.findall(string)}
+        return sorted(self.vocabulary.controls[name] for name in names)
+
+    def any_of(self, tokens: Iterable[int]) -> Block | None:
+        choices = [Token(token, self.vocabulary.control_names[token]) for token in tokens]
+        return either(*choices) if choices else None
 
     def marked(self, string: str) -> str:
         """The string as it reaches a parser."""
@@ -51,11 +61,6 @@ class Markers:
 
     def has_control(self, string: str) -> bool:
         return bool(self.vocabulary.control_pattern.search(string))
-
-    def tags_to_avoid(self, *strings: str) -> tuple[str, ...]:
-        """What free text must not hold, if none of the strings is to be found in it."""
-        spelled = [self.phrase(string)[0] for string in strings if string.strip() and not self.has_control(string)]
-        return (*dict.fromkeys(spelled), *self.textlike_spellings)
 
     def block(self, form: str, **slots: Block | str) -> Block:
         """A string in a slot is ordinary text, whatever it spells."""

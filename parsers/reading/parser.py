@@ -4,16 +4,19 @@
 `read` reports what it finds through `say`, `think`, `open_call` and the like, and `feed` returns those events.
 
 Most tokens are plain reasoning or text. While `read` waits in `prose`, `feed` reports such a token without resuming it.
+Most of the others are in the middle of a string argument, and `feed` hands those to the cursor's `bypass`.
 """
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Protocol
 
 from parsers.conversation import Conversation
 from parsers.events import Arguments, CallClosed, CallOpened, Event, Reasoning, Text
 from parsers.format import Parser
-from parsers.reading.cursor import END, Cursor, Phrase, Reading, Sink, is_mark
+from parsers.reading.cursor import END, Cursor, Phrase, Reading, Sink, T, is_mark
+from parsers.reading.shown import Shown
+from parsers.reading.unwrapper import Unwrapper
 from parsers.tokens.vocabulary import Decoder, Vocabulary, token_ids
 
 
@@ -25,25 +28,43 @@ class Model(Protocol):
 
 
 class TextParser(Parser):
-    def __init__(self, model: Model, conversation: Conversation, marks: Mapping[int, str]) -> None:
-        """`marks` has the control tokens that the format reads. Any other is dropped."""
+    def __init__(
+        self,
+        model: Model,
+        conversation: Conversation,
+        marks: Mapping[int, str],
+        call_closers: Container[str] = (),
+        text_tokens: Container[int] = (),
+    ) -> None:
+        """`marks` has the control tokens that the format reads, and `call_closers` the marks that can end a call.
+
+        Any other control token is text if it is inside a call or among `text_tokens`, and is dropped if not.
+        """
         super().__init__()
+        vocabulary = model.vocabulary
         self.tools = {tool.qualified_name: tool for tool in conversation.callable_tools}
         self.constrained = conversation.is_constrained
         self.cut_off = False
+        spellings = {mark: vocabulary.control_names[token] for token, mark in marks.items()}
+        self.cursor = Cursor(spellings, () if self.constrained else call_closers)
+        self.shown = Shown()
         self._answers_in_json = conversation.output_format is not None
         self._marks = marks
+        self._text_tokens = text_tokens
         self._stop_tokens = model.stop_tokens
-        # A grammar lets these tokens through as text, so under one they are read as text, unless they are markup.
-        textlike_tokens = model.vocabulary.textlike_tokens if self.constrained else ()
-        self._spellings = {token: model.vocabulary.control_names[token] for token in textlike_tokens}
-        self.cursor = Cursor({marks[token]: text for token, text in self._spellings.items() if token in marks})
-        self._decoder = Decoder(model.vocabulary)
+        self._vocabulary = vocabulary
+        self._whole_texts = vocabulary.whole_texts
+        self._decoder = Decoder(vocabulary)
         self._tokens = token_ids()
         self._events: list[Event] = []
         self._prose: type[Text | Reasoning] | None = None
+        self._passing: type[Text | Reasoning] | None = None
+        """The same as `_prose`, but only while nothing waits to be read or decoded."""
+        self._note_shown = self.shown.pieces.append
+        self._is_in_call = False
         self._has_arguments = False
         self._is_raw_call = False
+        self._unwrapper: Unwrapper | None = None
         self._reading = self.read()
 
     @abstractmethod
@@ -52,11 +73,16 @@ class TextParser(Parser):
 
     def feed(self, token: int) -> Sequence[Event]:
         self._tokens.append(token)
+        if self._passing and (text := self._whole_texts.get(token)) and "<" not in text:
+            self._note_shown(text)
+            return (self._passing(text),)
         text = self._decoder.feed(token)
         if text is None:
             text = self._decoder.flush() + self._control_text(token)
-        elif self._prose and text and "<" not in text and not self.cursor.unread:
-            return (self._prose(text),)
+        elif text and not self._prose and (bypass := self.cursor.bypass) and not bypass[0].search(text):
+            bypass[1](text)
+            events, self._events = self._events, []
+            return events
         return self._resume(text)
 
     def finish(self, cut_off: bool) -> Sequence[Event]:
@@ -75,14 +101,21 @@ class TextParser(Parser):
             return ""
         if token in self._marks:
             return self._marks[token]
-        if token in self._spellings:
-            return self._spellings[token]
+        vocabulary = self._vocabulary
+        is_text_to_grammar = self.constrained and token in vocabulary.textlike_tokens
+        if token in vocabulary.control_names and (self._is_in_call or is_text_to_grammar or token in self._text_tokens):
+            return vocabulary.control_names[token]
         self.repair("stray_token")
         return ""
 
     def _resume(self, text: str) -> Sequence[Event]:
-        self.cursor.unread += text
+        cursor = self.cursor
+        cursor.unread += text
         next(self._reading, None)
+        while cursor.backlog:
+            cursor.draw_on_backlog()
+            next(self._reading, None)
+        self._passing = self._prose if self._prose and not (cursor.unread or self._decoder.pending) else None
         events, self._events = self._events, []
         return events
 
@@ -90,12 +123,13 @@ class TextParser(Parser):
         if not self.cut_off and kind not in self.repairs:
             self.repairs.append(kind)
 
-    def drop_mark(self) -> str:
-        """Reads a mark that makes no sense where it stands. Returns the text that it stands for, if any."""
-        spelling = self.cursor.textlike_marks.get(self.cursor.advance(1), "")
-        if not spelling:
-            self.repair("stray_token")
-        return spelling
+    def rehearse(self, reading: Reading[T]) -> Reading[T]:
+        """What `reading` returns, with nothing reported or repaired. Only for when the output has ended."""
+        events, repairs = self._events, self.repairs
+        self._events, self.repairs = [], []
+        found = yield from reading
+        self._events, self.repairs = events, repairs
+        return found
 
     def prose(self, kind: type[Text | Reasoning], tags: tuple[str, ...]) -> Reading[str]:
         """Reports text up to a mark or one of `tags`, and returns that, unread."""
@@ -127,31 +161,44 @@ class TextParser(Parser):
 
     def say(self, text: str) -> None:
         if text:
+            self._note_shown(text)
             self._events.append(Text(text))
 
     def think(self, text: str) -> None:
         if text:
+            self._note_shown(text)
             self._events.append(Reasoning(text))
 
     def open_call(self, name: str) -> None:
         tool = self.tools.get(name)
         opened = CallOpened(tool.name, tool.namespace, tool.raw) if tool else CallOpened(name)
         self._events.append(opened)
+        self._is_in_call = True
         self._has_arguments = False
         self._is_raw_call = opened.raw
+        self._unwrapper = Unwrapper.of(tool)
         self.cursor.stop_recording()
         self.channel = "call"
 
     def add_arguments(self, text: str) -> None:
+        if self._unwrapper and (text := self._unwrapper.add(text)):
+            self._unwrapper = None
         if text:
             self._has_arguments = True
             self._events.append(Arguments(text))
 
     def close_call(self, complete: bool = True) -> None:
         """A call that the token limit cut off stays open."""
+        self._is_in_call = False
+        if unwrapper := self._unwrapper:
+            self._unwrapper = None
+            unwrapped = unwrapper.unwrapped()
+            if unwrapped:
+                self.repair("wrapped_arguments")
+            self.add_arguments(unwrapped or unwrapper.held)
         if not complete:
             if self.cut_off:
-                self.cursor.unread = END  # What was held back is the start of some part of the call.
+                self.cursor.drop_rest()  # What was held back is the start of some part of the call.
                 return
             self.repair("unfinished_call")
         if not self._has_arguments and not self._is_raw_call:

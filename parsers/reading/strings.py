@@ -12,13 +12,14 @@ _HIGH_SURROGATES = range(0xD800, 0xDC00)
 
 
 def read_string(cursor: Cursor, quote: str, sink: Sink) -> Reading[bool]:
-    """Reads on from the opening `quote`, one character or three. False if a mark came before the closing one."""
+    """Reads on from the opening `quote`, one character or three. False if a mark ended it before the closing one."""
     while True:
         found = yield from cursor.until_character("\\" + quote[0], sink)
         if found == "\\":
             sink((yield from _escapes(cursor)))
         elif is_mark(found):
-            return False
+            if not (yield from cursor.string_goes_on(quote)):
+                return False
         elif (yield from cursor.accept(quote)):
             return True
         else:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from parsers.calls.reader import CallReader
 from parsers.errors import UnsupportedModelError
 from parsers.format import ModelFiles
-from parsers.reading.cursor import Phrase
+from parsers.reading.cursor import Phrase, has_mark, is_mark
 from parsers.reading.markers import Markers
 from parsers.template.family import THINK, Family, Frame, Turn
 
@@ -22,7 +22,8 @@ class Wire:
         self.family = family
         self.turn = _with_known_thought(family.turn, files)
         self.thought = self.turn.thought or Frame()
-        self.markers = Markers(self.vocabulary, [*family.strings(), *self.turn.strings()])
+        strings = [*family.strings(), *self.turn.strings()]
+        self.markers = Markers(self.vocabulary, strings, self._tags_outside_calls())
         self.can_think = _is_known(self.thought.opening, files) or _is_known(self.thought.closing, files)
         """If not, reasoning is still read, but a grammar leaves no room for it."""
 
@@ -37,6 +38,31 @@ class Wire:
         self.framing = self.phrases(
             [self.turn.answer.closing, self.turn.ending, *self.message_starts, *self.turn.ignored]
         )
+        self.thought_opening, self.thought_closing = map(self.markers.phrase, self.thought)
+        self.answer_opening, self.answer_closing = map(self.markers.phrase, self.turn.answer)
+        # Where each part is a message, a model may go from one to the next with nothing but the token for its kind.
+        kinds = [self.thought_opening, self.answer_opening] if self.turn.between else []
+        self.text_ends = (*self.framing, *(kind for kind in kinds if is_mark(kind[0])))
+        self.thought_ends = self.text_ends if self.turn.between else self.phrases([self.thought.closing])
+
+        endings = (phrase for reader in self.readers for phrase in reader.endings)
+        self.call_endings = tuple(phrase for phrase in dict.fromkeys(endings) if has_mark("".join(phrase)))
+        """The closing tags of a call that have a control token, in their order."""
+        self.stray_closers = self.call_endings
+        """What is dropped at the start of a part, where it closes nothing."""
+        if has_mark("".join(self.thought_closing)):
+            self.stray_closers += (self.thought_closing,)
+        ending_phrases = self.call_endings or [phrase for reader in self.readers for phrase in reader.announcements]
+        self.call_closers = {word for phrase in ending_phrases for word in phrase if is_mark(word)}
+        """The marks that show a call to be over. Where nothing closes a call, the next one's opening does."""
+
+    def _tags_outside_calls(self) -> list[str]:
+        """The thought's tokens and a call's first. Holding a model to the others keeps its calls well formed."""
+        find_tokens = self.vocabulary.control_pattern.findall
+        syntax = self.family.calls[0]
+        used_inside = find_tokens(" ".join([syntax.tail, syntax.section_closing, *syntax.body.strings()]))
+        outside = find_tokens(" ".join([*self.thought, syntax.announcement]))
+        return [name for name in outside if name not in used_inside]
 
     def phrases(self, strings: Iterable[str]) -> tuple[Phrase, ...]:
         return tuple(filter(None, map(self.markers.phrase, strings)))

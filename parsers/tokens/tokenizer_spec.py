@@ -42,6 +42,10 @@ def control_tokens(spec: Json) -> dict[str, int]:
     return {token["content"]: token["id"] for token in spec["added_tokens"] if _is_control(token)}
 
 
+def unflagged_tokens(spec: Json) -> frozenset[int]:
+    return frozenset(token["id"] for token in spec["added_tokens"] if _is_control(token) and not token["special"])
+
+
 def textlike_tokens(spec: Json) -> frozenset[int]:
     """The control tokens that llguidance takes for the text that they spell. It goes by flags and angle brackets."""
     unflagged = (token for token in spec["added_tokens"] if _is_control(token) and not token["special"])

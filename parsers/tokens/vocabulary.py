@@ -16,7 +16,7 @@ from parsers.errors import UnsupportedModelError
 from parsers.interruption import stop_if_unwanted
 from parsers.lru import SizedLru
 from parsers.tokens.encoders import ordinary_encoder
-from parsers.tokens.tokenizer_spec import control_tokens, leading_tokens, text_pieces, textlike_tokens
+from parsers.tokens.tokenizer_spec import control_tokens, leading_tokens, text_pieces, textlike_tokens, unflagged_tokens
 
 if TYPE_CHECKING:
     TokenIds = array[int]
@@ -38,6 +38,8 @@ class Vocabulary:
         self.leading_tokens = leading_tokens(spec)
         self.controls = control_tokens(spec)
         self.control_names = {token: name for name, token in self.controls.items()}
+        self.unflagged_tokens = unflagged_tokens(spec)
+        """The control tokens that the tokenizer doesn't call special. Its own decoder shows them as text."""
         self.textlike_tokens = textlike_tokens(spec)
         """The control tokens that a grammar allows wherever it allows the text that they spell."""
         self.pieces = text_pieces(spec, self.control_names)
@@ -78,27 +80,27 @@ class Vocabulary:
 class Decoder:
     """Turns one stream of tokens into whole characters. Invalid UTF-8 becomes U+FFFD."""
 
-    __slots__ = ("_pending", "_pieces", "_whole_texts")
+    __slots__ = ("_pieces", "_whole_texts", "pending")
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._whole_texts = vocabulary.whole_texts
         self._pieces = vocabulary.pieces
-        self._pending = b""
+        self.pending = b""
 
     def feed(self, token: int) -> str | None:
         """The characters that this token completes, perhaps none; None for a control token."""
-        if not self._pending and (text := self._whole_texts.get(token)):
+        if not self.pending and (text := self._whole_texts.get(token)):
             return text
         piece = self._pieces.get(token)
         if piece is None:
             return None
-        data = self._pending + piece
+        data = self.pending + piece
         text, used = codecs.utf_8_decode(data, "replace", False)
-        self._pending = data[used:]
+        self.pending = data[used:]
         return text
 
     def flush(self) -> str:
-        pending, self._pending = self._pending, b""
+        pending, self.pending = self.pending, b""
         return pending.decode(errors="replace")
 
 

@@ -74,18 +74,21 @@ def own_controls(model):
 
 
 @pytest.mark.parametrize("mode", ["auto", "none", "no tools"])
-def test_any_tokens_parse_and_show_no_control_token(setup, mode):
+def test_any_tokens_parse_and_prose_shows_no_special_token(setup, mode):
     model = setup.load()
     conversation = ask() if mode == "no tools" else ask(*TOOLS, tool_choice=ToolChoice(mode))
     controls = own_controls(model)
     # A fragment's text may be shown, so a token that is spelled like one proves nothing.
     telling = [name for token in controls if (name := model.vocabulary.control_names[token]) not in FRAGMENTS]
+    if model.name == "template":  # Its prose keeps the tokens that the tokenizer doesn't call special.
+        telling = [name for name in telling if model.vocabulary.controls[name] not in model.vocabulary.unflagged_tokens]
     for seed in range(150):
         rng = random.Random(seed)
         tokens = soup(model.vocabulary, controls, rng)
         parsed = parse(model.parser(conversation), tokens, cut_off=rng.random() < 0.3)
         shown = "\n".join([parsed.reasoning, parsed.text, *(part for call in parsed.calls for part in call)])
-        assert not [name for name in telling if name in shown], model.vocabulary.decode(tokens)
+        prose = parsed.reasoning + parsed.text
+        assert not [name for name in telling if name in prose], model.vocabulary.decode(tokens)
         assert mode == "auto" or not parsed.calls, model.vocabulary.decode(tokens)
         assert shown.encode()
 

@@ -255,6 +255,8 @@ CASES = [
     Case("inkling2", "inkling", INKLING, llama_cpp("thinkingmachines-Inkling-2-Small")),
 ]
 CASE = {case.label: case for case in CASES}
+# Cases whose grammars differ: the last of each family, and one in whose vocabulary every tag is text.
+DISTINCT = [*{case.family: case for case in CASES}.values(), CASE["qwen3-coder-text-tags"]]
 _FAST = ("qwen3.8", "deepseek-v4.1", "gemma4", "muse-glimmer")
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import random
 
+from parsers.calls.functions import ShownCall
 from parsers.conversation import (
     Assistant,
     Call,
@@ -17,6 +18,7 @@ from parsers.conversation import (
     User,
 )
 from parsers.tokens.vocabulary import token_ids
+from tests.support import typical_schemas
 from tests.support.constraints import STRING
 from tests.support.parsing import parse, respell
 from tests.support.text_formats import tokens_of
@@ -83,14 +85,23 @@ def assert_loop_extends_prompt(case, model):
 
 def assert_grammar_takes_the_templates_calls(case, model, walker):
     strict = [dataclasses.replace(tool, strict=True) for tool in TOOLS]
-    # Where a closing tag is ordinary text, a grammar keeps it out of strings.
-    calls = [CALLS[0], ("edit", STRINGS | {"old": "  a < b\n"}), CALLS[2]]
     reasoning = "Three calls." if case.reasons else ""
     for choice in ToolChoice("auto"), ToolChoice("required"):
         grammar = model.grammar(ask(case, strict, tool_choice=choice))
-        assert walker.accepts(grammar, tokens_of(model, case.reply(model, calls, reasoning))[:-1])
+        assert walker.obstacle(walker.matcher(grammar), tokens_of(model, case.reply(model, CALLS, reasoning))) is None
         for wrong in ("weather", {"days": "three"}), ("unknown", {}):
             assert not walker.accepts(grammar, tokens_of(model, case.reply(model, [wrong], reasoning))[:-1])
+
+
+def assert_typical_schemas_can_be_filled(case, model, walker):
+    conversation = ask(case, typical_schemas.TOOLS)
+    matcher = walker.matcher(model.grammar(conversation))
+    for call in typical_schemas.CALLS:
+        # In a Python call, only a string in double quotes can be held to a length or a pattern.
+        markup = markup_of_reply(model, conversation, calls=[call]).replace("'", '"')
+        tokens = [*tokens_of(model, markup), max(model.stop_tokens)]
+        assert walker.obstacle(matcher.deep_copy(), tokens) is None
+        assert [(name, json.loads(text)) for name, text in parse(model.parser(conversation), tokens).calls] == [call]
 
 
 def assert_text_stays_text(case, model):
@@ -105,3 +116,35 @@ def assert_text_stays_text(case, model):
     overlapping = "".join(name + name[1:] for name in names)
     for text in "".join(names), overlapping, "[e~", "｜DSML":
         assert controls(text) == controls("plain")
+
+
+def markup_of_reply(model, conversation, reasoning="", text="", calls=()):
+    """A reply in the family's row, which `test_families` holds to its template. It lacks the stop token."""
+    wire, turn, opening = model.wire, model.wire.turn, opening_of(model, conversation)
+    parts = []
+    if opening.is_thinking or reasoning:
+        parts.append(("" if opening.is_thinking else wire.thought.opening) + reasoning + wire.thought.closing)
+    if text or turn.always_has_answer:
+        parts.append(("" if opening.is_answering else turn.answer.opening) + text + turn.answer.closing)
+    if calls:
+        parts.append(markup_of_calls(model, calls))
+    start = wire.message_starts[-1] if opening.lacks_message_start else ""
+    return start + turn.between.join(parts) + turn.ending
+
+
+def markup_of_calls(model, calls):
+    syntax = model.wire.family.calls[0]
+    shown = [
+        ShownCall(name, syntax.call_id(name, count), arguments, json.dumps(arguments, ensure_ascii=False))
+        for count, (name, arguments) in enumerate(calls)
+    ]
+    return syntax.write(shown)
+
+
+def written_reply(model, conversation, reasoning="", text="", calls=()):
+    markup = markup_of_reply(model, conversation, reasoning, text, calls)
+    return [*tokens_of(model, markup), max(model.stop_tokens)]
+
+
+def opening_of(model, conversation):
+    return model.parser(conversation)._opening

@@ -212,6 +212,7 @@ def test_noise_never_breaks_the_rules_of_events(model):
         conversation, cut_off = rng.choice(conversations), rng.random() < 0.3
         parsed = parse(model.format.parser(conversation), tokens, cut_off)
         assert parse(model.format.parser(conversation), model.bytewise(tokens), cut_off) == parsed
-        shown = json.dumps([parsed.reasoning, parsed.text, parsed.calls], ensure_ascii=False).encode()
-        assert b"<|" not in shown
+        assert json.dumps([parsed.reasoning, parsed.text, parsed.calls], ensure_ascii=False).encode()
+        has_action = model.vocabulary.controls["<|START_ACTION|>"] in tokens  # Its strings may hold any token.
+        assert "<|" not in parsed.reasoning + ("" if has_action else parsed.text)
         assert all(parsed.text[cited.start : cited.end] == cited.text for cited in parsed.citations)

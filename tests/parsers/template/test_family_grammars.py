@@ -1,27 +1,32 @@
 """Whatever a family's grammar lets a model write is read as what was asked for, and it lets the model be itself."""
 
 import dataclasses
+import json
 import random
 
 import pytest
 
 from parsers.calls.key_value import KeyValue
 from parsers.calls.tree import Tree
-from parsers.conversation import Assistant, Speech, Tool, ToolChoice
+from parsers.conversation import Assistant, Speech, Tool, ToolChoice, ToolGrammar
 from parsers.errors import InvalidRequestError
 from parsers.prefill import reply_parser
 from tests.support import grammar_walk
 from tests.support.constraints import assert_as_asked, closed_object
 from tests.support.every_format import byte_tokens
-from tests.support.families import CASE, CASES, with_speed_marks
-from tests.support.family_checks import ask, assert_grammar_takes_the_templates_calls, tokens_of
+from tests.support.families import CASE, CASES, DISTINCT, with_speed_marks
+from tests.support.family_checks import (
+    ask,
+    assert_grammar_takes_the_templates_calls,
+    assert_typical_schemas_can_be_filled,
+    markup_of_reply,
+    tokens_of,
+)
 from tests.support.grammar_requests import REQUESTS, WEATHER
 from tests.support.parsing import parse
 from tests.support.random_schemas import random_schema
 
 WALKS = 3
-# Cases whose grammars differ: the last of each family, and one in whose vocabulary every tag is text.
-DISTINCT = [*{case.family: case for case in CASES}.values(), CASE["qwen3-coder-text-tags"]]
 
 
 def walks(case, conversation, count=WALKS):
@@ -35,6 +40,40 @@ def walks(case, conversation, count=WALKS):
 @pytest.mark.parametrize("case", with_speed_marks(CASES))
 def test_the_grammar_takes_what_the_template_writes(case):
     assert_grammar_takes_the_templates_calls(case, case.model, grammar_walk.walker(case.tokens.small_folder()))
+
+
+@pytest.mark.parametrize("case", with_speed_marks(DISTINCT))
+def test_typical_schemas_can_be_filled(case):
+    assert_typical_schemas_can_be_filled(case, case.model, grammar_walk.walker(case.tokens.small_folder()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("syntax", "definition"),
+    [("regex", r"[\s\S]*"), ("lark", 'start: /[^()]+/ | "(" start ")"')],
+    ids=["regex", "lark"],
+)
+@pytest.mark.parametrize("case", DISTINCT, ids=str)
+def test_no_call_escapes_its_schema_behind_a_custom_tool_of_any_text(case, syntax, definition):
+    model, walker = case.model, grammar_walk.walker(case.tokens.small_folder())
+    tools = [Tool("run", raw=True, grammar=ToolGrammar(syntax, definition)), WEATHER]
+    conversation = ask(case, tools, tool_choice=ToolChoice("required"))
+    matcher = walker.matcher(model.grammar(conversation))
+    for days in 3, 99:
+        calls = [("run", {"input": "ls"}), ("weather", {"city": "a", "days": days})]
+        markup = markup_of_reply(model, conversation, calls=calls)
+        markup = markup.replace("input='ls'", 'input="ls"').replace('{"input":"', '{"input": "')
+        tokens = [*tokens_of(model, markup), max(model.stop_tokens)]
+        is_allowed = walker.obstacle(matcher.deep_copy(), tokens) is None
+        if is_allowed:
+            parsed = parse(model.parser(conversation), tokens)
+            assert all(json.loads(text)["days"] == 3 for name, text in parsed.calls if name == "weather")
+        if (
+            days == 3
+            and syntax == "regex"
+            and not model.wire.family.calls[0].has_to_be_last(tools[0], model.wire.markers)
+        ):
+            assert is_allowed and parsed.calls[0] == ("run", "ls") and len(parsed.calls) == 2
 
 
 @pytest.mark.slow

@@ -53,9 +53,7 @@ def test_outputs(model, output, expected):
 
 def test_a_tag_without_a_call_is_text(model):
     parsed = read(model, ask(FIND), '<tool_call>{"name": 3} hm')
-    assert parsed == Parsed(
-        text=("" if "<tool_call>" in model.vocabulary.controls else "<tool_call>") + '{"name": 3} hm'
-    )
+    assert parsed == Parsed(text='<tool_call>{"name": 3} hm')
 
 
 def test_no_call_is_reported_when_none_is_allowed(model):
@@ -141,7 +139,7 @@ def test_only_a_whole_well_formed_output_has_a_transcript(qwen):
     assert transcript("<|im_start|>" + call("{}") + "<|im_end|>") is None
 
 
-def test_any_output_is_read_without_showing_a_control_token(model):
+def test_any_output_is_read_as_whole_characters(model):
     fragments = [*model.vocabulary.controls, "<think>", "</think>", "<tool_call>", "</tool_call>", *'{}[]":,\\\n é<']
     fragments += [
         '<tool_call>{"name":"find","arguments":',
@@ -154,4 +152,4 @@ def test_any_output_is_read_without_showing_a_control_token(model):
         tokens.insert(rng.randrange(len(tokens)), rng.randrange(model.vocabulary.size + 5))
         parsed = parse(model.parser(ask(FIND, SHELL)), tokens, cut_off=seed % 2)
         shown = "\0".join([parsed.reasoning, parsed.text, *(arguments for _, arguments in parsed.calls)])
-        assert not model.vocabulary.control_pattern.search(shown.encode().decode())
+        assert shown.encode()  # A mark is a lone surrogate, which this refuses.

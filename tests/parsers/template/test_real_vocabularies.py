@@ -11,6 +11,7 @@ from tests.support.family_checks import (
     assert_loop_extends_prompt,
     assert_reads_calls,
     assert_text_stays_text,
+    assert_typical_schemas_can_be_filled,
 )
 from tests.support.grammar_walk import Walker
 
@@ -32,6 +33,7 @@ def test_families_on_their_real_vocabulary(name):
         assert_loop_extends_prompt(case, model)
         assert_text_stays_text(case, model)
         assert_grammar_takes_the_templates_calls(case, model, walker)
+        assert_typical_schemas_can_be_filled(case, model, walker)
     if tokens is KIMI_K2:  # Its tokenizer is made from a tiktoken.model, so another implementation checks it.
         reference = real_vocabularies.tml_tokenizer("KimiK25")
         assert list(files.vocabulary.encode(TEXT)) == list(reference.encode_ordinary(TEXT))

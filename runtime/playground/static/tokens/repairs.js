@@ -3,15 +3,17 @@
 import { element } from "../dom.js";
 
 const MEANINGS = {
+  argument_tag: "An argument's tag was missing or misspelt, and only one reading fitted the tool.",
   empty_section: "A section of calls was empty.",
   extra_brace: "A call had a closing brace too many.",
   extra_call: "A second call was dropped, since the request allows only one.",
   header: "A message's header was irregular, and was read as it was meant.",
   malformed_action: "A list of calls was not in the model's own form.",
-  malformed_argument: "An argument broke off, and the call has those before it.",
+  malformed_argument: "An argument couldn't be read, so the call's JSON was left open.",
   malformed_citation: "A citation was not in the model's own form.",
   missing_opener: "A call came without its opening tag.",
   missing_quote: "A string came without its opening quote.",
+  misspelt_section: "The tag around the calls was misspelt.",
   no_header: "Text came with no header.",
   no_message_token: "A header had no <|message|>, so what followed its fields is the body.",
   noise: "Text between two messages was dropped.",
@@ -22,6 +24,7 @@ const MEANINGS = {
   unclosed_section: "A section was never closed.",
   undeclared_tool: "The model called a tool that the request doesn't have.",
   unfinished_call: "The model left a call unfinished.",
+  wrapped_arguments: "The arguments were all inside one that the tool doesn't have.",
 };
 
 export function repairNote(kind) {

@@ -1,0 +1,59 @@
+"""Tells a tag that prose only talks about from one that the model means, by what stands around it."""
+
+import re
+
+from parsers.reading.cursor import Cursor, Reading
+
+MENTION_END = r"""[`'".,;:)*]| [a-z]"""
+"""What follows a tag in a sentence, and never follows it in a call. Grammars use this regex too."""
+_MENTION_END = re.compile(MENTION_END)
+_OPENING_QUOTE = re.compile(r"""(?:\A|[\s(\[=*])([`'"])\Z""")
+_BACKTICKS_OR_LINE_END = re.compile("`+|\n")
+_SHORTEST_FENCE = 3
+
+
+def ends_mention(cursor: Cursor, start: int = 0) -> Reading[bool]:
+    """Whether the unread text, from `start` on, goes on like a sentence that has just named a tag."""
+    while cursor.unread[start : start + 2] in ("", " "):
+        yield
+    return bool(_MENTION_END.match(cursor.unread, start))
+
+
+class Shown:
+    """The reasoning or text so far. Adding to it is an append, and it is looked at only where a tag comes."""
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self._scanned = 0
+        self._backticks = ""
+
+    def clear(self) -> None:
+        self.pieces.clear()
+        self._scanned = 0
+        self._backticks = ""
+
+    def add(self, text: str) -> None:
+        if text:
+            self.pieces.append(text)
+
+    @property
+    def last_character(self) -> str:
+        return self.pieces[-1][-1] if self.pieces else ""
+
+    def opening_quote(self) -> str:
+        """The quote or backtick that it ends with, if that opens a quotation."""
+        found = _OPENING_QUOTE.search("".join(self.pieces[-2:])[-2:])
+        return found[1] if found else ""
+
+    def open_code(self) -> str:
+        """The backticks that would close the Markdown code in which it ends, if it does."""
+        for run in _BACKTICKS_OR_LINE_END.findall("".join(self.pieces[self._scanned :])):
+            if run == "\n":
+                if len(self._backticks) < _SHORTEST_FENCE:
+                    self._backticks = ""
+            elif not self._backticks:
+                self._backticks = run
+            elif len(run) >= len(self._backticks):
+                self._backticks = ""
+        self._scanned = len(self.pieces)
+        return self._backticks

@@ -1,0 +1,80 @@
+"""The grammar of an answer in free text. It may be anything that the parser reads as text.
+
+llguidance's lexer is greedy: of the terminals that could start at one place, only those that match the longest text
+survive. So every way to write an answer has to start with the same text, or the one that reaches furthest would rule
+out the others, and the answer could then end only as that one does.
+"""
+
+from parsers.calls.json_call import signs_of_json_calls
+from parsers.conversation import Conversation
+from parsers.grammar.blocks import Block, Pattern, Rule, TextMatching, TextWithout, either, sequence
+from parsers.reading.shown import MENTION_END
+from parsers.template.wire import Wire
+
+BLANK = Pattern(r"[ \t\r\n]*")
+_MENTION_START = Pattern(r"""[ `'"(*]""")
+
+
+class Prose:
+    def __init__(self, conversation: Conversation, wire: Wire, has_bare_calls: bool, may_open_thought: bool) -> None:
+        markers = wire.markers
+        self._markers = markers
+        self._names = [tool.qualified_name for tool in conversation.callable_tools] if has_bare_calls else []
+
+        # Where each part is a message, its header says what it is, and no tag inside can change that.
+        syntaxes = () if wire.turn.between else wire.family.calls
+        announcements = {tag for syntax in syntaxes for tag in (syntax.announcement, syntax.call_opening) if tag}
+        tags = {tag for tag in announcements if markers.has_control(tag)}
+        if conversation.known_tools:
+            tags |= {syntax.announcement for syntax in syntaxes if syntax.announcement}
+        thought_opening = wire.thought.opening.strip()
+        if may_open_thought and thought_opening and not markers.has_control(thought_opening):
+            tags.add(thought_opening)
+        self._avoided = (*sorted(tag for tag in tags if not markers.has_control(tag)), *markers.textlike_spellings)
+
+        turn = wire.turn
+        framing = [*markers.marks] if turn.between else markers.tokens_in([*turn.answer, turn.ending, *turn.ignored])
+        self._guarded_tags = [
+            markers.block(tag)
+            for tag in sorted(tags)
+            if not set(markers.tokens_in([tag])).intersection(framing) and not tag.endswith('"')
+        ]
+        """Those that would start something. They are text only in the middle of a sentence."""
+        self._idle_tokens = markers.any_of(sorted(markers.marks.keys() - {*framing, *markers.tokens_in(tags)}))
+
+    def block(self, must_speak: bool, then: Block | None = None) -> Block:
+        """`then` is what follows the text. If it starts with text too, the two have to be one terminal."""
+        any_text = TextWithout(self._avoided)
+        after_idle, after_guarded = Rule(), Rule()
+
+        def going_on(text: Block, mention_lead: Block) -> list[Block]:
+            ways = [sequence(text, then)]
+            ways += [sequence(mention_lead, tag, after_guarded) for tag in self._guarded_tags]
+            return [*ways, sequence(text, self._idle_tokens, after_idle)] if self._idle_tokens else ways
+
+        mention_end = sequence(Pattern(MENTION_END), any_text)
+        after_idle.block = either(*going_on(any_text, sequence(any_text, _MENTION_START)))
+        after_guarded.block = either(*going_on(mention_end, sequence(mention_end, _MENTION_START)))
+
+        spoken = self._spoken()
+        ways = going_on(spoken, either(sequence(spoken, _MENTION_START), sequence(BLANK, Pattern("""[`'"(*]"""))))
+        if self._names:
+            ways.append(sequence(BLANK, "[", Rule(sequence(self._rest_of_list(), then))))
+        if not must_speak:
+            ways.append(sequence(BLANK, then))
+        return either(*ways)
+
+    def _spoken(self) -> Block:
+        """Text with a visible character, which is not the bracket that a call without a tag would start with."""
+        if not self._names:
+            return TextMatching((rf"{BLANK.regex}[^ \t\r\n][\s\S]*",), self._avoided)
+        plain = TextMatching((rf"{BLANK.regex}[^ \t\r\n\[{{][\s\S]*",), self._avoided)
+        return either(plain, sequence(BLANK, "{", self._no_json_call()))
+
+    def _no_json_call(self, *avoided: str) -> Block:
+        signs = signs_of_json_calls(self._names)
+        return either(*(TextWithout((*self._avoided, *avoided, *each)) for each in signs))
+
+    def _rest_of_list(self) -> Block:
+        """After a `[`, which is a terminal of its own here because it is one in a list of calls."""
+        return self._no_json_call(*(f"{name}(" for name in self._names))
