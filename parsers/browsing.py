@@ -18,6 +18,8 @@ _LONGEST_HEADING = 4096
 _FIND_SUFFIX = "/find?pattern="
 _MARK = re.compile(r"【([0-9]{1,9})†[^【】]*】")
 _LONGEST_MARK = 64
+_LINK = re.compile(r"【[0-9]{1,9}†([^【】†]*)†([^【】†]*)】")
+_LINE_START = re.compile(r"\s*\nL[0-9]+: ")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,14 @@ def page_of(shown: str) -> Page | None:
         return None
     unquoted_url = heading[3].partition(_FIND_SUFFIX)[0]  # The reference browser shows a URL with its escapes undone.
     return Page(int(heading[1]), heading[2], quote(unquoted_url, safe=":/?#[]@!$&'()*+,;=%"))
+
+
+def links_of(shown: str) -> list[tuple[str, str]]:
+    """The title and the site's URL of each link to another site. The browser doesn't show the rest of a link's URL."""
+    links = []
+    for title, host in _LINK.findall(shown):  # A link may be wrapped over two lines.
+        links.append((_LINE_START.sub(" ", title), f"https://{quote(_LINE_START.sub('', host), safe=':')}"))
+    return links
 
 
 def pages_by_cursor(shown: Iterable[Page]) -> dict[int, Page]:

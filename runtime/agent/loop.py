@@ -53,6 +53,8 @@ class AgentLoop(StepwiseJob):
         self._history = assignment.history
         self._runner = CallRunner(assignment.hosted, assignment.history, assignment.caller.owner)
         self._first_step: _Step | None = None
+        self.needs_client = False
+        """Whether the last reply has a call for the client to run or approve."""
 
     @property
     def has_called(self) -> bool:
@@ -99,6 +101,7 @@ class AgentLoop(StepwiseJob):
         sorter = ReplySorter(self._writer, self._runner, self.stop_if_wanted)
         output = await self.generate(step.plan, sorter)
         self.finish_reason = output.finish_reason
+        self.needs_client = sorter.needs_client
         if output.finish_reason != "tool_calls" or not sorter.to_run:
             return None
 

@@ -9,7 +9,9 @@ from tests.clients.installs import installed, node, run
 from tests.clients.snippets import edited
 from tests.support import pages, servers
 from tests.support.harmony import call, final, think
+from tests.support.hosted import browse
 from tests.support.scripted_engine import ScriptedEngine
+from tests.support.tools import McpServer, browser_tools
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +34,7 @@ def claude(tmp_path):
     def run_it(server, task):
         (tmp_path / ".claude").mkdir()
         (tmp_path / ".claude/settings.json").write_text(edited(settings, "http://127.0.0.1:30000", server.url))
-        command = node(), launcher, "--print", task, "--allowedTools", "Bash,Read,Write,Edit"
+        command = node(), launcher, "--print", task, "--allowedTools", "Bash,Read,Write,Edit,WebSearch"
         return run(command, tmp_path, ANTHROPIC_BASE_URL=server.url, **OFFLINE)
 
     return run_it
@@ -61,6 +63,21 @@ def test_every_step_of_a_loop_has_the_exact_prefix(claude, engine, server, tmp_p
     assert "The call failed." in added[3] and not (tmp_path / "never").exists()
     assert '"name": "CronList"' in added[4] and "The call failed." not in added[5]
     assert "x-anthropic-billing-header" not in play.prompts[0]
+
+
+def test_it_searches_the_web_through_the_servers_browser(claude, engine):
+    """Its tool is a request of its own, which offers Anthropic's `web_search` and has the query in its prompt."""
+    search = engine.stage(think() + browse("search", query="Tromsø"), browse("open", id=0), final("79,000【1†L0】."))
+    afterwards = engine.stage(ANSWER)
+    play = engine.stage(think() + call("WebSearch", json.dumps({"query": f"Tromsø {search.marker}"})))
+    search.turns[-1] = engine.encode(final(f"79,000【1†L0】. {afterwards.marker}"))
+    with McpServer(browser_tools) as browser, servers.attached(engine, "--tool-server", browser.host) as server:
+        done = claude(server, play.marker)
+        assert (done.returncode, done.stdout) == (0, "It is 42 🦆\n"), done.stderr
+        assert server.metric("descant_tool_runs_total", tool="browser") == 2
+    assert "## browser" in search.prompts[0]
+    result = afterwards.prompts[0].partition("functions.WebSearch to=assistant")[2]
+    assert '"url":"https://wiki.example/Tromso_(city)"' in result and "79,000" in result
 
 
 class SummarisingEngine(ScriptedEngine):

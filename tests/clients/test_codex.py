@@ -6,7 +6,9 @@ import pytest
 
 from tests.clients.installs import node, run
 from tests.clients.snippets import edited, set_up
-from tests.support.harmony import call, final, think
+from tests.support import servers
+from tests.support.harmony import NEXT, call, final, think
+from tests.support.scripted_engine import ScriptedEngine
 
 pytestmark = pytest.mark.slow
 
@@ -102,3 +104,13 @@ def test_it_shows_why_the_engine_refused(codex_exec, engine, server):
     done = codex_exec(server, engine.stage(LAST_TURN, refusal="the sampler is out of tune").marker)
     assert done.returncode == 1
     assert "the sampler is out of tune" in done.stderr
+
+
+def test_it_recovers_when_results_overflow_the_context(codex_exec):
+    """It asks for a summary, and drops its oldest items for as long as that is refused. The summary is "Hello."."""
+    calls = NEXT.join(call("exec_command", f'{{"cmd": "seq {n}000 {n + 1}200"}}', "") for n in range(1, 7))
+    with ScriptedEngine(max_req_input_len=12_000) as engine, servers.attached(engine) as server:
+        play = engine.stage(f"{calls}<|call|>", LAST_TURN, turn_mark="Hello.", step=9)
+        done = codex_exec(server, play.marker)
+        assert (done.returncode, done.stdout) == (0, "It is 42 🦆\n"), done.stderr[-2000:]
+        assert server.metric("descant_refusals_total", code="context_length_exceeded") >= 1

@@ -80,19 +80,24 @@ def fold(stream):
             assert block is None
             block, partial_json = dict(event["content_block"]), ""
         elif event["type"] == "content_block_stop":
-            if block["type"] == "tool_use":
+            if block["type"].endswith("tool_use"):
                 block["input"] = json.loads(partial_json)
             content.append(block)
             block = None
         elif event["delta"]["type"] == "input_json_delta":
             partial_json += event["delta"]["partial_json"]
             jiter.from_json(partial_json.encode(), partial_mode=True)  # As the Python SDK does after each delta.
+        elif event["delta"]["type"] == "citations_delta":
+            block.setdefault("citations", []).append(event["delta"]["citation"])
+        elif event["delta"]["type"] == "compaction_delta":
+            block |= event["delta"] | {"type": "compaction"}
         else:
             assert not block.get("signature"), "a signature comes once, as the last delta"
             field = event["delta"]["type"].removesuffix("_delta")
             block[field] += event["delta"][field]
     assert block is None and start["message"]["content"] == []
-    return start["message"] | ending["delta"] | {"content": content, "usage": ending["usage"]}
+    closing = {name: value for name, value in ending.items() if name not in ("type", "delta")}
+    return start["message"] | ending["delta"] | closing | {"content": content}
 
 
 def error_of(response, status=400, kind="invalid_request_error"):

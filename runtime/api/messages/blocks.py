@@ -5,8 +5,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from parsers.conversation import Effort, Json
+from runtime.agent.history import ListedTool
 from runtime.api.body import Shape
 from runtime.api.messages.tools import ToolDefinition
+from runtime.limits import MAX_TOOLS
 
 
 class TextBlock(Shape):
@@ -103,6 +105,41 @@ class ToolChangeBlock(Shape):
     tool: ChangedTool
 
 
+class HostedUseBlock(Shape):
+    type: Literal["server_tool_use", "mcp_tool_use"]
+    id: str = ""
+    name: str = ""
+    server_name: str | None = None
+    input: Json | None = None
+
+
+class HostedResultBlock(Shape):
+    type: Literal["web_search_tool_result", "code_execution_tool_result", "mcp_tool_result"]
+    tool_use_id: str = ""
+    content: str | Json | list[Json] | None = None
+    text: str | None = Field(None, description="What the model read, where `content` has no place for that.")
+
+    @property
+    def seal(self) -> str:
+        first = self.content[0] if self.content and isinstance(self.content, list) else {}
+        return str(first.get("encrypted_content") or "")
+
+
+class McpListingBlock(Shape):
+    type: Literal["mcp_tool_listing"]
+    mcp_server_name: str
+    tools: Annotated[list[ListedTool], Field(max_length=MAX_TOOLS)]
+
+
+class CompactionBlock(Shape):
+    """Stands for all that came before it, unless its content is null."""
+
+    type: Literal["compaction"]
+    content: str | None = None
+    encrypted_content: str | None = None
+    tool_changes: list[ToolChangeBlock] | None = None
+
+
 class OtherBlock(Shape):
     type: str
 
@@ -118,6 +155,13 @@ _CLASS_NAMES = {
     "tool_reference": "ToolReferenceBlock",
     "tool_addition": "ToolChangeBlock",
     "tool_removal": "ToolChangeBlock",
+    "server_tool_use": "HostedUseBlock",
+    "mcp_tool_use": "HostedUseBlock",
+    "web_search_tool_result": "HostedResultBlock",
+    "code_execution_tool_result": "HostedResultBlock",
+    "mcp_tool_result": "HostedResultBlock",
+    "mcp_tool_listing": "McpListingBlock",
+    "compaction": "CompactionBlock",
 }
 
 
@@ -136,6 +180,10 @@ Block = Annotated[
     | Annotated[ToolResultBlock, Tag("ToolResultBlock")]
     | Annotated[ToolReferenceBlock, Tag("ToolReferenceBlock")]
     | Annotated[ToolChangeBlock, Tag("ToolChangeBlock")]
+    | Annotated[HostedUseBlock, Tag("HostedUseBlock")]
+    | Annotated[HostedResultBlock, Tag("HostedResultBlock")]
+    | Annotated[McpListingBlock, Tag("McpListingBlock")]
+    | Annotated[CompactionBlock, Tag("CompactionBlock")]
     | Annotated[OtherBlock, Tag("OtherBlock")],
     Discriminator(_class_name),
 ]

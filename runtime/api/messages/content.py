@@ -18,13 +18,13 @@ from runtime.api.messages.blocks import (
     ToolUseBlock,
     as_blocks,
 )
-from runtime.api.messages.tools import Toolbox
+from runtime.api.messages.tools import ToolCatalog
 from runtime.api.unsupported import unsupported
 
 
 @dataclass(slots=True)
 class ContentReader:
-    toolbox: Toolbox
+    catalog: ToolCatalog
     is_question: bool
     """Whether the user has just written this. What can't be read is then refused, and otherwise noted in the prompt.
 
@@ -44,7 +44,7 @@ class ContentReader:
                 fields = {"Title": block.title, "Source": block.source}
                 yield from _framed("search_result", fields, (text.text for text in block.content))
             case ToolReferenceBlock():
-                yield self.toolbox.load(block.tool_name)
+                yield self.catalog.load(block.tool_name)
             case ToolChangeBlock():
                 yield self._tool_change(block, place)
             case ThinkingBlock() | ToolUseBlock() | ToolResultBlock():
@@ -74,10 +74,10 @@ class ContentReader:
 
     def _tool_change(self, change: ToolChangeBlock, place: str) -> str:
         if change.type == "tool_removal":
-            return self.toolbox.withdrawal(change.tool.name)
+            return self.catalog.withdrawal(change.tool.name)
         if change.tool.definition:
-            return self.toolbox.define(change.tool.definition, f"{place}.tool.definition")
-        return self.toolbox.load(change.tool.name)
+            return self.catalog.define(change.tool.definition, f"{place}.tool.definition")
+        return self.catalog.load(change.tool.name)
 
     def _unreadable(self, what: str, place: str) -> str:
         if self.is_question:

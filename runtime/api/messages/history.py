@@ -1,4 +1,4 @@
-"""A request's `system` and `messages` as a conversation's messages.
+"""A request's `system` and `messages` as the history that the loop works on.
 
 Claude Code changes parts of its history from one request to the next. They are read so that the prompt still only
 grows: its billing line is dropped, cache marks are never looked at, and a `system` message stays where it is.
@@ -7,12 +7,21 @@ grows: its billing line is dropped, cache marks are never looked at, and a `syst
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from parsers.browsing import page_of
 from parsers.conversation import Assistant, Call, Image, Instruction, Message, Part, Speech, Thought, User, joined
+from runtime.agent.calls import container_named_after
+from runtime.agent.compacted import summary_message
+from runtime.agent.history import UNFINISHED, History
 from runtime.api.fields import text_only
 from runtime.api.messages.blocks import (
     Block,
+    CompactionBlock,
+    HostedResultBlock,
+    HostedUseBlock,
     InputMessage,
+    McpListingBlock,
     OtherBlock,
     TextBlock,
     ThinkingBlock,
@@ -21,10 +30,10 @@ from runtime.api.messages.blocks import (
     as_blocks,
 )
 from runtime.api.messages.content import ContentReader, misplaced
+from runtime.api.messages.hosted_blocks import read_call, read_call_id, read_result
 from runtime.api.messages.signatures import Signatures
 from runtime.api.messages.tool_input import arguments_of
-from runtime.api.messages.tools import Toolbox
-from runtime.api.unsupported import unsupported
+from runtime.api.messages.tools import ToolCatalog
 from runtime.generation.pairing import pair_results, unpaired_result
 from runtime.generation.recall import is_unchanged
 
@@ -36,38 +45,60 @@ PlacedBlocks = list[tuple[str, Block]]
 
 
 class HistoryReader:
-    def __init__(self, toolbox: Toolbox, signatures: Signatures, is_claude_code: bool) -> None:
-        self._toolbox = toolbox
+    def __init__(self, catalog: ToolCatalog, signatures: Signatures, is_claude_code: bool) -> None:
+        self._catalog = catalog
         self._signatures = signatures
         self._is_claude_code = is_claude_code
+        self._history = History([])
         self._messages: list[Message] = []
         self._result_places: dict[int, str] = {}
 
-    def read(self, system: Sequence[str], messages: Sequence[InputMessage]) -> list[Message]:
-        texts = [BILLING_LINE.sub("", text) for text in system]
-        if any(texts):
-            self._messages.append(Instruction("system", "\n".join(filter(None, texts))))
-        turns = list(_turns(messages))
+    def read(self, messages: Sequence[InputMessage]) -> History:
+        turns = self._from_last_compaction(list(_turns(messages)))
         last_spoken = max((index for index, (role, _) in enumerate(turns) if role != "system"), default=None)
         for index, (role, blocks) in enumerate(turns):
             if role == "assistant":
-                self._messages.append(self._reply(blocks))
+                self._add_replies(blocks)
             elif role == "system":
                 self._add_instruction(blocks)
             elif any(isinstance(block, ToolResultBlock) for _, block in blocks):
                 self._add_results(blocks)
             else:
                 self._add_question(blocks, is_last=index == last_spoken)
-        return pair_results(self._messages, self._result_places.__getitem__)
+        self._history.messages = pair_results(self._messages, self._result_places.__getitem__)
+        self._history.memory.loaded = self._catalog.loaded
+        return self._history
+
+    def _from_last_compaction(self, turns: list[tuple[str, PlacedBlocks]]) -> list[tuple[str, PlacedBlocks]]:
+        """Starts the history with what the last compaction block stands for, and returns what follows that block."""
+        for index in reversed(range(len(turns))):
+            role, blocks = turns[index]
+            for position in reversed(range(len(blocks))):
+                place, block = blocks[position]
+                if type(block) is CompactionBlock and block.content:
+                    self._add_compaction(block, block.content, place)
+                    rest = blocks[position + 1 :]
+                    return [(role, rest), *turns[index + 1 :]] if rest else turns[index + 1 :]
+        return turns
+
+    def _add_compaction(self, block: CompactionBlock, summary: str, place: str) -> None:
+        """The summary is the block's own, which the client may have edited."""
+        if compacted := self._signatures.open_compaction(block.encrypted_content or "", f"{place}.encrypted_content"):
+            self._messages += replace(compacted, summary=summary).messages()
+            self._history.memory = compacted.memory
+            self._catalog.declare(compacted.memory.added)
+        else:
+            self._messages.append(summary_message(summary))
+        self._add_instruction([(f"{place}.tool_changes", change) for change in block.tool_changes or ()])
 
     def _add_instruction(self, blocks: PlacedBlocks) -> None:
-        reader = ContentReader(self._toolbox, is_question=False)
+        reader = ContentReader(self._catalog, is_question=False)
         texts = [text_only(joined(reader.parts(block, place)), place) for place, block in blocks]
         if any(texts):
             self._messages.append(Instruction("system", "\n".join(texts)))
 
     def _add_question(self, blocks: PlacedBlocks, is_last: bool) -> None:
-        reader = ContentReader(self._toolbox, is_question=is_last)
+        reader = ContentReader(self._catalog, is_question=is_last)
         self._messages.append(User(joined(part for place, block in blocks for part in reader.parts(block, place))))
 
     def _add_results(self, blocks: PlacedBlocks) -> None:
@@ -75,7 +106,7 @@ class HistoryReader:
 
         As a user's message, a reminder would make chat templates drop the reasoning of the loop so far.
         """
-        reader = ContentReader(self._toolbox, is_question=False)
+        reader = ContentReader(self._catalog, is_question=False)
         results: list[tuple[str, list[str | Image]]] = []
         attached: list[str | Image] = []
         words: list[str] = []
@@ -93,6 +124,39 @@ class HistoryReader:
         if any(words):
             self._messages.append(User(joined(words)))
 
+    def _add_replies(self, blocks: PlacedBlocks) -> None:
+        """One turn holds several replies if the server ran tools. Their results part them."""
+        written: PlacedBlocks = []
+        results: PlacedBlocks = []
+        for placed in blocks:
+            is_result = type(placed[1]) is HostedResultBlock
+            if results and not is_result:
+                self._add_reply(written, results)
+                written, results = [], []
+            if not is_result:
+                written.append(placed)
+            elif written:  # Otherwise it answers no call of this turn.
+                results.append(placed)
+        self._add_reply(written, results)
+
+    def _add_reply(self, written: PlacedBlocks, results: PlacedBlocks) -> None:
+        """With the results of the calls that the server ran, and a note for any that it didn't finish."""
+        self._messages.append(self._reply(written))
+        by_id = {block.tool_use_id: block for _, block in results if isinstance(block, HostedResultBlock)}
+        memory = self._history.memory
+        for place, block in written:
+            if not (type(block) is HostedUseBlock and read_call(block, self._signatures.model_format)):
+                continue
+            call_id = read_call_id(block.id)
+            text = read_result(by_id[block.id], self._signatures) if block.id in by_id else UNFINISHED
+            self._result_places[len(self._messages)] = place
+            self._messages.append(unpaired_result(call_id, [text]))
+            if block.type == "server_tool_use" and block.name == "code_execution":
+                memory.container = memory.container or container_named_after(call_id)
+            elif block.type == "server_tool_use":
+                memory.browser_session = memory.browser_session or call_id
+                memory.pages += filter(None, [page_of(text)])
+
     def _reply(self, blocks: PlacedBlocks) -> Assistant:
         """What the client changed wins over what a signature holds."""
         parts: list[Part] = []
@@ -109,9 +173,11 @@ class HistoryReader:
                 _add_speech(parts, block.text)
             elif isinstance(block, ToolUseBlock):
                 parts.append(self._call(block))
-            elif block.type == "compaction":  # Leaving it out would lose all that it stands for.
-                raise unsupported(place, "a compaction block")
-            elif not isinstance(block, OtherBlock):  # Those are redacted thinking and the work of Anthropic's tools.
+            elif isinstance(block, HostedUseBlock):
+                parts += filter(None, [read_call(block, self._signatures.model_format)])
+            elif isinstance(block, McpListingBlock):
+                self._history.listings[block.mcp_server_name] = block.tools
+            elif not isinstance(block, OtherBlock | CompactionBlock):  # Such as redacted thinking, or a failed summary.
                 raise misplaced(block, place)
         sent = Assistant(parts or [Speech("")])
         return signed_reply if signed_reply and is_unchanged(sent, signed_reply) else sent

@@ -1,16 +1,18 @@
 from fastapi import APIRouter, Request, Response
 
-from parsers.conversation import Conversation
 from parsers.tokens.vocabulary import TokenIds
+from runtime.agent.assignment import Assignment
+from runtime.agent.hosted import HostedTools
+from runtime.agent.loop import AgentLoop
 from runtime.api.body import read_body
+from runtime.api.messages.context import Cleared, clear_old_results
 from runtime.api.messages.conventions import MessagesErrorReply
-from runtime.api.messages.reply import Reply
-from runtime.api.messages.request import MessagesPrompt, MessagesRequest
+from runtime.api.messages.request import MessagesPrompt, MessagesRequest, shows_listings
 from runtime.api.messages.signatures import Signatures
-from runtime.api.messages.writer import MessageWriter
+from runtime.api.messages.stream import StreamWriter
+from runtime.api.messages.writer import MessageSetting, WholeWriter
 from runtime.api.openapi import takes
 from runtime.api.state import ServerState
-from runtime.generation.output import Listener
 from runtime.generation.service import Service
 from runtime.generation.workers import in_worker_unless_small
 from runtime.transport.exchange import Exchange, json_response
@@ -23,38 +25,54 @@ async def create_message(request: Request) -> Response:
     exchange = Exchange.of(request)
     with ServerState.of(request).admitted() as service:
         body = await read_body(request, MessagesRequest)
-        conversation = await _read_conversation(request, body, service)
-        plan = await service.plan(exchange.caller, conversation, body.to_sampling(), "messages")
-        reply = Reply(body, plan, exchange.caller.model_name, _signatures(request, service))
-        if body.stream:
-            writer = MessageWriter(exchange, reply, body.eager_tools(request.headers))
-            return await writer.send_stream(service.start(plan, writer))
-        generation = service.start(plan, Listener())
-        await exchange.wait_for_end(generation)
-        generation.raise_if_broken_off()
-        return json_response(reply.whole(generation.outputs[0], generation.usage))
+        assignment, cleared = await _read_assignment(request, body, service)
+        signatures = _signatures(request, service)
+        setting = MessageSetting(body, assignment, signatures, cleared, shows_listings(request.headers))
+        writer = (
+            StreamWriter(setting, exchange, body.eager_tools(request.headers)) if body.stream else WholeWriter(setting)
+        )
+        loop = AgentLoop(service, assignment, writer)
+        await loop.prepare()
+        loop.start()
+        if isinstance(writer, StreamWriter):
+            return await writer.send_stream(loop)
+        await exchange.wait_for_end(loop)
+        if loop.cancelled or not loop.has_called:  # After a call, an error would be retried and run the call again.
+            loop.raise_if_broken_off()
+        await loop.ended
+        return json_response(writer.message(loop))
 
 
 @router.post("/v1/messages/count_tokens", openapi_extra=takes(MessagesPrompt))
 async def count_message_tokens(request: Request) -> Response:
     with ServerState.of(request).admitted() as service:
-        prompt = await render_messages(request, await read_body(request, MessagesPrompt), service)
-        return json_response({"input_tokens": len(prompt)})
+        body = await read_body(request, MessagesPrompt)
+        assignment, cleared = await _read_assignment(request, body, service)
+        count = len(await service.render(assignment.caller, assignment.conversation(), "messages"))
+    if body.context_management is None:
+        return json_response({"input_tokens": count})
+    original = count + (cleared.tokens if cleared else 0)
+    return json_response({"input_tokens": count, "context_management": {"original_input_tokens": original}})
 
 
 async def render_messages(request: Request, body: MessagesPrompt, service: Service) -> TokenIds:
-    conversation = await _read_conversation(request, body, service)
-    return await service.render(Exchange.of(request).caller, conversation, "messages")
+    assignment, _ = await _read_assignment(request, body, service)
+    return await service.render(assignment.caller, assignment.conversation(), "messages")
 
 
-async def _read_conversation(request: Request, body: MessagesPrompt, service: Service) -> Conversation:
+async def _read_assignment(
+    request: Request, body: MessagesPrompt, service: Service
+) -> tuple[Assignment, Cleared | None]:
     await body.choose_model(Exchange.of(request).caller, service)
     signatures = _signatures(request, service)
-    sent_signatures = body.signatures
-    await signatures.fetch_keys(sent_signatures)
-    return await in_worker_unless_small(
-        signatures.caller, lambda: body.to_conversation(signatures, request.headers), opens_seals=bool(sent_signatures)
+    seals = body.seals
+    await signatures.fetch_keys(seals)
+    hosted = HostedTools(ServerState.of(request).backend.toolbox, service.format)
+    assignment = await in_worker_unless_small(
+        signatures.caller, lambda: body.to_assignment(signatures, hosted, request.headers), opens_seals=bool(seals)
     )
+    edit = body.context_management.clearing() if body.context_management else None
+    return assignment, await clear_old_results(edit, assignment, service) if edit else None
 
 
 def _signatures(request: Request, service: Service) -> Signatures:

@@ -1,7 +1,8 @@
-"""A thinking block's signature: its text, and the exact ids of the reply if that ended in calls, both sealed.
+"""What a message seals: signatures, the pages of a search, and compactions.
 
-The content is that of a Responses reasoning item's `encrypted_content`. Unlike there, a value that can't be opened is
-no error: a session may have begun with another provider, whose signatures come back for as long as it lasts.
+A signature holds its thinking block's text, and the exact ids of the reply if that ended in calls, just as a Responses
+reasoning item's `encrypted_content` does. Unlike there, a value that can't be opened is no error: a session may have
+begun with another provider, whose signatures come back for as long as it lasts.
 """
 
 import contextlib
@@ -13,10 +14,11 @@ import orjson
 from parsers.conversation import Assistant, Json
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
+from runtime.agent.compacted import Compacted
 from runtime.allowance import Allowance
 from runtime.generation.caller import Caller
 from runtime.generation.records import from_record, to_record
-from runtime.generation.sealing import REASONING, Sealer
+from runtime.generation.sealing import COMPACTION, REASONING, Sealer
 from runtime.store.database import StoreUnavailableError
 
 _HEADER_LENGTH = len("dsc1.0123456789abcdef.")
@@ -42,7 +44,7 @@ class Signatures:
 
     async def fetch_keys(self, signatures: Sequence[str]) -> None:
         """Gets the keys of the replicas that made these. Those of the latest come first."""
-        ours = (signature for signature in reversed(signatures) if signature.startswith(REASONING))
+        ours = (signature for signature in reversed(signatures) if signature.startswith((REASONING, COMPACTION)))
         headers = dict.fromkeys(signature[:_HEADER_LENGTH] for signature in ours)
         with contextlib.suppress(StoreUnavailableError):  # Nothing else here needs the store, so the request goes on.
             for header in list(headers)[:_MAX_KEY_LOOKUPS]:
@@ -53,8 +55,21 @@ class Signatures:
             opened = self.sealer.open(self.caller.owner, signature, "signature")
         except InvalidRequestError:
             return None
+        content = self._parse(opened)
+        reply = from_record(content["record"], self.model_format) if content["record"] else None
+        return Signed(content["text"], reply)
+
+    def seal_compaction(self, compacted: Compacted) -> str:
+        return self.sealer.seal(self.caller.owner, compacted.to_record(), COMPACTION)
+
+    def open_compaction(self, sealed: str, param: str) -> Compacted | None:
+        """None for another provider's. One of Descant's has to open, since it holds messages that the block doesn't."""
+        if not sealed.startswith(COMPACTION):
+            return None
+        return Compacted.from_record(self._parse(self.sealer.open(self.caller.owner, sealed, param, COMPACTION)), param)
+
+    def _parse(self, opened: bytes) -> Json:
         self.allowance.spend(opened)
         self.caller.request_bytes += len(opened)
         content: Json = orjson.loads(opened)
-        reply = from_record(content["record"], self.model_format) if content["record"] else None
-        return Signed(content["text"], reply)
+        return content

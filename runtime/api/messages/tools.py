@@ -4,20 +4,29 @@ A tool with `defer_loading` stays out of the prompt until a block in the history
 block's place, so the prompt before it stays as it was.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from parsers.calls.functions import declaration, dump
 from parsers.conversation import Json, Tool, ToolChoice
 from parsers.errors import InvalidRequestError
+from runtime.agent.hosted import BROWSER, PYTHON
 from runtime.api.body import Shape
-from runtime.api.tools import AllowedCallers, ToolName, check_tools, choose, force
+from runtime.api.messages.client_tools import FAMILIES, client_tool
+from runtime.api.tools import AllowedCallers, ChoiceMode, ToolName, check_tools, choose, force
+
+_VERSION = re.compile(r"_[0-9]{8}$")
+_MODES: dict[str, ChoiceMode] = {"auto": "auto", "any": "required", "none": "none"}
+_HOSTED_KINDS = {"web_search": BROWSER, "code_execution": PYTHON}
 
 
 class ToolDefinition(Shape):
-    type: str | None = Field(None, description="A tool of any type but `custom` is Anthropic's own, and is left out.")
+    model_config = ConfigDict(extra="allow")  # The fields of hosted tools.
+
+    type: str | None = Field(None, description="One of Anthropic's own types that is not served here is left out.")
     name: ToolName | None = None
     description: str | None = None
     input_schema: Json | None = None
@@ -28,15 +37,25 @@ class ToolDefinition(Shape):
     eager_input_streaming: bool | None = Field(None, description="Stream the input as it is written.")
 
     @property
-    def is_custom(self) -> bool:
-        return self.type in (None, "custom")
+    def family(self) -> str:
+        """The type without its date."""
+        return _VERSION.sub("", self.type) if self.type else "custom"
+
+    @property
+    def runs_on_client(self) -> bool:
+        return self.family == "custom" or self.family in FAMILIES
 
     def to_tool(self, place: str) -> Tool:
         if self.name is None:
             raise InvalidRequestError(f"{place}: a tool needs a name", f"{place}.name")
-        lines = [self.description] if self.description else []
-        lines += [f"Example input: {dump(example)}" for example in self.input_examples or ()]
-        return Tool(self.name, "\n".join(lines), self.input_schema, bool(self.strict), place=f"{place}.input_schema")
+        tool = Tool(self.name, self.description or "", self.input_schema)
+        if self.type and self.family in FAMILIES:
+            tool = client_tool(self.family, self.type, self.name)
+        examples = [f"Example input: {dump(example)}" for example in self.input_examples or ()]
+        tool.description = "\n".join(filter(None, [tool.description, *examples]))
+        tool.strict = bool(self.strict)
+        tool.place = f"{place}.input_schema"
+        return tool
 
 
 class MessagesToolChoice(Shape):
@@ -44,17 +63,23 @@ class MessagesToolChoice(Shape):
     name: str | None = None
     disable_parallel_tool_use: bool | None = None
 
-    def among(self, tools: Sequence[Tool]) -> ToolChoice:
-        if self.type == "tool":
-            if self.name is None:
-                raise InvalidRequestError("tool_choice: the name field is missing", "tool_choice.name")
-            return force(tools, [(None, self.name)])
-        choice = choose(tools, "required" if self.type == "any" else self.type)
+    def among(self, tools: Sequence[Tool], has_called: bool) -> ToolChoice:
+        check_tools(tools)
+        if self.type == "tool" and not has_called:
+            return force(tools, [self._address(tools)])
+        choice = choose(tools, "auto" if has_called else _MODES[self.type])
         choice.parallel = not self.disable_parallel_tool_use
         return choice
 
+    def _address(self, tools: Sequence[Tool]) -> tuple[str | None, str]:
+        """Of the browser's tools, the first is its search."""
+        if self.name is None:
+            raise InvalidRequestError("tool_choice: the name field is missing", "tool_choice.name")
+        hosted = next((tool for tool in tools if tool.kind == _HOSTED_KINDS.get(self.name)), None)
+        return (hosted.namespace, hosted.name) if hosted else (None, self.name)
 
-class Toolbox:
+
+class ToolCatalog:
     def __init__(self, definitions: Sequence[ToolDefinition], chosen_name: str | None) -> None:
         """`chosen_name` is the tool that the request forces a call to, which the model therefore has to see."""
         self.declared: list[Tool] = []
@@ -63,7 +88,7 @@ class Toolbox:
         defers = _can_be_loaded(definitions)
         tools = []
         for index, definition in enumerate(definitions):
-            if not definition.is_custom:
+            if not definition.runs_on_client:
                 if definition.type == "function":
                     message = f"tools[{index}]: this is OpenAI's shape; give `name` and `input_schema`, with no `type`"
                     raise InvalidRequestError(message, f"tools[{index}].type")
@@ -77,9 +102,13 @@ class Toolbox:
         check_tools(tools)
         self._declared_names = {tool.name for tool in self.declared}
 
+    def declare(self, names: Iterable[str]) -> None:
+        """For tools that a compaction has kept."""
+        self._declared_names.update(names)
+
     def define(self, definition: ToolDefinition, place: str) -> str:
         """Loads a tool that the history itself defines."""
-        if definition.is_custom:
+        if definition.runs_on_client:
             tool = definition.to_tool(place)
             if tool.name not in self._declared_names:
                 self._deferred[tool.name] = tool
@@ -104,4 +133,4 @@ def _can_be_loaded(definitions: Sequence[ToolDefinition]) -> bool:
     """It takes a search tool that the client runs. Descant doesn't run Anthropic's own."""
     if any(tool.type and tool.type.startswith("tool_search_tool") for tool in definitions):
         return False
-    return any(tool.is_custom and not tool.defer_loading for tool in definitions)
+    return any(tool.runs_on_client and not tool.defer_loading for tool in definitions)

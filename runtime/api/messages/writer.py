@@ -1,144 +1,209 @@
-"""A choice's items as the events of a Messages stream. Blocks go out one after the other, and never overlap.
+"""A message's blocks and its closing fields. `WholeWriter` gathers the blocks, and `stream.py` sends them as events."""
 
-Most items stream as they are written. The exception comes from the signature, which ends a thinking block and carries
-the exact ids of the calls after it. Those calls, and text that leads up to them, are therefore *held* until the reply
-is over. Anthropic sends a call's input in bulk too. Any other item, and a call that the client wants eagerly, ends the
-wait: the thinking is then signed without the ids, which only the call record still has.
-"""
+import datetime
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from collections.abc import Callable, Collection
+import orjson
 
-from fastapi import Response
-from orjson import dumps
-
-from parsers.conversation import Json
-from runtime.api.messages.conventions import anthropic_error
-from runtime.api.messages.reply import Reply, empty_block
-from runtime.api.messages.tool_input import InputStream, input_json
-from runtime.generation.generation import Generation
-from runtime.generation.output import Item, Listener, Output, WriteDelta, ignore_delta
-from runtime.json_template import TEXT, json_template
-from runtime.transport.exchange import Exchange
-from runtime.transport.sse import EventStream
-
-_DELTAS = {
-    "reasoning": {"type": "thinking_delta", "thinking": TEXT},
-    "text": {"type": "text_delta", "text": TEXT},
-    "call": {"type": "input_json_delta", "partial_json": TEXT},
-}
-
-
-class MessageStream(EventStream):
-    opening_message: Callable[[], Json]
-    """Asked only as the stream opens. By then the engine has usually said how much of the prompt was cached."""
-
-    def emit(self, name: str, /, **fields: object) -> None:
-        self.send(name, dumps({"type": name} | fields))
-
-    def send_keep_alive(self) -> None:
-        self.emit("ping")
-
-    async def open(self) -> None:
-        gathered = self._pieces.copy()
-        self._pieces.clear()
-        self.emit("message_start", message=self.opening_message())
-        self._pieces += gathered
-        await super().open()
+from parsers.conversation import Conversation, Json
+from parsers.events import Citation
+from runtime.agent.assignment import Assignment
+from runtime.agent.compacted import Compacted
+from runtime.agent.history import ListedTool
+from runtime.agent.hosted import BROWSER, PYTHON
+from runtime.agent.loop import AgentLoop
+from runtime.agent.writer import HostedCall, Writer
+from runtime.api.messages.context import Cleared
+from runtime.api.messages.hosted_blocks import result_block, use_block
+from runtime.api.messages.request import MessagesRequest
+from runtime.api.messages.signatures import Signatures
+from runtime.api.messages.tool_input import input_json
+from runtime.generation.output import Item, Output, Usage
+from runtime.generation.plan import Plan
+from runtime.generation.workers import in_worker
+from runtime.tools.outcome import Outcome
 
 
-class MessageWriter(Listener):
-    def __init__(self, exchange: Exchange, reply: Reply, eager_tools: Collection[str]) -> None:
-        self._stream = MessageStream(exchange)
-        self.flush = self._stream.flush  # type: ignore[method-assign]
-        self._reply = reply
-        self._eager_tools = eager_tools
-        self._index = -1
-        """That of the latest block."""
-        self._input = InputStream()
-        """That of the latest call that was not held."""
-        self._unsigned: Item | None = None
-        """The thinking whose block is still open, though its text has ended."""
-        self._held: list[Item] = []
-        self._ended: Output | None = None
+@dataclass(frozen=True, slots=True)
+class MessageSetting:
+    body: MessagesRequest
+    assignment: Assignment
+    signatures: Signatures
+    cleared: Cleared | None
+    shows_listings: bool
 
-    async def send_stream(self, generation: Generation) -> Response:
-        stream, reply, usage = self._stream, self._reply, generation.usage
-        stream.opening_message = lambda: reply.opening(usage)
-        await stream.follow(generation)
-        if not stream.is_open:
-            generation.raise_if_broken_off()
-        if generation.error:
-            stream.send("error", dumps(anthropic_error(generation.error)))
-        else:
-            stream.emit("message_delta", delta=reply.ending(generation.outputs[0]), usage=reply.usage(usage))
-            stream.emit("message_stop")
-        return await stream.close()
 
-    def open_item(self, output: Output, item: Item) -> WriteDelta:
-        if not self._reply.shows(item):
-            return ignore_delta
-        if self._unsigned and self._can_wait(item):
-            self._held.append(item)
-            return ignore_delta
-        self._sign_and_release()
-        self._start_block(item)
-        if item.kind == "reasoning" and self._reply.omits_thinking_text:
-            return ignore_delta
-        return self._input_writer() if item.call else self._delta_writer(item.kind)
+class MessageWriter(Writer, ABC):
+    def __init__(self, setting: MessageSetting) -> None:
+        self._setting = setting
+        self._envelope = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant"}
+        self._envelope["model"] = setting.assignment.caller.model_name
+        thinking = setting.body.thinking
+        self._hides_thinking = bool(thinking and thinking.type == "disabled")
+        self._omits_thinking_text = bool(thinking and thinking.display == "omitted")
+        self._prompt_length = 0
+        self._finished: Output | None = None
+        """The latest reply, once it is over."""
+        self._search_count = 0
+        self._has_run_code = False
+        self._has_compacted = False
 
-    def close_item(self, output: Output, item: Item) -> None:
-        if self._held or not self._reply.shows(item):
-            return
-        if item.kind == "reasoning":
-            self._unsigned = item
-            return
-        if item.call:
-            self._delta_writer("call")(self._input.finish(item.text))
-        self._stop_block()
+    @abstractmethod
+    def _write(self, block: Json, tool_input: str | None = None) -> None:
+        """A block that is known whole. A call's input comes apart, as JSON."""
+
+    async def begin_generation(self, plan: Plan) -> None:
+        self._prompt_length = len(plan.prompts[0].prompt)
+
+    def begin_reply(self, conversation: Conversation) -> None:
+        self._finished = None
 
     def finish_choice(self, output: Output) -> None:
-        self._ended = output
+        self._finished = output
+
+    def end_run(self, call: HostedCall, outcome: Outcome) -> None:
+        self._search_count += call.kind == BROWSER and call.name == "search" and not outcome.error
+        self._has_run_code |= call.kind == PYTHON
+        self._write(result_block(call, outcome, self._setting.signatures))
+        self.flush()
+
+    def end_listing(self, label: str, tools: Sequence[ListedTool], error: str | None) -> None:
+        if self._setting.shows_listings and not error:
+            listed = [{"name": t.name, "description": t.description, "input_schema": t.input_schema} for t in tools]
+            self._write({"type": "mcp_tool_listing", "mcp_server_name": label, "tools": listed})
+
+    async def end_compaction(self, compacted: Compacted) -> None:
+        signatures = self._setting.signatures
+        sealed = await in_worker(signatures.caller, lambda: signatures.seal_compaction(compacted))
+        self._has_compacted = True
+        self._write({"type": "compaction", "content": compacted.summary, "encrypted_content": sealed})
+        self.flush()
+
+    def _shows(self, item: Item) -> bool:
+        """Some models reason even when told not to. A client that disabled thinking expects no such block."""
+        return not (item.kind == "reasoning" and self._hides_thinking)
+
+    def _write_item(self, item: Item | HostedCall, carries_ids: bool = False) -> None:
+        if isinstance(item, HostedCall):
+            self._write(*use_block(item))
+        elif item.call:
+            self._write(empty_block(item), input_json(item.text))
+        elif item.kind == "reasoning":
+            text = "" if self._omits_thinking_text else item.text
+            self._write({"type": "thinking", "thinking": text, "signature": self._signature(item, carries_ids)})
+        else:
+            cited = [fields for citation in item.citations for fields in citation_fields(citation)]
+            self._write({"type": "text", "text": item.text} | ({"citations": cited} if cited else {}))
+
+    def _signature(self, thinking: Item, carries_ids: bool) -> str:
+        """Only a reply that is over, and has ended in calls, has ids to carry."""
+        reply = self._finished if carries_ids else None
+        has_calls = reply is not None and reply.finish_reason == "tool_calls"
+        return self._setting.signatures.sign(thinking.text, reply.to_message() if reply and has_calls else None)
+
+    def _ending(self, loop: AgentLoop) -> Json:
+        stop_string = self._finished.stop_string if self._finished else None
+        reason = self._stop_reason(loop, stop_string)
+        ending: Json = {"stop_reason": reason, "stop_sequence": stop_string if reason == "stop_sequence" else None}
+        assignment = self._setting.assignment
+        if self._has_run_code:
+            idle = datetime.timedelta(seconds=assignment.hosted.toolbox.settings.tool_idle_seconds)
+            expiry = datetime.datetime.now(datetime.UTC) + idle
+            ending["container"] = {"id": assignment.history.memory.container, "expires_at": expiry}
+        return ending
+
+    def _stop_reason(self, loop: AgentLoop, stop_string: str | None) -> str:
+        assignment = self._setting.assignment
+        if assignment.goal == "warm up":
+            return "max_tokens"
+        if self._has_compacted and assignment.compaction and assignment.compaction.pauses:
+            return "compaction"
+        if loop.finish_reason == "length":
+            return "max_tokens" if loop.tokens_left == 0 else "model_context_window_exceeded"
+        if loop.needs_client:
+            return "tool_use"
+        return "stop_sequence" if stop_string else "end_turn"
+
+    def _applied_edits(self) -> Json:
+        if self._setting.body.context_management is None:
+            return {}
+        cleared = self._setting.cleared
+        return {"context_management": {"applied_edits": [cleared.to_edit()] if cleared else []}}
+
+    def _usage(self, loop: AgentLoop) -> Json:
+        """The totals are those of all the replies. `iterations` has each of them, and each summary."""
+        usage = _counts(loop.usage) | {"output_tokens_details": {"thinking_tokens": loop.usage.reasoning_tokens}}
+        if self._setting.assignment.hosted.has_browser:
+            usage["server_tool_use"] = {"web_search_requests": self._search_count, "web_fetch_requests": 0}
+        if len(loop.iterations) > 1 or self._has_compacted:
+            usage["iterations"] = [
+                {"type": "message" if each.is_in_budget else "compaction"} | _counts(each.usage)
+                for each in loop.iterations
+            ]
+        return usage
+
+    def _opening(self, loop: AgentLoop) -> Json:
+        """A stream may open while its request is queued, before the engine has counted the prompt."""
+        first = loop.iterations[0].usage if loop.iterations else Usage()
+        usage = _counts(Usage(first.prompt_tokens or self._prompt_length, first.cached_tokens))
+        usage["output_tokens_details"] = {"thinking_tokens": 0}
+        return self._envelope | {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
+
+
+class WholeWriter(MessageWriter):
+    def __init__(self, setting: MessageSetting) -> None:
+        super().__init__(setting)
+        self._blocks: list[Json] = []
+        self._reply: list[Item | HostedCall] = []
+
+    def message(self, loop: AgentLoop) -> Json:
+        """After a failure it has only the replies that came whole, and asks the client to go on from them."""
+        message = self._envelope | {"content": self._blocks, **self._ending(loop), "usage": self._usage(loop)}
+        if loop.error and not loop.needs_client:
+            message["stop_reason"] = "pause_turn"
+        return message | self._applied_edits()
+
+    def close_item(self, output: Output, item: Item) -> None:
+        if self._shows(item):
+            self._reply.append(item)
+
+    def close_call(self, call: HostedCall, item: Item | None) -> None:
+        self._reply.append(call)
 
     def end_generation(self) -> None:
-        self._sign_and_release()
+        thoughts = [item for item in self._reply if isinstance(item, Item) and item.kind == "reasoning"]
+        for item in self._reply if self._finished else ():
+            self._write_item(item, carries_ids=bool(thoughts) and item is thoughts[-1])
+        self._reply = []
 
-    def _can_wait(self, item: Item) -> bool:
-        if item.call:
-            return item.call.name not in self._eager_tools
-        return item.is_preamble
+    def _write(self, block: Json, tool_input: str | None = None) -> None:
+        if tool_input is not None:
+            block["input"] = orjson.Fragment(tool_input)  # Parsing it would round long integers.
+        self._blocks.append(block)
 
-    def _sign_and_release(self) -> None:
-        if self._unsigned is None:
-            return
-        delta = {"type": "signature_delta", "signature": self._reply.signature(self._unsigned, self._ended)}
-        self._stream.emit("content_block_delta", index=self._index, delta=delta)
-        self._stop_block()
-        for item in self._held:
-            self._start_block(item)
-            self._delta_writer(item.kind)(input_json(item.text) if item.call else item.text)
-            self._stop_block()
-        self._unsigned = None
-        self._held.clear()
 
-    def _start_block(self, item: Item) -> None:
-        self._index += 1
-        self._stream.emit("content_block_start", index=self._index, content_block=empty_block(item))
+def empty_block(item: Item) -> Json:
+    if item.call:
+        return {"type": "tool_use", "id": item.call_id, "name": item.call.name, "input": {}}
+    if item.kind == "reasoning":
+        return {"type": "thinking", "thinking": "", "signature": ""}
+    return {"type": "text", "text": ""}
 
-    def _stop_block(self) -> None:
-        self._stream.emit("content_block_stop", index=self._index)
 
-    def _delta_writer(self, kind: str) -> WriteDelta:
-        name = "content_block_delta"
-        template = json_template(dumps({"type": name, "index": self._index, "delta": _DELTAS[kind]}))
-        return self._stream.frame_template(name, template).send_text
+def citation_fields(citation: Citation) -> list[Json]:
+    """One for each web page among its sources."""
+    empty = {"type": "web_search_result_location", "cited_text": "", "encrypted_index": ""}
+    return [empty | {"url": source.id, "title": source.title} for source in citation.sources if source.kind == "page"]
 
-    def _input_writer(self) -> WriteDelta:
-        self._input = InputStream()
-        feed = self._input.feed
-        write_delta = self._delta_writer("call")
 
-        def write(text: str) -> None:
-            if passed_on := feed(text):
-                write_delta(passed_on)
-
-        return write
+def _counts(usage: Usage) -> Json:
+    """Anthropic's three counts of input add up to the prompt. Writing to the cache is no separate act here."""
+    return {
+        "input_tokens": usage.prompt_tokens - usage.cached_tokens,
+        "cache_read_input_tokens": usage.cached_tokens,
+        "cache_creation_input_tokens": 0,
+        "output_tokens": usage.output_tokens,
+    }

@@ -178,7 +178,6 @@ def test_a_field_asks_of_the_engine_what_its_chat_counterpart_does(engine, http,
         ({"tool_choice": {"type": "any"}}, "tool_choice requires a call"),
         ({"tools": [FIND | {"allowed_callers": ["code_execution_20260120"]}]}, "tools[0].allowed_callers: "),
         ({"messages": [{"role": "user"}]}, "messages[0]: Value error, a message needs content"),
-        ({"messages": [assistant({"type": "compaction"}), user("Hi.")]}, "messages[0].content[0]: a compaction block"),
         ({"messages": [user(IMAGE | {"transformations": {"oversized_image": "error"}})]}, "messages[0].content[0].tr"),
     ],
 )

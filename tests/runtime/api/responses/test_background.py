@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support import servers, wire
@@ -93,3 +95,19 @@ def test_a_drain_lets_background_responses_finish_and_fails_those_that_outlast_i
         assert wire.responses_stream(resume(server.http, ids[0])).text == TEXT
         failed = retrieve(server.http, ids[1])
         assert failed["status"] == "failed" and "shut down" in failed["error"]["message"]
+
+
+def test_its_tokens_are_logged_once_when_it_ends(server, http, play):
+    started = create(http, play.marker, background=True)
+    play.release()
+
+    def lines():
+        return [
+            json.loads(line) for line in server.log().splitlines() if started["id"] in line and '/responses"' in line
+        ]
+
+    eventually(lambda: len(lines()) == 2)
+    assert [(line["method"], line.get("output_tokens")) for line in lines()] == [
+        ("POST", None),
+        ("BACKGROUND", len(play.turns[0])),
+    ]

@@ -53,7 +53,7 @@ def test_the_summarys_prompt_extends_the_last_one_and_is_not_constrained(engine,
     step, (summary, _) = engine.stage(STEP), stage_summary(engine)
     first = create(http, step.marker, tools=FIND, **settings)
     items = [*results(first, summary.marker), TRIGGER]
-    create(http, items, previous_response_id=first["id"], tools=FIND, stop="GIST", max_output_tokens=2, **settings)
+    create(http, items, previous_response_id=first["id"], tools=FIND, stop="GIST", **settings)
     (prompt,) = summary.prompts
     assert prompt.startswith(f"{step.prompts[0]}{STEP}<|start|>functions.find") and prompt.endswith(BEGUN)
     assert ASKING in prompt
@@ -188,6 +188,45 @@ def test_a_prompt_over_the_threshold_is_compacted_and_then_answered(engine, http
         later = create(http, [*kept, *response["output"], user("LATER")], **managed(1000))
         assert [item["type"] for item in later["output"]] == ["message"]
         assert after.prompts[-1].startswith(f"{after.prompts[0]}<|channel|>final<|message|>Done.")
+
+
+@pytest.mark.parametrize(
+    ("limit", "summary_words", "expected"),
+    [(20, 500, ["message"]), (600, 500, ["compaction", "message"]), (600, 700, [])],
+    ids=["too few to compact", "shared", "all for the summary"],
+)
+def test_a_summary_counts_against_the_limit_on_output(engine, http, limit, summary_words, expected):
+    answer = engine.stage(final("word " * 999))
+    summary = engine.stage(f"{' word' * summary_words} {answer.marker}<|return|>")
+    history = [user(f"{'filler ' * 2000} {summary.marker}"), said("Yes."), user("NEW")]
+    if limit == 20:
+        history.append(user(answer.marker))
+    response = create(http, history, max_output_tokens=limit, **managed(1000))
+    assert (response["status"], response["usage"]["output_tokens"]) == ("incomplete", limit)
+    assert [item["type"] for item in response["output"]] == expected
+
+
+def test_a_compaction_that_the_limit_cuts_off_is_incomplete(engine, http):
+    history = [user(stage_summary(engine)[0].marker), said("Yes.")]
+    response = create(http, [*history, TRIGGER], max_output_tokens=2)
+    assert (response["status"], response["output"], response["usage"]["output_tokens"]) == ("incomplete", [], 2)
+    body = {"model": "gpt-oss", "input": history, "max_output_tokens": 2}
+    assert refusal(http.post(COMPACT, json=body)) == (400, "invalid_request", "max_output_tokens")
+
+
+@pytest.mark.parametrize("history", ["the item alone", "all of it", "stored"])
+def test_the_tools_that_a_history_brought_outlive_its_compaction(engine, http, history):
+    summary, _ = stage_summary(engine)
+    patch = {"type": "function", "name": "patch", "description": "PATCHES", "defer_loading": True}
+    tools = [{"type": "tool_search", "execution": "client"}, patch]
+    search = {"type": "tool_search_call", "call_id": "s", "arguments": {}}
+    found = {"type": "tool_search_output", "call_id": "s", "tools": [patch]}
+    items = [{"type": "additional_tools", "tools": FIND}, user("TASK"), search, found, said(summary.marker)]
+    first = create(http, [*items, TRIGGER], tools=tools)
+    before = {"the item alone": first["output"], "all of it": [*items, *first["output"]], "stored": []}[history]
+    previous = first["id"] if history == "stored" else None
+    prompt = rendered(http, [*before, user("NEXT")], tools=tools, previous_response_id=previous)
+    assert "type patch" not in summary.prompts[0] and (prompt.count("type patch"), prompt.count("type find")) == (1, 1)
 
 
 @pytest.mark.parametrize(("history", "threshold"), [([user("A"), said("B")], 1000), ([user("word " * 99)], 10)])

@@ -1,7 +1,9 @@
 """MCP, Python and the browser through the API, on a scripted engine. They are one file so as to share one server."""
 
+import importlib
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -149,6 +151,46 @@ def test_a_call_waits_for_approval_by_default(engine, hosting, desk, is_stored):
     assert play.prompts[1].index(">yes<|end|>") < play.prompts[1].index("refused this call. The reason: Too rude.")
     answered(hosting, [decision(yes, True), user("Again.")], tools=tools, previous_response_id=second["id"])
     assert desk.calls == [("say", "yes")]
+
+
+@pytest.mark.parametrize("store", [True, False])
+def test_an_approval_runs_its_call_once_however_often_it_is_sent(engine, hosting, desk, store):
+    play = engine.stage(ADD, DONE)
+    body = {"tools": [mcp(desk, require_approval="always")], "store": store}
+    first = answered(hosting, play.marker, **body)
+    history = [user(play.marker), *first["output"], decision(first["output"][-1], True)]
+    desk.calls.clear()
+    with ThreadPoolExecutor(4) as threads:
+        at_once = list(threads.map(lambda _: answered(hosting, history, **body), range(4)))
+    later = answered(hosting, history, **body)["output"][0]
+    assert desk.calls == [("add", 2, 3)] and "5" in [response["output"][0]["output"] for response in at_once]
+    assert later["output"] == "5" if store else "has already made this call" in play.prompts[-1]
+
+
+def test_a_failure_after_a_call_is_a_response_that_the_sdk_does_not_retry(engine, tool_server, desk, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    play = engine.stage(ADD, final("word " * 99), die_after=60)
+    desk.calls.clear()
+    with importlib.import_module("openai").OpenAI(base_url=f"{tool_server.url}/v1", api_key="none") as client:
+        response = client.responses.create(model="default", input=play.marker, tools=[mcp(desk)])
+    assert (response.status, response.output[2].output, len(desk.calls)) == ("failed", "5", 1)
+
+
+@pytest.mark.parametrize("approval", ["never", "always"])
+def test_a_call_that_the_parser_had_to_guess_at_is_not_run(engine, hosting, desk, approval):
+    play = engine.stage('<|channel|>commentary to=desk.add<|message|>{"a": 1<|constrain|>0, "b": 2}<|call|>', DONE)
+    desk.calls.clear()
+    response = answered(hosting, play.marker, tools=[mcp(desk, require_approval=approval)])
+    assert (response["output"][1]["status"], desk.calls) == ("failed", []) and "malformed" in play.prompts[1]
+
+
+def test_the_container_outlives_a_compaction_that_ends_a_response(engine, hosting):
+    summary, play = engine.stage(" GIST<|return|>"), engine.stage(python("x"), DONE)
+    first = answered(hosting, engine.stage(python("x = 5"), DONE).marker, tools=[CODE])
+    trigger = [{"role": "assistant", "content": summary.marker}, {"type": "compaction_trigger"}]
+    compacted = answered(hosting, trigger, tools=[CODE], previous_response_id=first["id"])
+    assert logs(answered(hosting, play.marker, tools=[CODE], previous_response_id=compacted["id"])) == ["5\n"]
+    assert logs(answered(hosting, [*compacted["output"], user(play.marker)], tools=[CODE])) == ["5\n"]
 
 
 @pytest.mark.parametrize(
