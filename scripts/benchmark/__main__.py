@@ -1,4 +1,4 @@
-"""Runs stock SGLang and Descant in turn on the same real engine with replayed tokens, and compares their front ends."""
+"""Compares Descant with stock SGLang on the same real engine with replayed tokens: agents served, and CPU spent."""
 
 import argparse
 import asyncio
@@ -13,12 +13,13 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from scripts.benchmark.agents import draw_plot, measure_agents
 from scripts.benchmark.flatness import measure_flatness
 from scripts.benchmark.grammars import measure_grammars
 from scripts.benchmark.loops import measure_loops
 from scripts.benchmark.measures import Bench, Figures
 from scripts.benchmark.prefill import measure_prefill
-from scripts.benchmark.report import Results, draw_plot, tables
+from scripts.benchmark.report import Results, tables
 from scripts.benchmark.stalls import measure_stalls
 from scripts.streams import Api
 from tests.support import real_engine
@@ -35,6 +36,7 @@ _SERVERS = {
     "descant": lambda env: real_engine.descant(*_ENGINE, env=env),
 }
 _SEPARATE_PARTS = {
+    "agents": measure_agents,
     "flatness": measure_flatness,
     "grammars": measure_grammars,
     "loops": measure_loops,
@@ -48,7 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="make benchmark", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="the parts to run (default: all)")
     parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of this many (default: 3)")
-    parser.add_argument("--plot", type=Path, default=Path("docs/benchmark.svg"), help="drawn when all servers ran")
+    parser.add_argument("--plot", type=Path, default=Path("docs/benchmark.svg"), help="of the part `agents`")
     parser.add_argument("--json", type=Path, help="also write every figure to this file")
     options = parser.parse_args()
     results = _measure_servers([name for name in _SERVERS if name in options.only], options.rounds)
@@ -56,8 +58,8 @@ def main() -> None:
     print(tables(results))
     if options.json:
         options.json.write_text(json.dumps(results, indent=1))
-    if _SERVERS.keys() <= results.keys():
-        draw_plot(results, options.plot)
+    if "agents" in results:
+        draw_plot(results["agents"], options.plot)
 
 
 def _measure_servers(names: list[str], rounds: int) -> Results:

@@ -1,14 +1,12 @@
-"""The benchmark's figures as Markdown tables, and the README's plot."""
+"""The benchmark's figures as Markdown tables."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 from scripts.benchmark.measures import Figures
 
 Results = dict[str, dict[str, Figures]]
 _NAMES = {"stock": "Stock SGLang", "rust": "SGLang's Rust front end", "descant": "Descant"}
-_COLOURS = {"stock": "#8c959f", "rust": "#c9a227", "descant": "#0969da"}
 
 
 class _Row(NamedTuple):
@@ -21,11 +19,6 @@ class _Row(NamedTuple):
         return {name: results[name][self.load][self.figure] for name in _NAMES if self.load in results.get(name, ())}
 
 
-_CHAT = _Row("CPU per token, Chat (µs)", "tokens chat", "cpu_us")
-_RESPONSES = _Row("CPU per token, Responses (µs)", "tokens responses", "cpu_us")
-_MESSAGES = _Row("CPU per token, Messages (µs)", "tokens messages", "cpu_us")
-_PLAIN = _Row("CPU per token, plain chat (µs)", "tokens plain", "cpu_us")
-_NEXT_TURN = _Row("CPU for the next turn at 60k tokens, Chat (ms)", "turn chat", "cpu_ms")
 _GAPS = [
     _Row(title % api.title(), f"gaps {api}", figure)
     for title, figure in [
@@ -36,7 +29,11 @@ _GAPS = [
     for api in ("chat", "responses")
 ]
 _ROWS = [
-    *(_CHAT, _RESPONSES, _MESSAGES, _PLAIN, _NEXT_TURN),
+    _Row("CPU per token, Chat (µs)", "tokens chat", "cpu_us"),
+    _Row("CPU per token, Responses (µs)", "tokens responses", "cpu_us"),
+    _Row("CPU per token, Messages (µs)", "tokens messages", "cpu_us"),
+    _Row("CPU per token, plain chat (µs)", "tokens plain", "cpu_us"),
+    _Row("CPU for the next turn at 60k tokens, Chat (ms)", "turn chat", "cpu_ms"),
     _Row("CPU for the next turn at 60k tokens, Responses (ms)", "turn responses", "cpu_ms"),
     _Row("The same with `store` on (ms)", "turn stored", "cpu_ms"),
     _Row("CPU per token, Responses over WebSocket (µs)", "tokens websocket", "cpu_us"),
@@ -66,26 +63,6 @@ def tables(results: Results) -> str:
             rows = ([name, *map(_number, figures.values())] for name, figures in measured.items())
             found.append(_table([part, *next(iter(measured.values()))], rows))
     return "\n\n".join(found)
-
-
-def draw_plot(results: Results, file: Path) -> None:
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    shown = [_CHAT, _RESPONSES, _PLAIN, _NEXT_TURN, *_GAPS[:2]]
-    figure = Figure(figsize=(7.5, 6.4), layout="constrained")
-    heights = [len(row.values(results)) for row in shown]
-    for row, axes in zip(shown, figure.subplots(len(shown), height_ratios=heights), strict=True):
-        values = row.values(results)
-        bars = axes.barh([_NAMES[name] for name in values], values.values(), color=[_COLOURS[name] for name in values])
-        axes.bar_label(bars, list(map(_number, values.values())), padding=4)
-        axes.set_title(row.title, loc="left", fontsize=10, fontweight="bold")
-        axes.set(xticks=[], frame_on=False)
-        axes.tick_params(length=0)
-        axes.margins(x=0.1)
-        axes.invert_yaxis()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "descant"}):
-        figure.savefig(file, metadata={"Date": None})
 
 
 def _cells(row: _Row, results: Results) -> list[str]:

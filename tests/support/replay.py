@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.support import o200k
+from tests.support.plugins import install_plugin
 
 _FOLDER_VARIABLE = "REPLAY_FOLDER"
 _MARKER = re.compile(r"\[\[replay ([0-9a-f]{12})\]\]")
@@ -25,10 +26,7 @@ class Replay:
 
     def __init__(self, folder):
         self._folder = Path(folder)
-        plugin = self._folder / "replay-0.dist-info"
-        plugin.mkdir()
-        (plugin / "METADATA").write_text("Metadata-Version: 2.1\nName: replay\nVersion: 0\n")
-        (plugin / "entry_points.txt").write_text(f"[sglang.srt.plugins]\nreplay = {__name__}:register\n")
+        install_plugin(folder, __name__)
         search_path = os.pathsep.join([str(folder), str(Path(__file__).parents[2])])
         self.environment = {"PYTHONPATH": search_path, _FOLDER_VARIABLE: str(folder)}
 
