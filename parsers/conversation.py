@@ -1,5 +1,6 @@
 """What every API reads a request into, and what every format renders."""
 
+import datetime
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -65,6 +66,8 @@ class Assistant:
     parts: list[Part]
     transcript: Sequence[int] | None = None
     """`Parser.transcript()` of that generation, when it is known and the client left `parts` unchanged."""
+    id: str = field(default="", compare=False)
+    """One that the API gave it and the client has sent back. See `parsers.call_ids`."""
 
     @property
     def reasoning(self) -> str:
@@ -178,6 +181,8 @@ class Conversation:
     is_aside: bool = False
     """Whether that prefill begins a reply for the server's own use, such as a summary. The output format and the tool
     choice then only shape the prompt, so that it keeps its cached prefix."""
+    date: datetime.date | None = None
+    """The day on which the session began. None is today."""
     late_tools: Sequence[Tool] = ()
     """Tools that the messages describe. They can be called like `tools`, but a format doesn't declare them."""
 

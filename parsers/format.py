@@ -65,6 +65,9 @@ class FormatSettings:
     def today(self) -> datetime.date:
         return self.date or datetime.datetime.now(datetime.UTC).date()
 
+    def date_of(self, conversation: Conversation) -> datetime.date:
+        return self.date or conversation.date or self.today()
+
 
 class Parser(ABC):
     """Reads one choice, a token at a time, at constant cost per token. It never raises on model output."""

@@ -142,7 +142,7 @@ def _model_flags(add: _Add) -> None:
     add("--chat-template", type=Path, metavar="FILE", help="a Jinja template in place of the model's own")
     add("--default-chat-template-kwargs", type=_json_object, metavar="JSON", help="defaults for chat_template_kwargs")
     add("--identity", metavar="TEXT", help="the first line of harmony's system message")
-    add("--date", type=_date, metavar="YYYY-MM-DD", help="the date in prompts (default: today, in UTC)")
+    add("--date", type=_date, metavar="YYYY-MM-DD", help="the date in prompts (default: the session's first, in UTC)")
     add("--strict-headers", action="store_true", help="hold all harmony output to valid headers and declared tools")
     add("--tool-prompt-format", choices=get_args(ToolPromptFormat), help="for Llama 3 (default: by family)")
     add(

@@ -54,28 +54,6 @@ def leading_instructions(conversation: Conversation) -> list[str]:
     return [message.text for message in leading if isinstance(message, Instruction)]
 
 
-def requirements(conversation: Conversation) -> list[str]:
-    """Sentences that tell the model what the grammar will hold it to."""
-    sentences = _tool_choice(conversation) if conversation.tools else []
-    if output := conversation.output_format:
-        shape = "a JSON object." if output.schema is None else f"JSON that fits this schema: {dump(output.schema)}"
-        sentences += filter(None, [f"Write your answer as nothing but {shape}", output.description])
-    return sentences
-
-
-def _tool_choice(conversation: Conversation) -> list[str]:
-    choice = conversation.tool_choice
-    names = ", ".join(tool.qualified_name for tool in conversation.callable_tools)
-    if not names:
-        return ["Do not call any function now."]
-    sentences = ["You must call a function now."] if choice.mode == "required" else []
-    if choice.allowed is not None:
-        sentences.append(f"You may call only: {names}.")
-    if not choice.parallel:
-        sentences.append("Make one call at most.")
-    return sentences
-
-
 def enforced_schema(tool: Tool, conversation: Conversation) -> Schema:
     if tool.raw:
         return Schema(RAW_PARAMETERS, {})

@@ -8,6 +8,7 @@ from parsers.cohere.parse import CommandParser
 from parsers.cohere.render import render_prompt
 from parsers.conversation import Conversation
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
+from parsers.format_note import has_format_from_the_start, with_format_in_words
 from parsers.grammar.blocks import Block
 from parsers.template_options import with_effort_from_options
 from parsers.tokens.vocabulary import TokenIds, token_ids
@@ -35,6 +36,8 @@ class _Command(Format):
         return with_effort_from_options(conversation)
 
     def render(self, conversation: Conversation) -> TokenIds:
+        if not has_format_from_the_start(conversation):  # Command's own place for a format is the preamble.
+            conversation = with_format_in_words(conversation)
         return render_prompt(conversation, self._tokens)
 
     def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:

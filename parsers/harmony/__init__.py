@@ -34,7 +34,7 @@ class Harmony(Format):
     def render(self, conversation: Conversation) -> TokenIds:
         effort_word = self.effort_words[conversation.effort or "medium"]
         identity = text_option(conversation, "model_identity") or self.settings.identity or DEFAULT_IDENTITY
-        system = system_text(conversation, identity, self.settings.today().isoformat(), effort_word)
+        system = system_text(conversation, identity, self.settings.date_of(conversation).isoformat(), effort_word)
         return render_prompt(conversation, self._syntax, system)
 
     def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:

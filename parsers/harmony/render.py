@@ -2,6 +2,7 @@
 
 The prompt is a system message, which Descant writes; a developer message with the caller's instructions, tools and
 response format; the rest of the conversation; and the start of the reply. tests/parsers/harmony/prompts has examples.
+A response format that the session didn't start with is a developer message of its own, further on.
 """
 
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ from parsers.conversation import (
     User,
     text_of,
 )
+from parsers.format_note import format_position, has_format_from_the_start
 from parsers.harmony.built_in import describe_built_in_tools
 from parsers.harmony.syntax import FUNCTIONS, Syntax, address
 from parsers.harmony.tools import describe_tools
@@ -33,11 +35,16 @@ def render_prompt(conversation: Conversation, syntax: Syntax, system: str) -> To
     prompt = _Prompt(syntax)
     prompt.add_plain("system", system)
     instructions = _opening_instructions(conversation)
-    if developer := _developer_text(instructions, conversation):
+    response_format = _response_format(conversation.output_format) if conversation.output_format else ""
+    opens_with_format = has_format_from_the_start(conversation)
+    if developer := _developer_text(instructions, conversation, response_format if opens_with_format else ""):
         prompt.add_plain("developer", developer)
+    late_format_position = None if opens_with_format else format_position(conversation)
     open_turn_start = conversation.open_turn_start
     for index in range(len(instructions), len(conversation.messages)):
         prompt.add(conversation.messages[index], in_open_turn=index >= open_turn_start)
+        if index + 1 == late_format_position:
+            prompt.add_plain("developer", response_format)
     prompt.ids += syntax.assistant + syntax.opening(conversation)
     return prompt.ids
 
@@ -145,17 +152,18 @@ def _functions(conversation: Conversation) -> list[Tool]:
     return [tool for tool in conversation.tools if tool.namespace != BUILT_IN]
 
 
-def _developer_text(instructions: list[str], conversation: Conversation) -> str:
+def _developer_text(instructions: list[str], conversation: Conversation, response_format: str) -> str:
     sections = []
     if any(instructions):
         sections += ["# Instructions", *filter(None, instructions)]
     if functions := _functions(conversation):
         sections += ["# Tools", describe_tools(functions)]
-    if conversation.output_format:
-        sections += ["# Response Formats", _response_format(conversation.output_format)]
+    if response_format:
+        sections.append(response_format)
     return "\n\n".join(sections)
 
 
 def _response_format(output_format: OutputFormat) -> str:
     schema = {"type": "object"} if output_format.schema is None else output_format.schema
-    return f"## {output_format.name}\n\n{comment(output_format.description)}{orjson.dumps(schema).decode()}"
+    heading = f"# Response Formats\n\n## {output_format.name}"
+    return f"{heading}\n\n{comment(output_format.description)}{orjson.dumps(schema).decode()}"

@@ -2,6 +2,7 @@
 
 from parsers.conversation import Conversation
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
+from parsers.format_note import with_format_in_words
 from parsers.grammar.blocks import Block
 from parsers.llama.conventions import PYTHON_TAG, family_prompt_format
 from parsers.llama.grammar import LlamaGrammar
@@ -40,7 +41,8 @@ class Llama3(Format):
         return conversation
 
     def render(self, conversation: Conversation) -> TokenIds:
-        return render(conversation, self.vocabulary, self._syntax(conversation), self.settings.today())
+        date = self.settings.date_of(conversation)
+        return render(with_format_in_words(conversation), self.vocabulary, self._syntax(conversation), date)
 
     def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
         return token_ids()

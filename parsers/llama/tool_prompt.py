@@ -1,8 +1,8 @@
-"""The system message: built-in tools, functions, the caller's instructions, and what the request requires."""
+"""The system message: built-in tools, functions and the caller's instructions."""
 
 import datetime
 
-from parsers.calls.functions import declaration, dump, requirements
+from parsers.calls.functions import declaration, dump
 from parsers.conversation import Conversation
 from parsers.llama.conventions import CODE_TOOL, is_search
 from parsers.llama.options import ToolPromptFormat, read_options
@@ -38,7 +38,6 @@ def system_text(
         sections.append(f"{_INTRODUCTION}\n{listing}")
         sections.append(f"To call, reply with only this:\n{_SYNTAX[syntax]}\n{_ADVICE}")
     sections += instructions
-    sections.append("\n".join(requirements(conversation)))
     return "\n\n".join(filter(None, sections))
 
 

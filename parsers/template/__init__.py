@@ -9,6 +9,7 @@ from dataclasses import replace
 from parsers.conversation import Call, Conversation, qualify
 from parsers.errors import UnsupportedModelError
 from parsers.format import Format, FormatSettings, ModelFiles, Parser
+from parsers.format_note import with_format_in_words
 from parsers.grammar.blocks import Block
 from parsers.template.built_in import BUILT_IN_PROMPTERS
 from parsers.template.detection import Fit, detect
@@ -56,7 +57,8 @@ class Template(Format):
         return bool(files.chat_template) or files.config.get("model_type") in _FAMILIES_BY_MODEL_TYPE
 
     def render(self, conversation: Conversation) -> TokenIds:
-        return self._renderer.render(self.with_prompt_call_ids(conversation))
+        dated = replace(conversation, date=self.settings.date_of(conversation))
+        return self._renderer.render(self.with_prompt_call_ids(with_format_in_words(dated)))
 
     def retention_start(self, conversation: Conversation) -> int:
         return self._renderer.retention_start(conversation)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from parsers.calls.functions import ShownCall, arguments_text, declaration, dump, leading_instructions, requirements
+from parsers.calls.functions import ShownCall, arguments_text, declaration, dump, leading_instructions
 from parsers.conversation import (
     Assistant,
     Call,
@@ -93,8 +93,6 @@ class Messages:
             declarations = [declaration(tool) for tool in conversation.tools]
             listing, how_to_call = self._wire.family.tool_prompt(declarations, self._syntax)
             sections.append(self._shield(listing))
-        if sentences := requirements(conversation):
-            sections.append(self._shield("\n".join(sentences)))
         if how_to_call:
             # It comes last, so that it also shows a turn ending after a call. Small models go on calling otherwise.
             sections.append(how_to_call)

@@ -4,6 +4,7 @@ Some of what a request needs to know depends on its template variables, such as 
 model's reasoning. That is found by rendering a tiny conversation of the same shape with the same variables.
 """
 
+import datetime
 import functools
 
 from parsers.calls.functions import declaration, dump
@@ -77,6 +78,8 @@ class Renderer:
             if self._wire.family.tool_variables:
                 variables = self._wire.family.tool_variables(declarations) | variables
         shielded = {name: shield(value, vocabulary) for name, value in variables.items()}
+        if conversation.date:  # A partial, unlike a bound method, has the same `repr` in every request.
+            shielded["strftime_now"] = functools.partial(datetime.date.strftime, conversation.date)
         return self._prompter.render(messages.as_json(), tools, shielded)
 
     def _seam(self, conversation: Conversation, previous_role: str) -> Seam:

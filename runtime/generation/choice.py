@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from time import monotonic
 
+from parsers.call_ids import Stamp, new_call_id
 from parsers.events import Arguments, CallClosed, CallOpened, Citation, Event, Reasoning, Text
 from parsers.format import Parser
 from parsers.tokens.vocabulary import Vocabulary
@@ -41,6 +42,7 @@ class ChoiceOptions:
     stops: Sequence[str] = ()
     wants_logprobs: bool = False
     one_call_only: bool = False
+    stamp: Stamp | None = None
 
 
 class Choice:
@@ -58,7 +60,7 @@ class Choice:
         """Cancelled if the choice ends first."""
         self.ended: asyncio.Future[ApiError | None] = event_loop.create_future()
         """Its result is the engine's error, if there was one."""
-        self.output = Output(index)
+        self.output = Output(index, stamp=options.stamp)
         self.parser = parser
         self.token_counts = {"reasoning": 0, "text": 0, "call": 0, "framing": 0}
         self.flush = listener.flush
@@ -132,7 +134,7 @@ class Choice:
                     self._open_item(Item("reasoning"), Reasoning)
                 self._append(text)
             case CallOpened():
-                self._open_item(Item.for_call(event), Arguments)
+                self._open_item(Item("call", event, new_call_id(self._options.stamp)), Arguments)
             case Arguments(text):
                 self._append(text)
             case CallClosed():

@@ -55,7 +55,7 @@ class Generation(Job):
         self._choices_running = [plan.sampling.choices] * len(plan.prompts)
         """For each prompt."""
 
-        options = ChoiceOptions(shared.vocabulary, plan.stops, plan.items_have_logprobs, plan.one_call_only)
+        options = ChoiceOptions(shared.vocabulary, plan.stops, plan.items_have_logprobs, plan.one_call_only, plan.stamp)
         self._choices = [
             Choice(index, parser, listener, options, metrics.token_gap.observe)
             for index, parser in enumerate(plan.parsers)

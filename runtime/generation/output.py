@@ -1,10 +1,10 @@
 """A choice's events, folded into items. Streaming writers watch the fold; a whole reply reads its result."""
 
-import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from parsers.call_ids import Stamp
 from parsers.conversation import Assistant, Call, Part, Speech, Thought
 from parsers.events import CallOpened, Citation
 from runtime.generation.exact import ExactTokens
@@ -38,11 +38,6 @@ class Item:
     is_last: bool = False
     """Set as it closes, if that is because the choice ends."""
 
-    @classmethod
-    def for_call(cls, call: CallOpened) -> "Item":
-        """The id is unguessable, because it is the key under which `Recall` keeps the reply."""
-        return cls("call", call, f"call_{secrets.token_hex(12)}")
-
     @property
     def text(self) -> str:
         return "".join(self.chunks)
@@ -57,6 +52,8 @@ class Item:
 class Output:
     index: int
     items: list[Item] = field(default_factory=list)
+    stamp: Stamp | None = None
+    """For the ids that its items are given."""
     finish_reason: FinishReason | None = None
     stop_string: str | None = None
     """The one that ended the choice."""

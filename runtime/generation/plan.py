@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from parsers.call_ids import Stamp
 from parsers.conversation import Conversation
 from parsers.format import Parser
 from runtime.engine.base import EngineRequest
@@ -52,6 +53,8 @@ class Plan:
     parsers: Sequence[Parser]
     """One for each choice of each prompt."""
     one_call_only: bool = False
+    stamp: Stamp | None = None
+    """For the ids of its calls."""
     history_tokens: int | None = None
     """How much of the prompt comes before the request's newest input. None for a bare prompt."""
     conversation_to_extend: Conversation | None = None

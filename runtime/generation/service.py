@@ -18,6 +18,7 @@ from runtime.errors import ApiError
 from runtime.generation import prompts
 from runtime.generation.ahead import PrefillAhead
 from runtime.generation.caller import Caller
+from runtime.generation.dates import SessionDates, stamp_for
 from runtime.generation.generation import Generation, Shared
 from runtime.generation.image_notes import with_image_notes
 from runtime.generation.images import ImageSources
@@ -58,6 +59,7 @@ class Service:
         self._settings = settings
         self._metrics = metrics
         self._recall = Recall(settings.call_record_mb << 20)
+        self._dates = SessionDates()
         self._images = ImageSources(settings.image_hosts, settings.image_folder)
         self._running: set[Job] = set()
         longest_wait = settings.max_session_wait_seconds if settings.session_admission else 0
@@ -114,6 +116,7 @@ class Service:
             self._hold_to(grammar, [request])
             one_call_only = not conversation.tool_choice.parallel
             plan = Plan(caller, [request], sampling, parsers, one_call_only)
+            plan.stamp = stamp_for(completed)
             plan.history_tokens = prompts.history_length(completed, len(prompt), self.vocabulary)
             if self._settings.prefill_ahead and not (completed.images or completed.prefill):
                 plan.conversation_to_extend = completed
@@ -174,6 +177,7 @@ class Service:
         self, caller: Caller, conversation: Conversation, truncation: Truncation | None, param: str
     ) -> tuple[Conversation, Counter[str]]:
         """The conversation as it is rendered, and the outcomes of looking up its replies with `Recall`."""
+        conversation = replace(conversation, date=self._dates.date_of(caller.owner, conversation))
         conversation = self.format.with_options_read(self._with_default_options(conversation))
         recalls = self._recall.restore(caller.owner, conversation, self.format.retention_start(conversation))
         conversation = with_image_notes(conversation, self.format.takes_images)

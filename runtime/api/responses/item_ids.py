@@ -6,13 +6,12 @@ history that a client sends back leads to the exact tokens.
 """
 
 import re
-import secrets
 
-_ITEM_ID = re.compile(r"[a-z]+_([0-9a-f]{24})_([0-9]{1,6})")
+_ITEM_ID = re.compile(r"[a-z]+_([0-9a-f]{24,30})_([0-9]{1,6})")
 
 
 def item_id(prefix: str, call_id: str, position: int) -> str:
-    return f"{prefix}_{call_id.removeprefix('call_') or secrets.token_hex(12)}_{position}"
+    return f"{prefix}_{call_id.removeprefix('call_')}_{position}"
 
 
 def read_item_id(identifier: str | None) -> tuple[str, int]:

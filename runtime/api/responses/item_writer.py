@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import orjson
 
+from parsers.call_ids import Stamp, new_call_id
 from parsers.conversation import Conversation, Json
 from parsers.events import Citation
 from parsers.format import Format
@@ -90,7 +91,8 @@ class ItemWriter(Writer):
         if item.kind == "text" and not item.is_preamble and self.events.sink:
             self._announce_done()  # An answer is taken to lead to no call, so the reasoning need not wait.
         shape = shape_of(item, self._options.reasoning_events)
-        opened = {"type": shape.type, "id": self._new_id(shape.id_prefix, item.call_id), "status": "in_progress"}
+        identifier = self._new_id(shape.id_prefix, item.call_id, output.stamp)
+        opened = {"type": shape.type, "id": identifier, "status": "in_progress"}
         self.items.append(opened | opening_fields(item, shape))
         self.events.emit("response.output_item.added", output_index=len(self.items) - 1, item=self.items[-1])
 
@@ -161,11 +163,11 @@ class ItemWriter(Writer):
             entries.append(Entry(stored, self._records.get(index), self._logprobs.get(index)))
         return entries
 
-    def _new_id(self, prefix: str, call_id: str) -> str:
-        """For the reply's next item."""
+    def _new_id(self, prefix: str, call_id: str, stamp: Stamp | None = None) -> str:
+        """For the reply's next item. One that is no call gets an id like a call's, for the sake of its stamp."""
         position = self._call_count
         self._call_count += bool(call_id)
-        return item_id(prefix, call_id, position)
+        return item_id(prefix, call_id or new_call_id(stamp), position)
 
     def _hold_item(self, item: Json) -> int:
         """Announces an item, and returns its index."""

@@ -43,6 +43,7 @@ class MessageReader:
         self._parts: list[Part] = []
         self._records: list[Json] = []
         self._results: list[Message] = []
+        self._last_id = ""
 
     def read(self, entries: Iterable[Entry], opens_history: bool) -> list[Message]:
         """The results are not yet paired with their calls. Tools that open a history are declared, not described."""
@@ -63,6 +64,7 @@ class MessageReader:
             self._give(_given_message(item))
         elif kind in ("message", "reasoning", "function_call", "custom_tool_call"):
             self._add_to_reply(_parts(item), record)
+            self._last_id = item.get("id") or ""
             if item.get("phase") == "final_answer" or item.get("status") == "incomplete":
                 self._end_reply()
         elif kind in ("function_call_output", "custom_tool_call_output"):
@@ -104,9 +106,9 @@ class MessageReader:
 
     def _end_reply(self) -> None:
         if self._parts:
-            self._messages.append(self._as_generated(Assistant(self._parts)))
+            self._messages.append(self._as_generated(Assistant(self._parts, id=self._last_id)))
             self._messages += self._results
-            self._parts, self._results = [], []
+            self._parts, self._results, self._last_id = [], [], ""
         self._records = []
 
     def _as_generated(self, sent: Assistant) -> Assistant:

@@ -116,7 +116,7 @@ def test_the_system_message_is_appended_or_replaces_the_tool_prompt(model):
     assert appended.index("You can call") < appended.index("Mine: {{")
     assert "You can call" not in replaced
     assert 'Mine: {"type": "function", "function": {"name": "find"' in replaced
-    assert all("You must call" in text and '"city"' in text for text in (appended, replaced))
+    assert all('"city"' in text for text in (appended, replaced))
 
 
 @pytest.mark.parametrize("syntax", SYNTAXES)

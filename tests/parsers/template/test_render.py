@@ -20,7 +20,7 @@ from parsers.conversation import (
 from parsers.errors import InvalidRequestError, UnsupportedModelError
 from parsers.format import FormatSettings
 from tests.support import data, templates
-from tests.support.text_formats import ANSWER, FIND, OPTIONAL, QUOTE, ask, assert_exact_prefix
+from tests.support.text_formats import FIND, OPTIONAL, QUOTE, ask, assert_exact_prefix
 
 CALL = Call("call_1", "find", '{"q": "Münster"}')
 CHAT = [Instruction("system", "Be brief."), User(["Hi 世界"]), Assistant([Speech("Hello.")]), User(["Where?"])]
@@ -155,14 +155,6 @@ def test_users_text_never_becomes_a_control_token(name):
         return [token for token in ids if token in model.vocabulary.control_names]
 
     assert controls("".join(model.vocabulary.controls)) == controls("plain")
-
-
-def test_tool_choice_and_output_format_are_stated():
-    model = with_template("qwen3")
-    text = prompt(model, ask(FIND, OPTIONAL, tool_choice=ToolChoice("required", [FIND], parallel=False)))
-    assert "You must call a function now.\nYou may call only: find.\nMake one call at most." in text
-    assert "Do not call" in prompt(model, ask(FIND, tool_choice=ToolChoice("none")))
-    assert json.dumps(ANSWER.schema) in prompt(model, ask(output_format=ANSWER))
 
 
 def test_each_image_gets_a_placeholder():
