@@ -51,8 +51,9 @@ def measure_agents() -> dict[str, Figures]:
         replay = Replay(folder)
         install_plugin(folder, paper_engine.__name__)
         pool_ratio = _pool_ratio(replay)
-        measured = pool.map(lambda run: _measure(*run, replay, pool_ratio), runs)
-        results = {_title(run[0].name, *run[1:]): figures for run, figures in zip(runs, measured, strict=True)}
+        measured = [pool.submit(_measure, *run, replay, pool_ratio) for run in runs]
+        titles = [_title(setup.name, users, server) for setup, users, server in runs]
+        results = {title: figures.result() for title, figures in zip(titles, measured, strict=True)}
     for setup, users, server in runs:
         peer = results.get(_title(GPT_OSS if setup.name == WITH_HOST_TIER else setup.name, users, STOCK))
         if peer:

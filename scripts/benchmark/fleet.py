@@ -108,7 +108,7 @@ class _Fleet:
         return dict(body["choices"][0]["message"])
 
     def _now(self) -> float:
-        return (time.monotonic() - self._began_at) * SCALE
+        return (time.monotonic() - self._began_at) * float(SCALE)
 
 
 def _words(rng: random.Random, tokens_in_life: int, framing_tokens: int = 0) -> str:

@@ -68,7 +68,7 @@ class _Configurator(HybridSWAPoolConfigurator):  # type: ignore[misc]
     def calculate_pool_sizes(self, available_bytes: int, page_size: int) -> Any:
         def bytes_for(full_tokens: int) -> int:
             self._set_ratio_for(full_tokens)
-            return math.ceil(full_tokens * self._cell_size)
+            return math.ceil(full_tokens * float(self._cell_size))
 
         sizes = range(1, int(available_bytes) // self._full_cell_bytes() + 1)
         return self.calculate_pool_sizes_from_max_tokens(
