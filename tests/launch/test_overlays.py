@@ -7,6 +7,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from runtime.metrics import Metrics
 from tests.launch.manifests import (
     KUBERNETES,
     OVERLAYS,
@@ -114,6 +115,24 @@ def test_the_docs_list_the_overlays_and_the_keys_of_the_secret():
         each["valueFrom"]["secretKeyRef"]["key"] for each in variables if "valueFrom" in each
     }
     assert first_column("Kubernetes") == set(OVERLAYS)
+
+
+@pytest.mark.parametrize("overlay", ["gpt-oss-20b", "gpt-oss-120b"])
+def test_the_host_tier_and_autoscaling_fit_an_overlay(overlay, tmp_path):
+    mine = shutil.copytree(KUBERNETES, tmp_path / "kubernetes") / "mine"
+    mine.mkdir(exist_ok=True)
+    [components] = pages.code_blocks(pages.section("capacity.md", "On Kubernetes"))
+    (mine / "kustomization.yaml").write_text(f"resources: [../overlays/{overlay}]\n{components}")
+    built = {resource["kind"]: resource for resource in build(mine)}
+    kubernetes_validate.validate(built["StatefulSet"], "1.37", strict=True)
+    [pod] = pods_in([built["StatefulSet"]])
+    room = pod.container["resources"]
+    assert "--enable-hierarchical-cache" in pod.flags_of("descant")
+    assert pod.gpus and room["limits"]["memory"] == room["requests"]["memory"]
+    scaling = built["ScaledObject"]["spec"]
+    assert scaling["scaleTargetRef"]["name"] == built["StatefulSet"]["metadata"]["name"]
+    names = re.findall(r"descant_\w+", scaling["triggers"][0]["metadata"]["query"])
+    assert names and all(f"# TYPE {name} gauge" in Metrics().exposition().decode() for name in names)
 
 
 def test_the_kustomization_in_the_docs_builds(tmp_path):
