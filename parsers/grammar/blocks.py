@@ -63,8 +63,6 @@ class Token:
     """Control tokens go in by id. Written as a string, the model could spell one from ordinary tokens."""
 
     id: int
-    spelling: str = ""
-    """Needed if the token may follow text. xgrammar would take it for more of that text."""
 
 
 @dataclass(frozen=True)

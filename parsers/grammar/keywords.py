@@ -31,10 +31,6 @@ class Keyword(NamedTuple):
     is_required: bool
 
 
-def separable(schema: Schema) -> Schema:
-    return schema
-
-
 def keywords_of(schema: Schema) -> list[Keyword] | None:
     """None unless the schema is a plain list of properties."""
     root = schema.resolved()
@@ -105,7 +101,7 @@ def schema_of_container(value: Json | list[Any]) -> Json:
     return {"type": "object", "properties": properties, "required": list(value), "additionalProperties": False}
 
 
-def in_order(members: Sequence[tuple[Block, bool]], separator: str, may_be_empty: bool = True) -> Block:
+def in_order(members: Sequence[tuple[Block, bool]], separator: Block | str, may_be_empty: bool = True) -> Block:
     """Each member comes with whether it is required. The separator stands between those that are there."""
     # Built from the back. `first` is the members from here on when none came before, and `later` when some did.
     first: Block | None = None
@@ -124,7 +120,9 @@ def in_order(members: Sequence[tuple[Block, bool]], separator: str, may_be_empty
     return sequence(first)
 
 
-def counted(leading: Sequence[Block], rest: Block | None, least: int, most: int | None, separator: str) -> Block:
+def counted(
+    leading: Sequence[Block], rest: Block | None, least: int, most: int | None, separator: Block | str
+) -> Block:
     """The `leading` items and then any number of `rest`, cut off anywhere from `least` to `most` items."""
     items = [*leading[:1], *(sequence(separator, item) for item in leading[1:])]
     if rest is not None:

@@ -45,7 +45,7 @@ class Markers:
         return sorted(self.vocabulary.controls[name] for name in names)
 
     def any_of(self, tokens: Iterable[int]) -> Block | None:
-        choices = [Token(token, self.vocabulary.control_names[token]) for token in tokens]
+        choices = [Token(token) for token in tokens]
         return either(*choices) if choices else None
 
     def marked(self, string: str) -> str:
@@ -74,5 +74,5 @@ class Markers:
         parts: list[Block | str] = []
         for position, segment in enumerate(self.vocabulary.control_pattern.split(string)):
             is_control = position % 2 == 1
-            parts.append(Token(self.vocabulary.controls[segment], segment) if is_control else segment)
+            parts.append(Token(self.vocabulary.controls[segment]) if is_control else segment)
         return parts

@@ -18,6 +18,7 @@ from scripts.benchmark.measures import Figures, prose
 from scripts.benchmark.usage import process_seconds
 from scripts.streams import PATHS, Json
 from tests.support import real_engine
+from tests.support.harmful_grammars import HARMFUL
 from tests.support.harmony import final
 from tests.support.replay import Replay
 from tests.support.servers import Server
@@ -33,7 +34,13 @@ def measure_stalls() -> dict[str, Figures]:
         replay = Replay(folder)
         with real_engine.descant(*flags, env=replay.environment) as server:
             load = _Load(server, replay)
-            for run in load.large_bodies, load.many_choices, load.long_logprobs, load.stored_items:
+            for run in (
+                load.large_bodies,
+                load.harmful_grammars,
+                load.many_choices,
+                load.long_logprobs,
+                load.stored_items,
+            ):
                 run()
             return load.figures
 
@@ -61,6 +68,13 @@ class _Load:
         schema = {"type": "object", "properties": {"a": {"type": "string", "maxLength": 9}}, "x": [[]] * 900}
         tools = [{"type": "function", "name": f"t{n}", "parameters": schema} for n in range(limits.MAX_TOOLS)]
         self._send("1,024 tools", _RESPONSES, {"input": [self._short], "tools": tools, "stream": True})
+
+    def harmful_grammars(self) -> None:
+        """Most are refused. What counts is that other streams don't wait meanwhile."""
+        for title, fields in HARMFUL.items():
+            self._send(
+                title, _RESPONSES, {"input": [self._short], "max_output_tokens": 9} | fields, may_be_refused=True
+            )
 
     def many_choices(self) -> None:
         most = {"n": limits.MAX_CHOICES}
@@ -92,13 +106,13 @@ class _Load:
         references = [{"id": item["id"]} for item in page["data"]] * 999
         self._send("20,000 references", _RESPONSES, turn | {"input": [*references, self._short]})
 
-    def _send(self, title: str, path: str, body: Json | None = None) -> bytes:
+    def _send(self, title: str, path: str, body: Json | None = None, may_be_refused: bool = False) -> bytes:
         content = orjson.dumps(body) if body else None
         with self._connection() as connection, self._watching() as stalls:
             connection.request("POST" if body else "GET", path, content)
             reply = connection.getresponse()
             received = reply.read()
-        assert reply.status == 200, f"{title}: {received[:400]!r}"
+        assert reply.status == 200 or (may_be_refused and reply.status == 400), f"{title}: {received[:400]!r}"
         self._note(title, stalls, len(received))
         return received
 

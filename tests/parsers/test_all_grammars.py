@@ -37,6 +37,10 @@ def walk(setup, model, grammar, seed):
     return grammar_walk.walker(setup.folder()).walk(grammar, seed, ending=ending)
 
 
+def spells_a_control_token(tokens, vocabulary):
+    return vocabulary.control_pattern.search(vocabulary.decode(token for token in tokens if token in vocabulary.pieces))
+
+
 def walks(setup, model, conversation):
     grammar = model.grammar(conversation)
     return [walk(setup, model, grammar, seed) for seed in range(WALKS)]
@@ -67,13 +71,30 @@ def test_xgrammar_takes_what_llguidance_allows(setup, mode):
     model, conversation = setup.load(), REQUESTS[mode]
     grammar, xgrammar = model.grammar(conversation), grammar_walk.xgrammar_walker(setup.folder())
     # llguidance also lets white space stand before a JSON value, which is harmless. Only Command has room for it.
+    # And it lets text spell a control token, which xgrammar can't tell from the token.
     padded = re.compile(r'"parameters": \s')
     walked = (walk(setup, model, grammar, seed) for seed in range(100))
+    walked = (w for w in walked if not spells_a_control_token(w, model.vocabulary))
     unpadded = list(itertools.islice((w for w in walked if not padded.search(model.vocabulary.decode(w))), 4))
     assert unpadded
     for tokens in unpadded:
         assert xgrammar.accepts(grammar, tokens[:-1]), model.vocabulary.decode(tokens)
     assert not xgrammar.accepts(grammar, model.vocabulary.encode("Plain text."))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("setup", "mode"), list(cases(["required", "schema beside tools", "custom grammars"])))
+def test_every_walk_on_xgrammar_is_what_was_asked_for(setup, mode):
+    model, conversation = setup.load(), REQUESTS[mode]
+    grammar, xgrammar = model.grammar(conversation), grammar_walk.xgrammar_walker(setup.folder())
+    ending = model.vocabulary.encode("'") if setup.label == "python_list" else ()
+    for seed in range(4):
+        tokens = xgrammar.walk(grammar, seed, ending=ending)
+        try:
+            assert_as_asked(conversation, parse(model.parser(conversation), tokens))
+        except Exception as error:
+            error.add_note(f"The walk: {model.vocabulary.decode(tokens)!r}")
+            raise
 
 
 @pytest.mark.slow

@@ -1,8 +1,11 @@
 """Random schemas, patterns and Lark grammars, with their numbers and lengths at the extremes."""
 
+from unittest import mock
+
 import orjson
 
-from parsers.grammar.readings import Source
+from parsers.grammar import validation
+from parsers.grammar.readings import Source, read
 
 NUMBERS = [0, 1, -1, 0.1, 1e-7, 5e-324, 1e-300, 1e15, 1e19, 1e22, -1e300, 1.7976931348623157e308, -0.0, 2**64 - 1]
 NUMBERS += [sign * (2**bits - less) for sign in (1, -1) for bits in (31, 32, 53, 63) for less in (0, 1)]
@@ -15,6 +18,14 @@ def extreme_source(rng):
     syntax, make = rng.choice([("schema", _schema), ("schema", _schema), ("regex", _pattern), ("lark", _lark)])
     made = make(rng)
     return Source(syntax, orjson.dumps(made) if syntax == "schema" else made.encode())
+
+
+def read_without_llguidance(source):
+    """With a library that takes anything in its place, so that only our own code runs."""
+    library = mock.Mock(**{"validate_grammar.return_value": ""})
+    library.return_value = mock.Mock(**{"compute_bitmask.return_value": b"1", "is_error.return_value": False})
+    with mock.patch.object(validation, "LLMatcher", library):
+        return read(source)
 
 
 def _schema(rng, depth=2):

@@ -76,7 +76,7 @@ class _Speller:
             members = [
                 (self._member(self._literal(name), value), name in required) for name, value in properties.items()
             ]
-            inside = keywords.in_order(members, ",", may_be_empty=False)
+            inside = keywords.in_order(members, _COMMA, may_be_empty=False)
             return _enclosed("{", inside, "}", may_be_empty=not (least or required))
         key, value = _string({}), schema.get("additionalProperties", False)
         for pattern, of_pattern in schema.get("patternProperties", {}).items():
@@ -84,7 +84,7 @@ class _Speller:
         most = schema.get("maxProperties")
         if value is False or most == 0 or schema.get("properties"):
             return _enclosed("{", None, "}", may_be_empty=True)
-        inside = keywords.counted([], self._member(key, value), max(least, 1), most, ",")
+        inside = keywords.counted([], self._member(key, value), max(least, 1), most, _COMMA)
         return _enclosed("{", inside, "}", may_be_empty=not least)
 
     def _member(self, key: Block | str, value: Json) -> Block:
@@ -98,7 +98,7 @@ class _Speller:
         if most == 0 or (not leading and rest is False):
             return _enclosed("[", None, "]", may_be_empty=True)
         later = None if rest is False else self._item(rest)
-        inside = keywords.counted([self._item(item) for item in leading], later, max(least, 1), most, ",")
+        inside = keywords.counted([self._item(item) for item in leading], later, max(least, 1), most, _COMMA)
         return _enclosed("[", inside, "]", may_be_empty=not least)
 
     def _item(self, schema: Json) -> Block:
@@ -119,3 +119,6 @@ def _spaced(block: Block | str) -> Block:
     """The one space stands in the same rule as what follows it. In a rule of its own it would make every token that
     starts with a space depend on the rules around it, and xgrammar tries those tokens one by one for each mask."""
     return either(block, sequence(" ", block), sequence(Pattern(INDENTATION), block))
+
+
+_COMMA = _spaced(",")

@@ -131,8 +131,19 @@ def _in_json(ranges: Ranges) -> Iterator[str]:
 
 
 def _character_class(ranges: Ranges) -> str:
-    runs = (_code(start) if stop == start + 1 else f"{_code(start)}-{_code(stop - 1)}" for start, stop in ranges)
-    return f"[{''.join(runs)}]"
+    runs = (run for start, stop in ranges for run in _even_runs(start, stop - 1))
+    return f"[{''.join(_code(first) if first == last else f'{_code(first)}-{_code(last)}' for first, last in runs)}]"
+
+
+def _even_runs(first: int, last: int) -> list[tuple[int, int]]:
+    """Runs in which each byte of the UTF-8 has a range of its own. In any other, xgrammar loses characters and allows
+    bytes that are none."""
+    cuts = [0x80, 0x800, 0x10000]
+    for bits in (6, 12, 18) if first >= 0x80 else ():
+        if first >> bits != last >> bits:
+            cuts += [-(-first >> bits) << bits, (last + 1) >> bits << bits]
+    cut = next((cut for cut in cuts if first < cut <= last), None)
+    return [(first, last)] if cut is None else _even_runs(first, cut - 1) + _even_runs(cut, last)
 
 
 def _code(point: int) -> str:

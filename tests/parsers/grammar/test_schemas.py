@@ -164,9 +164,11 @@ def test_json_that_a_client_could_not_read_is_never_allowed(accepts, schema, tex
 def test_formats(walker, name):
     kinds = {"date-time": datetime.datetime, "time": datetime.time}
     schema = {**STRING, "format": name}
+    checker = jsonschema.Draft202012Validator.FORMAT_CHECKER
+    assert not checker.conforms("no such value", name), "jsonschema has no checker installed for this format"
     for seed in range(15):
         value = json.loads(walker.text(grammar_of(schema), seed))
-        jsonschema.validate(value, schema, format_checker=jsonschema.Draft202012Validator.FORMAT_CHECKER)
+        jsonschema.validate(value, schema, format_checker=checker)
         if name in kinds:
             kinds[name].fromisoformat(value)
 

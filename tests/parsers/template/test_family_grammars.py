@@ -29,8 +29,8 @@ from tests.support.random_schemas import random_schema
 WALKS = 3
 
 
-def walks(case, conversation, count=WALKS):
-    walker, grammar = grammar_walk.walker(case.tokens.small_folder()), case.model.grammar(conversation)
+def walks(case, conversation, count=WALKS, walker_of=grammar_walk.walker):
+    walker, grammar = walker_of(case.tokens.small_folder()), case.model.grammar(conversation)
     body = case.model.wire.family.calls[0].body
     closing = body.closing if isinstance(body, KeyValue) else {Tree: ">"}.get(type(body), "'")
     ending = byte_tokens(case.model.vocabulary, closing)
@@ -147,13 +147,23 @@ def test_a_prefill_is_continued_under_strict_tools(case):
 @pytest.mark.parametrize("case", DISTINCT, ids=str)
 def test_xgrammar_holds_a_call_to_its_schema_past_a_string(case):
     model, xgrammar = case.model, grammar_walk.xgrammar_walker(case.tokens.small_folder())
-    # Llama 4's answer is held to a pattern, and xgrammar lets any pattern run on into a call.
-    grammar = model.grammar(
-        ask(case, [WEATHER], tool_choice=ToolChoice("required" if case.label == "llama4" else "auto"))
-    )
+    grammar = model.grammar(ask(case, [WEATHER]))
 
     def is_accepted(days):
         reply = case.reply(model, [("weather", {"city": "a < b", "days": days})], "Hm." if case.reasons else "")
         return xgrammar.accepts(grammar, tokens_of(model, reply)[:-1])
 
     assert is_accepted(3) and not is_accepted(15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", DISTINCT, ids=str)
+def test_every_walk_on_xgrammar_is_what_was_asked_for(case):
+    for mode in "required", "strict under auto", "custom grammars":
+        conversation = REQUESTS[mode]
+        for tokens in walks(case, conversation, count=2, walker_of=grammar_walk.xgrammar_walker):
+            try:
+                assert_as_asked(conversation, parse(case.model.parser(conversation), tokens))
+            except Exception as error:
+                error.add_note(f"The walk: {case.model.vocabulary.decode(tokens)!r}")
+                raise
