@@ -33,6 +33,7 @@ from runtime.errors import client_left
 from runtime.grammars.backends import USE_LLGUIDANCE, Backend, Llguidance, Trial, Xgrammar
 from runtime.grammars.lanes import Lane
 from runtime.grammars.workers import WorkerEndedError
+from runtime.logs import log
 
 _CACHE_BYTES = 32 << 20
 # A known request may take about as long as its prompt takes to render. One that needs more goes into a lane.
@@ -117,6 +118,7 @@ class GrammarCompiler:
             if name == "llguidance" and name not in self._libraries:
                 self._libraries[name] = _Library(Llguidance(self._engine.guards_grammars))
             if name == "xgrammar" and name not in self._libraries:
+                log.warning("The engine runs xgrammar, which can enforce less. %s", USE_LLGUIDANCE)
                 self._libraries[name] = _Library(Xgrammar(self._format.vocabulary, self._format.files.eos_tokens))
             return self._libraries.get(name)
 
