@@ -221,9 +221,14 @@ class _Attempt:
         else:
             seconds = _KNOWN_SECONDS + _KNOWN_SECONDS_PER_TOOL * len(self._conversation.callable_tools)
             seconds += _KNOWN_SECONDS_PER_BYTE * sum(len(source.text) for source in readings)
-        deadline = time.thread_time() + seconds
+        earliest, deadline = time.monotonic() + seconds, time.thread_time() + seconds
+
+        def must_stop() -> bool:
+            is_late = time.monotonic() > earliest and time.thread_time() > deadline  # The first clock is the cheaper.
+            return is_late or self._demand.has_left()
+
         try:
-            with interrupted_when(lambda: time.thread_time() > deadline or self._demand.has_left()):
+            with interrupted_when(must_stop):
                 yield
         except InterruptedWorkError:
             if self._demand.has_left():
