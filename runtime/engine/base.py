@@ -36,6 +36,8 @@ class EngineRequest:
     """Whether the prompt's tokens get logprobs too. None of them can then come from the cache."""
     images: Sequence[str] = ()
     """As `data:` URLs, so that the engine never fetches anything."""
+    text: str | None = None
+    """A prompt that has images, decoded. Given ids alone, an attached SGLang leaves out the tokens round an image."""
     cache_salt: str | None = None
     """The client's own."""
     cache_owner: str = ""
@@ -119,7 +121,8 @@ class Engine(ABC):
     scheduling = Scheduling()
     """Known once ready."""
     honours_seed = False
-    takes_min_p = True
+    unsupported_fields: Mapping[str, str] = {}
+    """Why this engine can't take a field of `SamplingParameters`, by the field's name."""
     grammar_backend = "llguidance"
     guards_grammars = True
     """Whether its llguidance has Descant's limits, and says so when a matcher gives up."""

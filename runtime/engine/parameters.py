@@ -55,6 +55,12 @@ class SamplingParameters:
     def is_greedy(self) -> bool:
         return self.temperature == 0 or self.top_k == 1 or self._has_no_nucleus
 
+    def is_changed_by(self, name: str) -> bool:
+        """Whether that penalty, `min_p` or `min_tokens` can alter what is drawn."""
+        if name == "min_p" and self.is_greedy:
+            return False
+        return getattr(self, name) not in (None, 1 if name == "repetition_penalty" else 0)
+
     def with_defaults(self, defaults: "SamplingParameters") -> "SamplingParameters":
         return dataclasses.replace(defaults, **self._set_fields())
 

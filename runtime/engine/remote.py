@@ -12,6 +12,7 @@ import aiohttp
 import orjson
 
 from parsers.conversation import Json
+from runtime.engine import speculation
 from runtime.engine.base import (
     HEALTH_SECONDS,
     Abort,
@@ -183,14 +184,20 @@ class RemoteEngine(Engine):
         self.max_tokens = (info.get("max_req_input_len") or self._context_length - _CONTEXT_RESERVE) - drafted
         self.honours_seed = bool(info.get("enable_deterministic_inference"))
         self.grammar_backend = info.get("grammar_backend") or self.grammar_backend
-        self.takes_min_p = not self.honours_seed  # SGLang's seeded sampler fails an assertion on it, and exits.
+        self.unsupported_fields = speculation.unsupported_fields(info, is_embedded=False)
+        if self.honours_seed:  # SGLang's seeded sampler fails an assertion on it, and exits.
+            reason = "the attached engine runs with --enable-deterministic-inference, and would crash on it"
+            self.unsupported_fields |= {"min_p": reason}
         self._is_router = "max_req_input_len" not in info
-        self.dp_ranks = 1 if self._is_router else info.get("dp_size") or 1
+        self.dp_ranks = 1 if self._is_router else (info.get("dp_size") or 1) * (info.get("attn_dp_size") or 1)
         self.scheduling = Scheduling() if self._is_router else Scheduling.read(info)
+        speculation.check_drafts_are_verified(info)
         if self._needs_separate_caches:
             check_salts_hold(info, self._is_router)
         if self._is_router:
             log.info("The engine seems to be a router, so requests with logit_bias or cache_salt will be refused")
+        if info.get("speculative_algorithm") == "NGRAM":
+            log.warning("The engine's NGRAM corpus is one for every cache_salt, so timing shows what others were told")
         if info.get("disaggregation_mode") in ("prefill", "decode"):
             log.warning("The engine is half of a disaggregated pair. Give --engine-url the router in front of both")
         if info.get("skip_tokenizer_init"):
@@ -207,7 +214,7 @@ class RemoteEngine(Engine):
                 return
             # A router doesn't say whether its workers read seeds.
             fields = request.generate_fields(rid, needs_seed=self.honours_seed or self._is_router)
-            body = orjson.dumps(fields | {"input_ids": request.prompt.tolist()})
+            body = orjson.dumps(fields | self._prompt_fields(request))
             async with self._session.post("generate", data=body, headers=headers) as response:
                 if response.status != 200:
                     raise engine_error((await response.text(errors="replace"))[:500], response.status)
@@ -223,6 +230,13 @@ class RemoteEngine(Engine):
             report_fault(receiver)
         else:
             self._fail(rid, engine_error("its stream ended early"))
+
+    def _prompt_fields(self, request: EngineRequest) -> Json:
+        """Given both, SGLang hands each model's image processor the one that it prefers. A router takes only one."""
+        ids = {"input_ids": request.prompt.tolist()}
+        if request.text is None:
+            return ids
+        return {"text": request.text} | ({} if self._is_router else ids)
 
     def _fail(self, rid: str, error: ApiError) -> None:
         """The receiver answers with an abort, which an engine that is still decoding needs."""

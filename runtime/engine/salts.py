@@ -23,9 +23,11 @@ def check_salts_hold(engine_flags: Json, is_router: bool = False) -> None:
         cause = "the engine seems to be SGLang's router, which drops cache_salt"
     elif engine_flags.get("enable_flexkv") or engine_flags.get("radix_cache_backend") == "flexkv":
         cause = "FlexKV finds prefixes without their cache_salt"
+    elif engine_flags.get("speculative_algorithm") == "NGRAM":  # The embedded engine's corpus is divided by salt.
+        cause = "the attached engine's NGRAM drafts from all requests' text, whatever their cache_salt"
     else:
         return
     raise StartupError(
-        f"{cause}, so one API key could read another's prompts off cached_tokens. "
+        f"{cause}, so one API key could guess another's text from cached_tokens or from timing. "
         "If the keys' holders may trust each other, start with --share-cache"
     )

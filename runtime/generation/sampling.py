@@ -1,6 +1,6 @@
 """Settles a request's sampling parameters, from its own fields, the defaults, and what the engine can do."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from parsers.errors import InvalidRequestError
@@ -54,14 +54,17 @@ def with_grammar(parameters: SamplingParameters, grammar: str) -> SamplingParame
     return replace(parameters, grammar=grammar)
 
 
-def without_min_p(parameters: SamplingParameters, sampling: Sampling) -> SamplingParameters:
-    """A greedy request loses nothing by it. Any other that asked for `min_p` itself is refused."""
-    if parameters.min_p and not parameters.is_greedy:
-        reason = "the attached engine runs with --enable-deterministic-inference, and would crash on min_p"
-        if sampling.parameters.min_p:
-            raise InvalidRequestError(f"min_p: {reason}", "min_p", "unsupported_parameter")
-        notice_once(f"The default min_p is left out: {reason}")
-    return replace(parameters, min_p=None)
+def without_unsupported(
+    parameters: SamplingParameters, sampling: Sampling, reasons: Mapping[str, str]
+) -> SamplingParameters:
+    """A request that asks for such a field itself is refused, unless it changes nothing. A default is left out."""
+    for name, reason in reasons.items():
+        if parameters.is_changed_by(name):
+            if getattr(sampling.parameters, name) is not None:
+                raise InvalidRequestError(f"{name}: {reason}", name, "unsupported_parameter")
+            notice_once(f"The default {name} is left out: {reason}")
+        parameters = replace(parameters, **{name: None})
+    return parameters
 
 
 def check_token_ids(tokens: Collection[int], model_format: Format, param: str) -> None:

@@ -34,7 +34,7 @@ from runtime.generation.sampling import (
     sampling_defaults,
     with_grammar,
     within_room,
-    without_min_p,
+    without_unsupported,
 )
 from runtime.generation.stop_tokens import WithoutStopTokens
 from runtime.generation.truncation import truncate
@@ -109,6 +109,8 @@ class Service:
             request = self._request(caller, prompt, sampling, param)
             (request.adapter,) = caller.adapters_for(1)
             check_scoring([request], sampling, bool(completed.images))
+            if completed.images:
+                request.text = self.vocabulary.decode(prompt)
             stop_tokens = self.format.stop_tokens.union(sampling.parameters.stop_tokens or ())
             request.parameters = replace(request.parameters, stop_tokens=sorted(stop_tokens))
             parsers = [reply_parser(completed, self.format) for _ in range(sampling.choices)]
@@ -245,8 +247,7 @@ class Service:
             raise prompts.too_long(f"{len(prompt)} tokens", self._context(), param)
         parameters = sampling.parameters.with_defaults(self.defaults)
         parameters = within_room(parameters, sampling, room, prompt_count)
-        if not self.engine.takes_min_p:
-            parameters = without_min_p(parameters, sampling)
+        parameters = without_unsupported(parameters, sampling, self.engine.unsupported_fields)
         check_token_ids(parameters.logit_bias or (), self.format, "logit_bias")
         check_stop_tokens(parameters.stop_tokens or (), self.format)
         request = EngineRequest(

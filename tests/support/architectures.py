@@ -113,7 +113,9 @@ def kimi():
         shape |= {"v_head_dim": 16, "first_k_dense_replace": 1, "moe_intermediate_size": 32, "n_routed_experts": 4}
         shape |= {"num_experts_per_tok": 2, "n_group": 1, "topk_group": 1, "moe_layer_freq": 1}
         shape |= {"topk_method": "noaux_tc", "scoring_func": "sigmoid", "bos_token_id": 163584, "eos_token_id": 163585}
-        config = transformers.DeepseekV3Config(**_TEXT, **shape)
+        yarn = {"rope_type": "yarn", "rope_theta": 50000.0, "factor": 8.0, "original_max_position_embeddings": 4096}
+        yarn |= {"mscale": 1.0, "mscale_all_dim": 1.0}
+        config = transformers.DeepseekV3Config(**_TEXT, **shape, rope_parameters=yarn)
         _random(transformers.DeepseekV3ForCausalLM, config).save_pretrained(folder)
         _add_tokenizer(folder, "kimi-k2.5")
         _write(folder / "generation_config.json", {"eos_token_id": 163586, "min_p": 0.01})
@@ -130,7 +132,7 @@ def mistral():
         text = {"model_type": "mistral", "vocab_size": 131072, "num_hidden_layers": 2, "sliding_window": None}
         text |= {"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 32}
         vision = {"model_type": "pixtral", "num_hidden_layers": 1, "num_attention_heads": 2, "head_dim": 16}
-        vision |= {"image_size": 112, "patch_size": 14}
+        vision |= {"image_size": 112, "patch_size": 14, "hidden_act": "silu"}
         config = transformers.Mistral3Config(
             text_config=_TEXT | text, vision_config=_VISION | vision, tie_word_embeddings=False
         )

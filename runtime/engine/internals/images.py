@@ -12,7 +12,7 @@ Here the processor's ids are kept, and each stretch of text that it has left alo
 
 import dataclasses
 import itertools
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -46,13 +46,15 @@ def with_given_text(processed: Sequence[int], given: Sequence[int], tokenizer: A
             stretch = list(group)
             yield None if is_added else tokenizer.decode(stretch), stretch
 
-    spellings: defaultdict[str | None, deque[list[int]]] = defaultdict(deque)
-    for text, stretch in stretches(given):
-        if text is not None:
-            spellings[text].append(stretch)
+    awaited = deque((text, stretch) for text, stretch in stretches(given) if text is not None)
     tokens = []
     for text, stretch in stretches(processed):
-        tokens += spellings[text].popleft() if spellings[text] else stretch
+        # Beside an image, a processor may lengthen a stretch or write a new one.
+        if text is not None and awaited and awaited[0][0] in text:
+            given_text, given_stretch = awaited.popleft()
+            tokens += given_stretch if given_text == text else stretch
+        else:
+            tokens += stretch
     return tokens
 
 

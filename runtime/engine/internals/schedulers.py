@@ -107,8 +107,10 @@ class Schedulers:
         for outcome in await self._manager.flush_cache_communicator(FlushCacheReqInput(timeout_s=wait_seconds)):
             if not outcome.success:
                 return False, outcome.message or ""
-        if self._manager.mm_processor:
-            self._manager.mm_processor.clear_preprocess_cache()
+        if processor := self._manager.mm_processor:
+            getattr(
+                processor, "inner", processor
+            ).clear_preprocess_cache()  # Mistral's only wraps the one with a cache.
         return True, ""
 
     async def release_host_tier(self) -> None:

@@ -227,6 +227,7 @@ def test_images_reach_the_engine_in_order_as_data_beside_their_placeholders(serv
     assert wire.ask(http, mode, content(mode, *parts)).text == "Three."
     assert play.requests[0]["image_data"] == [data_url(each) for each in (RED, GREEN, BLUE)]
     assert f"{mark}then{mark}{mark}{play.marker}" in play.prompts[0]
+    assert play.requests[0]["text"] == play.prompts[0], "from ids alone, SGLang would leave out an image's frame"
 
 
 @pytest.mark.parametrize("mode", wire.MODES)

@@ -250,3 +250,11 @@ async def test_an_engine_that_falls_silent_fails_its_streams_and_is_taken_back(m
         assert not engine.ready and engine.healthy
         is_silent = False
         await until(lambda: engine.ready)
+
+
+@pytest.mark.parametrize(
+    "sizes", [{"dp_size": 4, "attn_dp_size": 1}, {"dp_size": 1, "attn_dp_size": 4}, {"dp_size": 4}]
+)
+async def test_groups_of_data_parallel_attention_count_as_ranks(sizes):
+    async with attached(server_info=answering({"max_req_input_len": 100} | sizes)) as engine, watching(engine):
+        assert engine.dp_ranks == 4

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from runtime.engine.internals.hooks import wrap
 from runtime.engine.sglang_flags import IGNORED, LIMITED, REFUSED, sort_flags
 from runtime.flags import build_parser
 
@@ -75,6 +76,19 @@ RELIED_ON = {
     "layers.attention.torch_native_backend:TorchNativeAttnBackend": ["swa_out_cache_loc", "use_sliding_window_kv_pool"],
     "arg_groups.overrides:_attention_backend_platform_fallbacks": ['"intel_amx"', '"torch_native"'],
     "sampling.sampling_batch_info:SamplingBatchInfo.from_schedule_batch": ["sampling_seed"],
+    "runtime_context:num_dp_ranks_of": ["cfg.dp_size * cfg.attn_dp_size"],
+    "managers.schedule_policy:PrefillAdder.add_one_req": ["has_chunked_req: bool, truncation_align_size:"],
+    "managers.schedule_policy:PrefillAdder.add_chunked_req": ["self.rem_chunk_tokens"],
+    "managers.schedule_batch:ScheduleBatch._mamba_radix_cache_v2_req_prepare_for_extend": ["mamba_branching_seqlen"],
+    "managers.schedule_batch:Req": ["self.cache_salt =", "self.retraction_count += 1"],
+    "managers.scheduler:Scheduler.maybe_init_draft_worker": [],
+    "speculative.eagle_utils:eagle_sample": ["acc_additive_penalties", "acc_scaling_penalties", "top_p_renorm_prob("],
+    "speculative.uno_validation": ["does not support grammar decoding", "does not support sampling penalties"],
+    "multimodal.processors.base_processor:BaseMultimodalProcessor.process_and_combine_mm_data": [
+        *("self._process_and_collect_mm_items(", "base_output.input_ids is not None", "preserve_processor_input_ids"),
+    ],
+    f"{_MANAGER}._tokenize_one_request": ["prefer_tokenized_input", "(input_text or input_ids)"],
+    "models.gemma4_vision:Gemma4VisionPooler.forward": ["if self.mask_pad_before_pool:"],
 }
 
 
@@ -82,6 +96,15 @@ RELIED_ON = {
 def test_sglang_still_has(place):
     source = inspect.getsource(pkgutil.resolve_name(f"sglang.srt.{place}"))
     assert [missing for missing in RELIED_ON[place] if missing not in source] == []
+
+
+def test_a_kernel_that_is_missing_is_not_wrapped(monkeypatch):
+    """SGLang's registry would put the wrapper in the place of every global that is None."""
+    module = pkgutil.resolve_name("sglang.srt.speculative.eagle_utils")
+    monkeypatch.setattr(module, "top_k_renorm_prob", None)
+    with pytest.raises(TypeError, match="top_k_renorm_prob is not a function"):
+        wrap("speculative.eagle_utils.top_k_renorm_prob", print)
+    assert module.top_k_renorm_prob is None
 
 
 def test_each_of_sglangs_flags_is_sorted_once():

@@ -1,0 +1,22 @@
+"""The text round an image keeps the ids that it was given. tests/sglang holds whole prompts to real processors."""
+
+from types import SimpleNamespace
+
+from runtime.engine.internals.images import with_given_text
+
+PIECES = ["<turn>", "<image>", "<frame>", "a", "b", "ab", "\n"]
+TOKENIZER = SimpleNamespace(
+    get_added_vocab=lambda: {piece: token for token, piece in enumerate(PIECES[:3])},
+    decode=lambda tokens: "".join(PIECES[token] for token in tokens),
+)
+
+
+def ids(pieces):
+    return [PIECES.index(piece) for piece in pieces.split(" ")]
+
+
+def test_each_stretch_gets_its_own_spelling_back_unless_the_processor_changed_its_text():
+    given = ids("ab <turn> a b <turn> a b <image> ab")
+    processed = ids("ab <turn> ab <turn> ab \n <frame> <image> <image> <frame> ab")
+    expected = ids("ab <turn> a b <turn> ab \n <frame> <image> <image> <frame> ab")
+    assert with_given_text(processed, given, TOKENIZER) == expected
