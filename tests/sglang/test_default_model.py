@@ -1,11 +1,14 @@
-"""`python -m runtime.launch` with no model named, on a CPU: real weights, through the `openai` SDK."""
+"""`descant` with no model named, on a CPU: real weights, through the `openai` SDK.
+
+It is installed from its wheel, and runs outside the checkout and its environment.
+"""
 
 import json
 
 import pydantic
 import pytest
 
-from tests.support import data, pages, real_engine, servers, wire
+from tests.support import data, installs, pages, real_engine, servers, wire
 from tests.support.offline import run_offline
 
 pytestmark = pytest.mark.sglang
@@ -21,9 +24,19 @@ for backend in "sglang-oai", "sglang-oai-chat":
 
 @pytest.fixture(scope="module")
 def smol():
-    with servers.started(env={"HF_HUB_OFFLINE": "0", "CUDA_VISIBLE_DEVICES": ""} | real_engine.ENVIRONMENT) as server:
-        server.wait_until_up(seconds=real_engine.START_SECONDS)
-        yield server
+    online = {"HF_HUB_OFFLINE": "0", "CUDA_VISIBLE_DEVICES": ""}
+    compile_once = {"PYTHONDONTWRITEBYTECODE": ""}  # The scheduler imports what the front end has just compiled.
+    environment = real_engine.ENVIRONMENT | online | compile_once | {"PYTHONPATH": ""}
+    with installs.folder() as folder:
+        data.uv("build", "--wheel", "--out-dir", folder, pages.ROOT)
+        command = installs.descant(next(folder.glob("*.whl")), folder)
+        with servers.started(command=command, env=environment, cwd=folder) as server:
+            server.wait_until_up(seconds=real_engine.START_SECONDS)
+            yield server
+
+
+def test_the_wheel_has_the_playground(smol):
+    assert smol.status("/") == smol.status("/playground/chat/turn.js") == 200
 
 
 def test_start_up_names_the_model_and_ends_with_a_line_to_try(smol):

@@ -8,27 +8,30 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.support import real_engine, servers, wire
+from tests.support import checkpoints, o200k, real_engine, reference, servers, wire
 from tests.support.agents import Agent
 from tests.support.harmony import final
 from tests.support.servers import eventually
 
 pytestmark = pytest.mark.sglang
+PROMPTS = ["Münster", "Once upon a time", "比较两个方案", "1, 2, 3"]
 LONG_ANSWER = "word " * 300
 
 
 def greedy(server):
     def complete(prompt):
-        asked = {"prompt": prompt, "temperature": 0, "max_tokens": 12, "logit_bias": {"0": -100}}
+        asked = {"prompt": prompt, "temperature": 0, "max_tokens": 12}
         return wire.post(server.http, "/v1/completions", **asked).json()["choices"][0]["text"]
 
     with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(complete, ["Münster", "Once upon a time", "比较两个方案", "1, 2, 3"]))
+        return list(pool.map(complete, PROMPTS))
 
 
 @pytest.fixture(scope="module")
-def one_rank(embedded):
-    texts = greedy(embedded)
+def one_rank():
+    """From transformers, to which `test_architecture` holds one rank."""
+    model = reference.load(checkpoints.harmony())
+    texts = [o200k.decode(reference.greedy(model, o200k.encode(prompt), 12)) for prompt in PROMPTS]
     assert len(set(texts)) == 4 and all(len(set(text)) > 10 for text in texts), "the model is too dull to tell"
     return texts
 

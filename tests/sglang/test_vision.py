@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import checkpoints, real_engine, servers, wire
+from tests.support import checkpoints, real_engine, wire
 from tests.support.pictures import data_url, picture
 
 pytestmark = pytest.mark.sglang
@@ -10,8 +10,7 @@ pytestmark = pytest.mark.sglang
 
 @pytest.fixture(scope="module")
 def http():
-    with servers.started("--model-path", checkpoints.llama_vision(), "--dtype", "float32", *real_engine.CPU) as server:
-        server.wait_until_up(seconds=real_engine.START_SECONDS)
+    with real_engine.serving(checkpoints.llama_vision()) as server:
         yield server.http
 
 

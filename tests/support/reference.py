@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import wire
 
-TOLERANCE = 0.002
+TOLERANCE = 0.001
 
 
 def load(folder, kind="AutoModelForCausalLM"):
@@ -54,6 +54,12 @@ def logits(model, prompt, drawn, logit_bias=None, **inputs):
     for token, bias in (logit_bias or {}).items():
         rows[:, token] += bias
     return rows
+
+
+def greedy(model, prompt, count):
+    import torch
+
+    return model.generate(torch.tensor([prompt]), do_sample=False, max_new_tokens=count)[0, len(prompt) :].tolist()
 
 
 def assert_greedy(rows, drawn, logprobs):
