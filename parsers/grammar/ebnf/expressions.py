@@ -43,7 +43,8 @@ Expression = Characters | Chain | Choice | Counted | Anchor
 COUNTS: dict[str, tuple[int, int | None]] = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 
 _ESCAPE = r"\\[pPxuU]\{[^{}]*+\}|\\[pP]\w|\\x\w{2}|\\u\w{4}|\\U\w{8}|\\."
-_CLASS = rf"\[\^?+(?:\[:\^?[a-z]++:\]|{_ESCAPE}|[^\\\]])*+\]"
+_INNER_CLASS = r"\[([\w-]++)\]"  # As `raw_strings` writes `\w` and `\d`. Python's classes can't hold another.
+_CLASS = rf"\[\^?+(?:\[:\^?[a-z]++:\]|\[[\w-]++\]|{_ESCAPE}|[^\\\]])*+\]"
 _OPENING = r"\((?:\?P?<\w++>|\?[a-zA-Z-]*+[:)])?"
 _PIECE = re.compile(rf"{_ESCAPE}|{_CLASS}|{_OPENING}|(?:[?*+]|\{{[\d, ]++\}})\??|.", re.DOTALL)
 _BRACED_CODE = re.compile(r"\\[xuU]\{(\w++)\}|\\.", re.DOTALL)
@@ -101,6 +102,8 @@ def _count(piece: str) -> tuple[int, int | None]:
 def _characters(piece: str, flags: str) -> Characters:
     """Tries the class or escape on every character, so that nothing here has to know what `\\p{Lu}` means."""
     source = _BRACED_CODE.sub(lambda found: f"\\U{int(found[1], 16):08x}" if found[1] else found[0], piece)
+    if source.startswith("["):
+        source = "[" + re.sub(_INNER_CLASS, r"\1", source[1:])
     if code := re.fullmatch(r"\\[xuU]([0-9a-fA-F]+)", source) if "i" not in flags else None:
         return Characters(((int(code[1], 16), int(code[1], 16) + 1),))
     try:

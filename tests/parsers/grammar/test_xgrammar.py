@@ -1,5 +1,6 @@
 """On xgrammar a schema or grammar is refused, or it holds: in random walks, and for text outside ASCII."""
 
+import itertools
 import json
 import random
 import re
@@ -15,6 +16,8 @@ from parsers.grammar.contents import answer_schema, raw_input
 from parsers.grammar.ebnf.automata import automaton
 from parsers.grammar.ebnf.expressions import parse
 from parsers.grammar.ebnf.numbers import number_regexes
+from parsers.grammar.patterns import string_pattern
+from parsers.grammar.raw_strings import searching
 from parsers.grammar.validation import UnenforceableError
 from tests.parsers.grammar.test_random_schemas import random_root
 from tests.parsers.grammar.test_schemas import CASES
@@ -67,6 +70,13 @@ def test_an_automaton_takes_what_all_its_regexes_match_and_no_tag():
         for word in words:
             is_valid = all(re.fullmatch(pattern, word) for pattern in patterns) and "aaè" not in word
             assert matches(states, word) == is_valid, (patterns, word)
+
+
+@pytest.mark.parametrize("pattern", [r"^[\w.-]+$", r"^[^\d]\d", r"[\da-c]$", r"^\W\D?$", r"^[[:digit:]]|^[\]/]"])
+def test_a_schemas_pattern_keeps_its_classes(pattern):
+    states = automaton([parse(searching(string_pattern(pattern)))], [])
+    for word in map("".join, itertools.product("ab1-.]/ ", repeat=2)):
+        assert matches(states, word) == bool(re.search(pattern.replace("[:digit:]", "0-9"), word)), word
 
 
 def test_bounds_on_a_number_are_exact():
