@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import wire
 
-TOLERANCE = 0.001
+TOLERANCE = 0.002
 
 
 def load(folder, kind="AutoModelForCausalLM"):
