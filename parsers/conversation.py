@@ -183,6 +183,8 @@ class Conversation:
     choice then only shape the prompt, so that it keeps its cached prefix."""
     date: datetime.date | None = None
     """The day on which the session began. None is today."""
+    has_reasoned: bool = False
+    """Whether the model goes on after its `closed_reasoning`, and so may only call or answer."""
     late_tools: Sequence[Tool] = ()
     """Tools that the messages describe. They can be called like `tools`, but a format doesn't declare them."""
 
@@ -208,7 +210,7 @@ class Conversation:
     def is_constrained(self) -> bool:
         """Whether it asks for anything that takes a grammar."""
         choice = self.tool_choice
-        if self.output_format or self.text_format or self.reasoning_budget is not None:
+        if self.output_format or self.text_format or self.has_reasoned or self.reasoning_budget is not None:
             return True
         if self.tools and (choice.mode != "auto" or choice.allowed is not None or not choice.parallel):
             return True

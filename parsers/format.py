@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 from parsers.conversation import Assistant, Call, Conversation, Effort, Json, Message, Part, ToolResult
 from parsers.events import Event
 from parsers.grammar.blocks import Block
-from parsers.tokens.vocabulary import TokenIds, Vocabulary
+from parsers.tokens.vocabulary import TokenIds, Vocabulary, token_ids
 
 Channel = Literal["reasoning", "text", "call", "framing"]
 
@@ -128,9 +128,13 @@ class Format(ABC):
         It leaves out the conversation's `prefill`, which `parsers.prefill` adds for all formats alike.
         """
 
+    def closed_reasoning(self, conversation: Conversation, reasoning: str) -> TokenIds:
+        """What the model would write after the prompt to reason as given, if at all, up to its answer or its calls."""
+        return token_ids()
+
     @abstractmethod
     def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
-        """What the model would write after the prompt to reason as given, if at all, and then start its answer."""
+        """The `closed_reasoning`, and then what starts an answer."""
 
     @abstractmethod
     def parser(self, conversation: Conversation) -> Parser:

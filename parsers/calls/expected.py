@@ -6,10 +6,10 @@ every type.
 
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
 
 from parsers.conversation import Json
 from parsers.grammar.subschemas import MAX_DEPTH, TYPES, type_of
+from parsers.json_pointer import target_of
 
 
 class Expected:
@@ -96,19 +96,7 @@ class Expected:
     def _also_applying(self, schema: Json) -> Iterator[Any]:
         yield from _setting(schema, "allOf", list)
         if pointer := _setting(schema, "$ref", str):
-            yield self._target(pointer)
-
-    def _target(self, pointer: str) -> Any:
-        if not pointer.startswith("#"):
-            return None
-        value: Any = self._root
-        try:
-            for segment in unquote(pointer).split("/")[1:]:
-                key = int(segment) if isinstance(value, list) else segment.replace("~1", "/").replace("~0", "~")
-                value = value[key]
-        except (LookupError, TypeError, ValueError):
-            return None
-        return value
+            yield target_of(pointer, self._root)
 
 
 def _own_types(schema: Json) -> frozenset[str]:

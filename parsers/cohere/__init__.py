@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from parsers.cohere.dialect import COMMAND3, COMMAND4, START_ACTION, Dialect, Tokens
+from parsers.cohere.dialect import COMMAND3, COMMAND4, START_ACTION, CommandVersion, Tokens
 from parsers.cohere.grammar import CommandGrammar
 from parsers.cohere.parse import CommandParser
 from parsers.cohere.render import render_prompt
@@ -15,7 +15,7 @@ from parsers.tokens.vocabulary import TokenIds, token_ids
 
 
 class _Command(Format):
-    dialect: ClassVar[Dialect]
+    dialect: ClassVar[CommandVersion]
 
     def __init__(self, files: ModelFiles, settings: FormatSettings) -> None:
         super().__init__(files, settings)
@@ -40,14 +40,17 @@ class _Command(Format):
             conversation = with_format_in_words(conversation)
         return render_prompt(conversation, self._tokens)
 
-    def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
+    def closed_reasoning(self, conversation: Conversation, reasoning: str) -> TokenIds:
         tokens = self._tokens
         thought = self.vocabulary.encode(reasoning)
         if self.dialect.starts_thinking(conversation):
-            return token_ids([*thought, tokens.end_thinking, tokens.start_text])
+            return token_ids([*thought, tokens.end_thinking])
         if reasoning and conversation.effort != "none":
-            return token_ids([tokens.start_thinking, *thought, tokens.end_thinking, tokens.start_text])
-        return token_ids([tokens.start_text])
+            return token_ids([tokens.start_thinking, *thought, tokens.end_thinking])
+        return token_ids()
+
+    def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
+        return self.closed_reasoning(conversation, reasoning) + token_ids([self._tokens.start_text])
 
     def parser(self, conversation: Conversation) -> Parser:
         return CommandParser(self, conversation, self._tokens)

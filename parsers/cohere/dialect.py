@@ -16,7 +16,7 @@ _PROMPT_ONLY += ["<|START_TOOL_RESULT|>", "<|END_TOOL_RESULT|>"]
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CommandVersion:
     start_text: str
     end_text: str
     always_thinks: bool
@@ -35,14 +35,14 @@ class Dialect:
         return START_THINKING if self.always_thinks else ""
 
 
-COMMAND3 = Dialect(
+COMMAND3 = CommandVersion(
     start_text="<|START_RESPONSE|>",
     end_text="<|END_RESPONSE|>",
     always_thinks=False,
     render=cohere_melody.render_cmd3,
     no_citations={"citation_quality": "off"},
 )
-COMMAND4 = Dialect(
+COMMAND4 = CommandVersion(
     start_text="<|START_TEXT|>",
     end_text="<|END_TEXT|>",
     always_thinks=True,
@@ -54,7 +54,7 @@ COMMAND4 = Dialect(
 class Tokens:
     """A dialect's control tokens in one model's vocabulary."""
 
-    def __init__(self, dialect: Dialect, vocabulary: Vocabulary, eos_tokens: frozenset[int]) -> None:
+    def __init__(self, dialect: CommandVersion, vocabulary: Vocabulary, eos_tokens: frozenset[int]) -> None:
         self.dialect = dialect
         self.vocabulary = vocabulary
         self.start_thinking = vocabulary.control(START_THINKING)

@@ -19,6 +19,8 @@ class ReplyGrammar(ABC):
         stop = optional(either(*map(Token, sorted(stop_tokens))))
         if self.conversation.prefill:
             return sequence(self.rest_of_answer(), stop)
+        if self.conversation.has_reasoned:
+            return sequence(self._reply(must_speak=True), stop)
         budget = self.conversation.reasoning_budget
         reasoning = self.reasoning(budget)
         # A model whose thought was cut short is apt to stop there, so it has to say something.

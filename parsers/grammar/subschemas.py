@@ -9,11 +9,11 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
-from urllib.parse import unquote
 
 from parsers.conversation import Json
 from parsers.grammar.lark import LARGEST_COUNT
 from parsers.grammar.validation import GrammarError
+from parsers.json_pointer import follow
 
 Path = tuple[str | int, ...]
 TYPES = frozenset({"object", "array", "string", "number", "integer", "boolean", "null"})
@@ -65,15 +65,10 @@ class Subschema:
         place = (*self.path, "$ref")
         if pointer != "#" and not pointer.startswith("#/"):
             raise GrammarError("only references inside the schema, such as `#/$defs/name`, are supported", place)
-        value: Any = root.keywords
-        path: list[str | int] = []
-        try:
-            for key in unquote(pointer).split("/")[1:]:
-                path.append(int(key) if isinstance(value, list) else key.replace("~1", "/").replace("~0", "~"))
-                value = value[path[-1]]
-        except (LookupError, TypeError, ValueError):
-            raise GrammarError(f"{pointer!r} refers to nothing", place) from None
-        return self.leading_to(checked(value, tuple(path)))
+        found = follow(pointer, root.keywords)
+        if found is None:
+            raise GrammarError(f"{pointer!r} refers to nothing", place)
+        return self.leading_to(checked(*found))
 
 
 def checked(value: object, path: Path) -> Subschema:

@@ -37,14 +37,15 @@ class Harmony(Format):
         system = system_text(conversation, identity, self.settings.date_of(conversation).isoformat(), effort_word)
         return render_prompt(conversation, self._syntax, system)
 
-    def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
+    def closed_reasoning(self, conversation: Conversation, reasoning: str) -> TokenIds:
         syntax = self._syntax
-        ids = token_ids()
-        if reasoning and conversation.effort != "none":
-            ids += syntax.channel_headers["analysis"] + syntax.write(reasoning, syntax.end) + syntax.assistant
-        if not answers_at_once(conversation):
-            ids += syntax.channel_headers["final"]
-        return ids
+        if not reasoning or conversation.effort == "none":
+            return token_ids()
+        return syntax.channel_headers["analysis"] + syntax.write(reasoning, syntax.end) + syntax.assistant
+
+    def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
+        ids = self.closed_reasoning(conversation, reasoning)
+        return ids if answers_at_once(conversation) else ids + self._syntax.channel_headers["final"]
 
     def parser(self, conversation: Conversation) -> Parser:
         return HarmonyParser(conversation, self._syntax)

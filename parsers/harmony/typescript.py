@@ -9,12 +9,12 @@ Only an object and a variant of `oneOf` have a place for their own.
 """
 
 from typing import Any
-from urllib.parse import unquote
 
 import orjson
 
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
+from parsers.json_pointer import target_of
 
 # Over all of a request's tools. References are written out in place, which a small schema can make explode.
 MAX_TYPES = 100_000
@@ -63,7 +63,7 @@ class TypeWriter:
 
     def _compound(self, schema: Json, indent: str) -> str | None:
         if reference := _field(schema, "$ref", str):
-            return self._follow(reference, self._resolve(reference), indent)
+            return self._follow(reference, target_of(reference, self._root), indent)
         if variants := _field(schema, "oneOf", list):
             return "".join(f"\n{self._variant(variant, indent, _description(variant))}" for variant in variants)
         if "const" in schema:
@@ -125,15 +125,6 @@ class TypeWriter:
         self._gather_description(target, written)
         is_recursive = self._open_references.pop(reference)
         return f"/* {name} */ {written}" if is_recursive else written
-
-    def _resolve(self, reference: str) -> Any:
-        target: Any = self._root if reference.startswith("#") else None
-        for segment in unquote(reference).split("/")[1:]:
-            key = segment.replace("~1", "/").replace("~0", "~")
-            if isinstance(target, list):
-                target = {str(index): item for index, item in enumerate(target)}
-            target = target.get(key) if isinstance(target, dict) else None
-        return target
 
     def _array(self, schema: Json, indent: str) -> str:
         if members := _field(schema, "prefixItems", list) or _field(schema, "items", list):

@@ -53,7 +53,7 @@ class Llama3(Format):
     def grammar(self, conversation: Conversation) -> Block | None:
         # A reasoning budget alone takes no grammar, since these models don't reason.
         has_rules = conversation.tools or conversation.output_format or conversation.text_format
-        if not (has_rules and conversation.is_constrained):
+        if not (conversation.has_reasoned or (has_rules and conversation.is_constrained)):
             return None
         return LlamaGrammar(conversation, self.vocabulary, self._syntax(conversation)).build(self.stop_tokens)
 

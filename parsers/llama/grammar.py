@@ -8,7 +8,18 @@ from parsers.calls.functions import arguments_grammar, enforced_schema
 from parsers.calls.json_call import signs_of_json_calls
 from parsers.calls.python_body import keywords_grammar
 from parsers.conversation import Conversation, Tool
-from parsers.grammar.blocks import Block, Pattern, TextWithout, Token, either, free_text, optional, repeated, sequence
+from parsers.grammar.blocks import (
+    Block,
+    Pattern,
+    TextWithout,
+    Token,
+    either,
+    free_text,
+    optional,
+    repeated,
+    sequence,
+    some_text,
+)
 from parsers.grammar.contents import ANY_OBJECT
 from parsers.grammar.reply import ReplyGrammar
 from parsers.llama.conventions import (
@@ -50,7 +61,10 @@ class LlamaGrammar(ReplyGrammar):
         return either(self._tagged_calls(), *self._untagged_calls())
 
     def text_answer(self, must_speak: bool) -> Block:
-        return either(*self._texts()) if self._tools else free_text(self._vocabulary)
+        if not self._tools:
+            return some_text(self._vocabulary) if must_speak else free_text(self._vocabulary)
+        plainly_prose, *others = self._texts()
+        return plainly_prose if must_speak else either(plainly_prose, *others)
 
     def text_then_calls(self, text: Block, calls: Block) -> Block:
         """After text, a JSON or Python call counts only behind the tag."""

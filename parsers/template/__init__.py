@@ -17,6 +17,7 @@ from parsers.template.dialect import probe_dialect
 from parsers.template.families import FAMILIES
 from parsers.template.grammar import TemplateGrammar
 from parsers.template.jinja import ChatTemplate
+from parsers.template.opening import Opening
 from parsers.template.parse import TemplateParser
 from parsers.template.prompter import Prompter
 from parsers.template.render import Renderer
@@ -66,7 +67,16 @@ class Template(Format):
     def prompt_call_id(self, call: Call, number: int) -> str:
         return self.wire.family.calls[0].call_id(qualify(call.namespace, call.name), number) or call.id
 
+    def closed_reasoning(self, conversation: Conversation, reasoning: str) -> TokenIds:
+        return encode_markup(self._reasoning_markup(conversation, reasoning), self.vocabulary)
+
     def answer_opening(self, conversation: Conversation, reasoning: str) -> TokenIds:
+        markup = self._reasoning_markup(conversation, reasoning)
+        if not self._renderer.opening(conversation).is_answering:
+            markup += self.wire.turn.answer.opening
+        return encode_markup(markup, self.vocabulary)
+
+    def _reasoning_markup(self, conversation: Conversation, reasoning: str) -> str:
         wire, opening = self.wire, self._renderer.opening(conversation)
         markup = wire.message_starts[-1] if opening.lacks_message_start else ""
         thought = shield(reasoning, self.vocabulary) + wire.thought.closing + wire.turn.between
@@ -74,9 +84,7 @@ class Template(Format):
             markup += thought
         elif reasoning and wire.can_think and not opening.has_thought:
             markup += wire.thought.opening + thought
-        if not opening.is_answering:
-            markup += wire.turn.answer.opening
-        return encode_markup(markup, self.vocabulary)
+        return markup
 
     def parser(self, conversation: Conversation) -> Parser:
         return TemplateParser(self.wire, conversation, self._renderer.opening(conversation))
@@ -87,7 +95,10 @@ class Template(Format):
         if not self._knows_tools and conversation.tool_choice.mode == "required":
             # A model that was never trained to call is apt to repeat a forced call until its tokens run out.
             conversation = replace(conversation, tool_choice=replace(conversation.tool_choice, parallel=False))
-        return TemplateGrammar(conversation, self.wire, self._renderer.opening(conversation)).build(self.stop_tokens)
+        opening = self._renderer.opening(conversation)
+        if conversation.has_reasoned:
+            opening = Opening(has_thought=True, is_answering=opening.is_answering)
+        return TemplateGrammar(conversation, self.wire, opening).build(self.stop_tokens)
 
 
 def _prompter(files: ModelFiles, settings: FormatSettings, family_name: str | None) -> Prompter:

@@ -7,7 +7,6 @@ They also rename the switch. If the family's own changes nothing, the template's
 """
 
 import re
-import typing
 from collections.abc import Iterator, Mapping
 
 from parsers.conversation import Conversation, Effort, Json
@@ -15,10 +14,9 @@ from parsers.format import LOW_MEDIUM_HIGH
 from parsers.template.family import Efforts
 from parsers.template.probes import QUESTION, MessageShape
 from parsers.template.prompter import Prompter, attempt
+from parsers.template_options import EFFORT_LEVELS, thinking_switch
 
-_LEVELS: tuple[Effort, ...] = typing.get_args(Effort)
 _NONSENSE = "probe-effort"
-_USUAL_SWITCHES = ("enable_thinking", "thinking")
 _SWITCH_NAME = re.compile(
     r"\b(?:(?P<negation>no|disable|skip)_?|(?:enable|use|is|with)_)?(?:think|thinking|reasoning)(?:_enabled|_mode)?\b"
 )
@@ -35,7 +33,7 @@ class EffortVariables:
         self._has_switch = working is not None
         self._on, self._off = working or own
         self.words = self._choose_words()
-        self._by_level = {level: self._variables_at(level) for level in _LEVELS}
+        self._by_level = {level: self._variables_at(level) for level in EFFORT_LEVELS}
         is_off_by_default = self._prompt({}) == self._prompt(self._by_level["none"])
         self._switched_on = self._by_level["high"] if is_off_by_default and not self._has_switch else self._on
 
@@ -43,12 +41,12 @@ class EffortVariables:
         """With the request's own variables. Those that clients use for any model are turned into this one's."""
         options = dict(conversation.options)
         effort = conversation.effort
-        if options.get("reasoning_effort") in _LEVELS:
+        if options.get("reasoning_effort") in EFFORT_LEVELS:
             effort = options.pop("reasoning_effort")
-        switches = [options.get(name) for name in _USUAL_SWITCHES]
-        if any(switch is False for switch in switches):
+        is_on = thinking_switch(options)
+        if is_on is False:
             return self._by_level["none"] | options
-        if any(switch is True for switch in switches) and effort in (None, "none"):
+        if is_on and effort in (None, "none"):
             return self._switched_on | options
         return self._by_level[effort] | options if effort else options
 
@@ -67,10 +65,10 @@ class EffortVariables:
     def _choose_words(self) -> Mapping[Effort, str]:
         if self._takes(_NONSENSE):
             return {**LOW_MEDIUM_HIGH, **self._efforts.words}
-        taken = [level for level in _LEVELS if self._takes(level)]
+        taken = [level for level in EFFORT_LEVELS if self._takes(level)]
         words = dict(LOW_MEDIUM_HIGH)
-        for position, level in enumerate(_LEVELS):
-            higher = [word for word in _LEVELS[position:] if word in taken]
+        for position, level in enumerate(EFFORT_LEVELS):
+            higher = [word for word in EFFORT_LEVELS[position:] if word in taken]
             if taken:
                 words[level] = higher[0] if higher else taken[-1]
         return words

@@ -31,7 +31,6 @@ _HARMLESS_REPAIRS = frozenset(
         "not_a_call",
         "extra_call",
         "empty_section",
-        "unclosed_reasoning",
     )
 )
 
@@ -62,6 +61,10 @@ class Choice:
         """Its result is the engine's error, if there was one."""
         self.output = Output(index, stamp=options.stamp)
         self.parser = parser
+        self.earlier_repairs: list[str] = []
+        """Those of a first try that came to nothing."""
+        self.on_empty: Callable[[], None] | None = None
+        """If set, it is called once in the place of an end with no text and no call. `go_on` or `end` has to follow."""
         self.token_counts = {"reasoning": 0, "text": 0, "call": 0, "framing": 0}
         self.flush = listener.flush
 
@@ -81,7 +84,7 @@ class Choice:
         self._extending_event: type | None = None
 
     def on_prefill(self, prefill: Prefill) -> None:
-        if not self._is_over:
+        if not self.prefilled.done():
             self.prefilled.set_result(prefill)
 
     def on_tokens(self, tokens: Sequence[int], logprobs: Sequence[Logprob] | None = None) -> None:
@@ -112,8 +115,23 @@ class Choice:
             return
         for event in self.parser.finish(cut_off):
             self._handle(event)
-        if not self._is_over:
-            self._finish(cut_off, self.parser.transcript())
+        if self._is_over:
+            return
+        self._release_held_text()
+        on_empty, self.on_empty = self.on_empty, None
+        if on_empty and not cut_off and self.output.is_empty:
+            self.flush()
+            on_empty()
+        else:
+            self.end(cut_off)
+
+    def go_on(self, parser: Parser) -> None:
+        self.earlier_repairs = [*self.parser.repairs, "empty_turn"]
+        self.parser = parser
+        self._last_step_time = 0.0
+
+    def end(self, cut_off: bool) -> None:
+        self._finish(cut_off, self.parser.transcript())
 
     def on_failure(self, error: ApiError) -> None:
         self._mark_ended(error)
@@ -242,6 +260,7 @@ class Choice:
     def _mark_ended(self, error: ApiError | None = None) -> None:
         if not self._is_over:
             self._is_over = True
+            self.on_empty = None
             self._extending_event = None
             self.prefilled.cancel()
             self.ended.set_result(error)

@@ -13,10 +13,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from time import monotonic
 
+from parsers.errors import InvalidRequestError
 from parsers.tokens.vocabulary import Vocabulary
-from runtime.engine.base import Abort, Engine, Prefill, Receiver
+from runtime.engine.base import Abort, Engine, EngineRequest, Prefill, Receiver
 from runtime.engine.grammar_watch import submit_watched
-from runtime.errors import ApiError
+from runtime.errors import ApiError, as_api_error
 from runtime.generation.ahead import FinishedTurn, PrefillAhead
 from runtime.generation.choice import Choice, ChoiceOptions
 from runtime.generation.exact import ExactTokens
@@ -51,6 +52,7 @@ class Generation(Job):
         self._places: list[Place] = []
         """One for each prompt."""
         self._aborts: dict[int, Abort] = {}
+        self._second_tries: set[asyncio.Task[None]] = set()
         self._prompts_waiting = len(plan.prompts)
         self._choices_running = [plan.sampling.choices] * len(plan.prompts)
         """For each prompt."""
@@ -64,6 +66,8 @@ class Generation(Job):
         self.outputs = [choice.output for choice in self._choices]
         for index, choice in enumerate(self._choices):
             choice.ended.add_done_callback(functools.partial(self._on_choice_ended, index))
+            if plan.second_try:
+                choice.on_empty = functools.partial(self._on_empty, index)
         for number, request in enumerate(plan.prompts):
             first_index = number * plan.sampling.choices
             place = shared.placement.place(request, plan.history_tokens)
@@ -86,9 +90,9 @@ class Generation(Job):
         self._choices[first_index].prefilled.add_done_callback(functools.partial(self._on_prefilled, first_index))
         self._submit(first_index)
 
-    def _submit(self, index: int) -> None:
+    def _submit(self, index: int, request: EngineRequest | None = None) -> None:
         place = self._place_of(index)
-        request = self._plan.request(index, place.dp_rank)
+        request = request or self._plan.request(index, place.dp_rank)
         self._aborts[index] = submit_watched(self._shared.engine, request, self._receivers[index])
         place.rank.running += 1
 
@@ -121,6 +125,33 @@ class Generation(Job):
             self._count_first_token()
             self.accepted.set_result(None)
 
+    def _on_empty(self, index: int) -> None:
+        task = asyncio.create_task(self._try_again(index))
+        self._second_tries.add(task)
+        task.add_done_callback(self._second_tries.discard)
+
+    async def _try_again(self, index: int) -> None:
+        """The choice keeps its place, so the second try finds the first in the cache and doesn't wait for room."""
+        assert self._plan.second_try
+        self._leave_engine(index)
+        choice = self._choices[index]
+        first = self._plan.request(index, self._place_of(index).dp_rank)
+        reasoning, spent_tokens = choice.output.text_of("reasoning"), sum(choice.token_counts.values())
+        try:
+            second = await self._plan.second_try.prepare(first, reasoning, choice.parser.transcript(), spent_tokens)
+            if second is None:
+                choice.end(cut_off=True)
+                return
+            request, parser = second
+            for wrap in self._plan.parser_wrappers:
+                parser = wrap(parser)
+            choice.go_on(parser)
+            self._submit(index, request)
+        except InvalidRequestError:  # This engine can't hold the model to a call or an answer.
+            choice.end(cut_off=False)
+        except Exception as error:
+            self.fail(as_api_error(error))
+
     def _on_choice_ended(self, index: int, ended: asyncio.Future[ApiError | None]) -> None:
         self._leave_engine(index)
         number = index // self._plan.sampling.choices
@@ -141,6 +172,8 @@ class Generation(Job):
 
     def _break_off(self, reason: str) -> None:
         self._metrics.aborts[reason] += 1
+        for task in self._second_tries:
+            task.cancel()
         for index in list(self._aborts):
             self._leave_engine(index)
         for number in range(len(self._places)):
@@ -173,7 +206,7 @@ class Generation(Job):
             usage.output_tokens += sum(choice.token_counts.values())
             usage.reasoning_tokens += choice.token_counts["reasoning"]
             metrics.output_tokens.update(choice.token_counts)
-            metrics.repairs.update(choice.parser.repairs)
+            metrics.repairs.update([*choice.earlier_repairs, *choice.parser.repairs])
             metrics.tool_calls += len(choice.output.calls)
         metrics.prompt_tokens += usage.prompt_tokens
         metrics.cached_tokens += usage.cached_tokens

@@ -70,6 +70,11 @@ class Output:
         return "".join(item.text for item in self.items if item.kind == kind)
 
     @property
+    def is_empty(self) -> bool:
+        """Whether it has no call, and no text but white space."""
+        return not any(item.call or (item.kind == "text" and item.text.strip()) for item in self.items)
+
+    @property
     def calls(self) -> list[Item]:
         return [item for item in self.items if item.call]
 

@@ -10,6 +10,7 @@ from parsers.format import Parser
 from runtime.engine.base import EngineRequest
 from runtime.engine.parameters import SamplingParameters
 from runtime.generation.caller import Caller
+from runtime.generation.second_try import SecondTry
 
 # Large and odd, so that the choices of requests with neighbouring seeds don't share any.
 _SEED_STRIDE = 0x9E3779B97F4A7C15
@@ -59,8 +60,12 @@ class Plan:
     """How much of the prompt comes before the request's newest input. None for a bare prompt."""
     conversation_to_extend: Conversation | None = None
     """Set if its next turn is to be prefilled ahead."""
+    second_try: SecondTry | None = None
+    parser_wrappers: list[Callable[[Parser], Parser]] = field(default_factory=list)
 
     def wrap_parsers(self, wrap: Callable[[Parser], Parser]) -> None:
+        """The parser of a second try is wrapped too."""
+        self.parser_wrappers.append(wrap)
         self.parsers = [wrap(parser) for parser in self.parsers]
 
     @property

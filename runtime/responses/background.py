@@ -12,7 +12,7 @@ from runtime.event_sink import EventSink
 from runtime.responses.backend import POLL_SECONDS, Backend
 from runtime.responses.events import encode_event, error_event, last_event
 from runtime.responses.run import Run
-from runtime.store.responses import LEASE_SECONDS, Outline, StoredResponse
+from runtime.store.responses import LEASE_SECONDS, BodyOutline, StoredResponse
 
 Relay = Callable[[EventSink, int], Awaitable[None]]
 """Sends a response's events to a sink, from a sequence number to the end."""
@@ -59,7 +59,7 @@ async def cancel(backend: Backend, owner: str, response_id: str) -> object:
 
 async def _find_background(backend: Backend, owner: str, response_id: str, action: str) -> StoredResponse:
     stored = await backend.responses.find(owner, response_id)
-    if not Outline.of(await backend.responses.body(stored)).background:
+    if not BodyOutline.of(await backend.responses.body(stored)).background:
         raise InvalidRequestError(f"only a response made with background true can be {action}")
     return stored
 
@@ -81,7 +81,7 @@ async def _relay_stored(backend: Backend, owner: str, stored: StoredResponse, si
     except ApiError as error:
         sink.send(*error_event(next_number, error))
         return
-    if Outline.of(body).usage is None:  # The replica that ran it died, and never wrote a last event.
+    if BodyOutline.of(body).usage is None:  # The replica that ran it died, and never wrote a last event.
         failed = orjson.loads(body)
         if next_number == 0:
             opening = failed | {"status": "in_progress", "error": None}

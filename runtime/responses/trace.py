@@ -20,13 +20,22 @@ class Trace:
     def __init__(self, events: Events, vocabulary: Vocabulary) -> None:
         self._events = events
         self._vocabulary = vocabulary
+        self._has_parser = False
 
     async def begin_generation(self, plan: Plan) -> None:
         """Call it just before the plan is submitted, since the tokens' times count from here."""
         prompt = await in_worker(plan.caller, lambda: spelled_out(plan.prompts[0].prompt, self._vocabulary))
         self._events.emit("response.trace.prompt", **prompt)
         self._events.flush()
-        plan.wrap_parsers(lambda parser: _TracedParser(parser, self._events, self._vocabulary))
+        self._has_parser = False
+        plan.wrap_parsers(self._traced)
+
+    def _traced(self, parser: Parser) -> Parser:
+        """A generation gets a second parser only if its first try was empty."""
+        if self._has_parser:
+            self._events.emit("response.trace.repair", kind="empty_turn")
+        self._has_parser = True
+        return _TracedParser(parser, self._events, self._vocabulary)
 
     def note_prefill(self, cached_tokens: int) -> None:
         self._events.emit("response.trace.prefill", cached_tokens=cached_tokens)

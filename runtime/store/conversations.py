@@ -12,7 +12,7 @@ from runtime.errors import not_found
 from runtime.limits import MAX_HISTORY_BYTES
 from runtime.store import snapshots
 from runtime.store.database import Database, Store, is_identifier, transaction
-from runtime.store.entries import Entry, Listed, Location, Page, read_page
+from runtime.store.entries import Entry, ItemPage, Listed, Location, read_page
 from runtime.store.history import PackedHistory, Snapshot
 from runtime.store.schema import conversation_items as items
 from runtime.store.schema import conversations
@@ -66,7 +66,7 @@ class ConversationStore(Store):
         after: str | None,
         limit: int,
         newest_first: bool,
-    ) -> Page:
+    ) -> ItemPage:
         _, current = self._find(connection, owner, conversation_id)
         conditions = []
         if after:

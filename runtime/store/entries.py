@@ -69,7 +69,7 @@ class Listed(NamedTuple):
     item: orjson.Fragment
 
 
-class Page(NamedTuple):
+class ItemPage(NamedTuple):
     items: list[Listed]
     has_more: bool
 
@@ -79,7 +79,7 @@ def listed_size(table: sa.FromClause) -> sa.ColumnElement[int]:
     return sa.func.length(table.c.entry) + sa.func.coalesce(sa.func.length(table.c.logprobs), 0)
 
 
-def read_page(connection: sa.Connection, candidates: Sequence[Location], limit: int) -> Page:
+def read_page(connection: sa.Connection, candidates: Sequence[Location], limit: int) -> ItemPage:
     """The first `limit` candidates, or fewer if they are very large."""
     chosen: list[Location] = []
     size = 0
@@ -90,7 +90,7 @@ def read_page(connection: sa.Connection, candidates: Sequence[Location], limit: 
         chosen.append(candidate)
     rows = read_rows(connection, chosen, "entry", "logprobs")
     items = [Listed(location.item_id, _as_listed(*row)) for location, row in rows.items()]
-    return Page(items, has_more=len(chosen) < len(candidates))
+    return ItemPage(items, has_more=len(chosen) < len(candidates))
 
 
 def read_rows(connection: sa.Connection, locations: Sequence[Location], *names: str) -> dict[Location, list[Any]]:

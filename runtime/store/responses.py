@@ -23,7 +23,7 @@ from runtime.errors import not_found
 from runtime.limits import MAX_HISTORY_BYTES
 from runtime.store import chains, event_batches, snapshots
 from runtime.store.database import Database, Store, is_identifier, transaction
-from runtime.store.entries import Entry, Page, read_page, read_rows
+from runtime.store.entries import Entry, ItemPage, read_page, read_rows
 from runtime.store.event_batches import Batch
 from runtime.store.history import PackedHistory, Snapshot, StoredHistory
 from runtime.store.runners import is_known_dead, this_runner
@@ -51,14 +51,14 @@ class StoredResponse:
     is_running: bool
 
 
-class Outline(msgspec.Struct):
+class BodyOutline(msgspec.Struct):
     """The fields of a stored body that Descant itself reads. The rest, which may be huge, is skipped."""
 
     background: bool
     usage: Json | None
 
     @classmethod
-    def of(cls, body: bytes) -> "Outline":
+    def of(cls, body: bytes) -> "BodyOutline":
         return msgspec.json.decode(body, type=cls)
 
 
@@ -162,7 +162,7 @@ class ResponseStore(Store):
     @transaction("read")
     def input_page(
         self, connection: Connection, response: StoredResponse, after: str | None, limit: int, newest_first: bool
-    ) -> Page:
+    ) -> ItemPage:
         locations = snapshots.locate(connection, response.snapshot) if response.snapshot else []
         locations += chains.locate_chain(connection, response.tail)[: response.input_count]
         if newest_first:

@@ -40,6 +40,8 @@ class Play:
     gives_up_after: int | None = None
     """After this many tokens under a grammar, the engine ends the request as it does when llguidance gives up."""
     refusal: str | None = None
+    under_grammar: str | None = None
+    """Plays in the place of the turns when a request has a grammar, as the second try after an empty turn has."""
     marker: str = field(default_factory=lambda: f"[[play {secrets.token_hex(6)}]]")
     requests: list[dict] = field(default_factory=list)
     """Each `/generate` body, oldest first."""
@@ -167,6 +169,8 @@ class ScriptedEngine:
         play = self._plays[markers[-1]]
         play.requests.append(body)
         play.prompts.append(prompt)
+        if play.under_grammar is not None and "ebnf" in body["sampling_params"]:
+            return play, self.encode(play.under_grammar)
         turn = prompt.rpartition(play.marker)[2].count(play.turn_mark)
         return play, play.turns[min(turn, len(play.turns) - 1)]
 

@@ -15,7 +15,7 @@ from runtime.api.responses.paging import PagingQuery, item_list
 from runtime.api.state import ServerState, backend_and_owner
 from runtime.generation.workers import in_worker_unless_small
 from runtime.limits import MAX_MESSAGES
-from runtime.store.entries import Entry, Listed, Page
+from runtime.store.entries import Entry, ItemPage, Listed
 from runtime.transport.exchange import Exchange, json_response
 
 
@@ -79,7 +79,7 @@ async def add_items(request: Request, conversation_id: str) -> Response:
     entries = await _new_entries(request, (await read_body(request, NewItems)).items)
     await backend.conversations.add(owner, conversation_id, entries)
     added = [Listed(entry.item["id"], orjson.Fragment(orjson.dumps(entry.item))) for entry in entries]
-    return json_response(item_list(Page(added, has_more=False)))
+    return json_response(item_list(ItemPage(added, has_more=False)))
 
 
 @router.get("/{conversation_id}/items")

@@ -4,7 +4,7 @@ from fastapi import Query
 from pydantic import BaseModel, Field
 
 from parsers.conversation import Json
-from runtime.store.entries import Page
+from runtime.store.entries import ItemPage
 
 
 class Paging(BaseModel):
@@ -20,7 +20,7 @@ class Paging(BaseModel):
 PagingQuery = Annotated[Paging, Query()]
 
 
-def item_list(page: Page) -> Json:
+def item_list(page: ItemPage) -> Json:
     return {
         "object": "list",
         "data": [listed.item for listed in page.items],

@@ -5,6 +5,7 @@ import { element } from "../dom.js";
 const MEANINGS = {
   argument_tag: "An argument's tag was missing or misspelt, and only one reading fitted the tool.",
   empty_section: "A section of calls was empty.",
+  empty_turn: "The model stopped with no answer and no call, and was made to go on.",
   extra_brace: "A call had a closing brace too many.",
   extra_call: "A second call was dropped, since the request allows only one.",
   header: "A message's header was irregular, and was read as it was meant.",
