@@ -54,7 +54,8 @@ class SecondTry:
         known = await in_worker(self.caller, lambda: self.grammars.if_known(demand))
         grammar = known or await self.grammars.prepare(demand)
         parameters = replace(first.parameters, max_tokens=tokens_left, min_tokens=None, grammar=grammar.text)
-        return replace(first, prompt=prompt, parameters=parameters, grammar_is_implied=False), parser
+        text = first.text and first.text + self.format.vocabulary.decode(prompt[len(first.prompt) :])
+        return replace(first, prompt=prompt, text=text, parameters=parameters, grammar_is_implied=False), parser
 
 
 def _with_written_ids(closed: TokenIds, transcript: Sequence[int] | None, vocabulary: Vocabulary) -> TokenIds:

@@ -36,6 +36,7 @@ from runtime.generation.sampling import (
     within_room,
     without_unsupported,
 )
+from runtime.generation.second_try import SecondTry, may_try_again
 from runtime.generation.stop_tokens import WithoutStopTokens
 from runtime.generation.truncation import truncate
 from runtime.generation.workers import in_worker
@@ -119,6 +120,8 @@ class Service:
             one_call_only = not conversation.tool_choice.parallel
             plan = Plan(caller, [request], sampling, parsers, one_call_only)
             plan.stamp = stamp_for(completed)
+            if may_try_again(completed, sampling.is_exact, bool(sampling.parameters.stop_tokens)):
+                plan.second_try = SecondTry(caller, completed, self.format, self.grammars, self._context())
             plan.history_tokens = prompts.history_length(completed, len(prompt), self.vocabulary)
             if self._settings.prefill_ahead and not (completed.images or completed.prefill):
                 plan.conversation_to_extend = completed
