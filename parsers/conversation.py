@@ -101,6 +101,8 @@ class ToolGrammar:
     definition: str
     is_enforced: bool = True
     """Cleared when the request is checked, if the model can only be shown the grammar."""
+    is_recursive: bool = False
+    """Set when the request is checked."""
 
 
 @dataclass(slots=True)

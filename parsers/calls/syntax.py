@@ -112,7 +112,7 @@ class CallSyntax:
             return False
         closing = self.body.string_closing() or self.tail
         is_token = markers.has_control(closing) and not any(each in closing for each in markers.textlike_spellings)
-        return not closing or not (is_token or tool.grammar.syntax == "regex")
+        return not closing or (tool.grammar.is_recursive and not is_token)
 
     def _with_more_calls(self, conversation: Conversation, calls: dict[str, Block], markers: Markers) -> Block:
         joint = sequence(markers.block(self.separator), None if self.header else markers.block(self.call_opening))

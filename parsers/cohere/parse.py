@@ -1,6 +1,7 @@
 """Command output is a run of sections (reasoning, text, action), each between its own two control tokens.
 
 - A section's opening token closes any section that is open. Another section's closing token is dropped.
+- A token in quotes is text. So is an action in reasoning or in Markdown code, unless that never closes.
 - Text outside any section is the answer, unless it is only whitespace.
 - An action is text when no tool may be called.
 - Citation tags are markup only where the prompt has something to cite, and never in a JSON answer.
@@ -93,10 +94,29 @@ class CommandParser(TextParser):
     def _section(self, kind: type[Text | Reasoning], closer: str) -> Reading[None]:
         if kind is Text:
             yield from self.json_answer()
-        while (found := (yield from self.prose(kind, ()))) not in (THINKING, TEXT, ACTION, END):
-            self.cursor.advance(1)
-            if found == closer:
+        report = self.say if kind is Text else self.think
+        self.shown.clear()
+        while (found := (yield from self.prose(kind, ()))) != END:
+            if (yield from self.is_quoted((found,))):
+                report(self.cursor.spelled(self.cursor.advance(1)))
+            elif found == ACTION and (example := (yield from self._example(kind))):
+                report(example)
+            elif found in (THINKING, TEXT, ACTION):
+                break
+            elif self.cursor.advance(1) == closer:
                 return
-            self.repair("stray_token")
+            else:
+                self.repair("stray_token")
         if kind is Reasoning:  # Text that is never closed is too common to count as a repair.
             self.repair("unclosed_section")
+
+    def _example(self, kind: type[Text | Reasoning]) -> Reading[str]:
+        """At an action. If the thought or the Markdown code that holds it closes, reads up to there."""
+        if kind is Text:
+            backticks = self.shown.open_code()
+            return (yield from self.enclosed((backticks,))) if backticks else ""
+        draft = yield from self.enclosed((END_THINKING,))
+        if self.cut_off and not draft:  # The thought might yet have closed.
+            draft = self.cursor.spelled((yield from self.cursor.rest()).removesuffix(END))
+            self.cursor.drop_rest()
+        return draft

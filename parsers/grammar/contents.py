@@ -69,7 +69,9 @@ def check_constraints(conversation: Conversation) -> None:
     total = 0
     for tool in conversation.callable_tools:
         if tool.grammar:
-            tool.grammar.is_enforced = raw_input(tool) is not None
+            text = raw_input(tool)
+            tool.grammar.is_enforced = text is not None
+            tool.grammar.is_recursive = text is not None and not text.is_regular
             total += len(tool.grammar.definition) if tool.grammar.is_enforced else 0
         elif tool.strict:
             total += _refusing_fault(_arguments(tool), tool.place).size

@@ -9,6 +9,7 @@ out as they come. The rules:
 - A header that is closed before `<|message|>` has its body after its fields.
 - Output with no header is held to the end. It is the answer if there is no other, and otherwise reasoning.
 - In a body, `<|channel|>` starts the next message only if a whole header follows. Other control tokens are dropped.
+- A control token right after an opening quote is text.
 
 Along the way it builds the transcript: the same ids, with a well-formed header in place of each irregular one.
 """
@@ -20,6 +21,7 @@ from parsers.events import Arguments, CallClosed, CallOpened, Event, Reasoning, 
 from parsers.format import Channel, Parser
 from parsers.harmony.header import Header, Recipients, is_well_formed, read_header
 from parsers.harmony.syntax import Syntax
+from parsers.reading.shown import opening_quote
 from parsers.tokens.vocabulary import Decoder, TokenIds, token_ids
 
 _BodyKind = type[Reasoning] | type[Text] | type[Arguments]
@@ -31,6 +33,7 @@ class HarmonyParser(Parser):
     def __init__(self, conversation: Conversation, syntax: Syntax) -> None:
         super().__init__()
         self._syntax = syntax
+        self._is_constrained = conversation.is_constrained
         self._recipients = Recipients(conversation.known_tools if conversation.callable_tools else ())
         self._decoder = Decoder(syntax.vocabulary)
         self._body_kind: _BodyKind | None = None
@@ -175,6 +178,9 @@ class HarmonyParser(Parser):
 
     def _control_in_body(self, token: int) -> Sequence[Event]:
         syntax = self._syntax
+        if self._body_kind and self._is_quoted(token):
+            self._transcript.append(token)
+            return (self._body_kind(syntax.vocabulary.control_names[token]),)
         if token in syntax.closers:
             call_terminator = syntax.call if token in syntax.stops else syntax.end
             events = self._close_body(call_terminator, cut_off=False)
@@ -184,6 +190,15 @@ class HarmonyParser(Parser):
         if token == syntax.channel:
             self._held.append(token)
         return ()
+
+    def _is_quoted(self, token: int) -> bool:
+        """A message may well end with a quotation mark, so only a backtick makes text of a token that would end it."""
+        syntax = self._syntax
+        if self._is_constrained or token in syntax.stops or token not in syntax.vocabulary.control_names:
+            return False
+        start = max(self._body_start, len(self._transcript) - 2)
+        quote = opening_quote(syntax.vocabulary.decode(self._transcript[start:]))
+        return quote == "`" if token in syntax.closers else bool(quote)
 
     def _in_possible_header(self, token: int) -> Sequence[Event]:
         """After a `<|channel|>` in a body, until it is clear whether the next message has begun."""

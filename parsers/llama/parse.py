@@ -4,7 +4,7 @@ The parser is a generator over a `Cursor`: each `yield from` waits until enough 
 the cursor keeps what it reads, and gives it back if no call comes of it. The rules:
 
 - JSON and Python calls count at the start of the output, after `<|python_tag|>` and after another call.
-- `<function=name>` counts anywhere.
+- `<function=name>` counts anywhere. Neither tag counts in quotes, or in Markdown code that closes.
 - Whatever else follows `<|python_tag|>` is code if `code_interpreter` is declared, and text if not.
 - What starts like a call and turns out to be none is text, unchanged.
 """
@@ -53,13 +53,26 @@ class LlamaParser(TextParser):
     def _text_and_function_tags(self) -> Reading[str]:
         """Reads up to the next mark, and returns that, unread."""
         tags = (FUNCTION_TAG,) if self.tools else ()
-        while (found := (yield from self.prose(Text, tags))) == FUNCTION_TAG:
+        while (found := (yield from self.prose(Text, tags))) != END:
+            if example := (yield from self._example(found)):
+                self.say(example)
+                continue
+            if found != FUNCTION_TAG:
+                break
             self.cursor.start_recording()
             if (yield from self._function_tag()):
+                self.shown.clear()
                 yield from self._calls_after_call(tagged=False)
             else:
                 self.say(self.cursor.stop_recording())
         return found
+
+    def _example(self, tag: str) -> Reading[str]:
+        """Reads the tag if it is in quotes, and the rest of the Markdown code if it is in that."""
+        if (yield from self.is_quoted((tag,))):
+            return self.cursor.spelled(self.cursor.advance(len(tag)))
+        backticks = "" if self.constrained else self.shown.open_code()
+        return (yield from self.enclosed((backticks,))) if backticks else ""
 
     def _calls(self, tagged: bool) -> Reading[None]:
         if (yield from self._call(tagged)):

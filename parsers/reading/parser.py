@@ -61,6 +61,7 @@ class TextParser(Parser):
         self._passing: type[Text | Reasoning] | None = None
         """The same as `_prose`, but only while nothing waits to be read or decoded."""
         self._note_shown = self.shown.pieces.append
+        self._never_closing: set[Phrase] = set()
         self._is_in_call = False
         self._has_arguments = False
         self._is_raw_call = False
@@ -152,6 +153,37 @@ class TextParser(Parser):
             return self.say
         self.channel = "reasoning"
         return self.think
+
+    def enclosed(self, closing: Phrase) -> Reading[str]:
+        """Reads all up to `closing`, and returns it spelled out. If that never comes, it reads nothing."""
+        if not closing or closing in self._never_closing:
+            return ""
+        text = yield from self.cursor.attempt(self._up_to(closing))
+        if not text:
+            self._never_closing.add(closing)
+        return self.cursor.spelled(text)
+
+    def _up_to(self, closing: Phrase) -> Reading[str]:
+        cursor = self.cursor
+        passed = Shown()
+        while True:
+            found = yield from cursor.until_phrase((closing,), passed.add)
+            if found and not (yield from self.is_quoted(closing, passed)):
+                return "".join(passed.pieces)
+            if cursor.unread[0] == END:
+                return ""
+            passed.add(cursor.advance(1))
+
+    def is_quoted(self, tag: Phrase, before: Shown | None = None) -> Reading[bool]:
+        """Whether the tag that comes next stands between two quotes of its own."""
+        quote = "" if self.constrained else (before or self.shown).opening_quote()
+        if not quote:
+            return False
+        cursor = self.cursor
+        length = yield from cursor.ahead(tag)
+        while len(cursor.unread) <= length:
+            yield
+        return cursor.unread[length] == quote
 
     def json_answer(self) -> Reading[None]:
         """Reports an answer that was asked for as JSON, in whose strings no tag counts."""

@@ -19,6 +19,12 @@ def ends_mention(cursor: Cursor, start: int = 0) -> Reading[bool]:
     return bool(_MENTION_END.match(cursor.unread, start))
 
 
+def opening_quote(text: str) -> str:
+    """The quote or backtick that the text ends with, if that opens a quotation."""
+    found = _OPENING_QUOTE.search(text[-2:])
+    return found[1] if found else ""
+
+
 class Shown:
     """The reasoning or text so far. Adding to it is an append, and it is looked at only where a tag comes."""
 
@@ -41,9 +47,7 @@ class Shown:
         return self.pieces[-1][-1] if self.pieces else ""
 
     def opening_quote(self) -> str:
-        """The quote or backtick that it ends with, if that opens a quotation."""
-        found = _OPENING_QUOTE.search("".join(self.pieces[-2:])[-2:])
-        return found[1] if found else ""
+        return opening_quote("".join(self.pieces[-2:]))
 
     def open_code(self) -> str:
         """The backticks that would close the Markdown code in which it ends, if it does."""

@@ -132,7 +132,7 @@ class TemplateGrammar(ReplyGrammar):
         if markers.has_control(closing):
             return blocks.Repeat(self._piece_of_thought(closing, is_counted=max_tokens is not None), max_tokens)
         if max_tokens is None:
-            return blocks.TextWithout((closing, *markers.textlike_spellings))
+            return blocks.TextWithout((closing,))
         # Tokens are counted by id, so the tag is kept out of the thought by keeping out the tokens that start it.
         return blocks.Repeat(blocks.ordinary_token(vocabulary, _tokens_starting(closing, vocabulary)), max_tokens)
 

@@ -20,7 +20,7 @@ from parsers.conversation import Conversation, Tool
 from parsers.events import Reasoning, Text
 from parsers.reading.cursor import END, Phrase, Reading, discard, has_mark
 from parsers.reading.parser import TextParser
-from parsers.reading.shown import Shown, ends_mention
+from parsers.reading.shown import ends_mention
 from parsers.template.opening import Opening
 from parsers.template.wire import Wire
 
@@ -38,7 +38,6 @@ class TemplateParser(TextParser):
         self._may_call = True
         self._is_reporting_call = True
         self._has_shown_call_tag = False
-        self._never_closing: set[Phrase] = set()
         self._readers = self._usable_readers(conversation, reads_slips)
         self._announcements = tuple(phrase for reader in self._readers for phrase in reader.announcements)
         untagged = [phrase for reader in self._readers for phrase in reader.untagged_openings]
@@ -126,7 +125,7 @@ class TemplateParser(TextParser):
             if cursor.unread[0] == END:
                 return ""
             if tag in wire.text_ends:
-                if not (yield from self._is_quoted(tag, self.shown)):
+                if not (yield from self.is_quoted(tag)):
                     return ""
             elif tag in call_starts:
                 if (yield from self._passes_example(is_framed)):
@@ -145,7 +144,7 @@ class TemplateParser(TextParser):
             return False
         backticks = self.shown.open_code()
         closing = (backticks,) if backticks else self._wire.answer_closing if is_framed else ()
-        example = yield from self._enclosed(closing)
+        example = yield from self.enclosed(closing)
         self.say(example)
         self._has_shown_call_tag |= bool(example)
         return bool(example)
@@ -176,10 +175,10 @@ class TemplateParser(TextParser):
             if cursor.unread[0] == END:
                 break
             if tag in wire.thought_ends:
-                if not (yield from self._is_quoted(tag, self.shown)):
+                if not (yield from self.is_quoted(tag)):
                     break
             elif tag and not (yield from ends_mention(cursor, (yield from cursor.ahead(tag)))):
-                draft = yield from self._enclosed(wire.thought_closing)
+                draft = yield from self.enclosed(wire.thought_closing)
                 self.think(draft or (yield from self._rest_of_unclosed_thought(doubtful_ends)))
                 break
             self.think(cursor.spelled(cursor.advance(1)))
@@ -221,37 +220,6 @@ class TemplateParser(TextParser):
                 cursor.advance(1)
                 yield from cursor.until_phrase(ends, discard)
         return length
-
-    def _enclosed(self, closing: Phrase) -> Reading[str]:
-        """Reads all up to `closing`, and returns it spelled out. If that never comes, it reads nothing."""
-        if not closing or closing in self._never_closing:
-            return ""
-        text = yield from self.cursor.attempt(self._up_to(closing))
-        if not text:
-            self._never_closing.add(closing)
-        return self.cursor.spelled(text)
-
-    def _up_to(self, closing: Phrase) -> Reading[str]:
-        cursor = self.cursor
-        passed = Shown()
-        while True:
-            found = yield from cursor.until_phrase((closing,), passed.add)
-            if found and not (yield from self._is_quoted(closing, passed)):
-                return "".join(passed.pieces)
-            if cursor.unread[0] == END:
-                return ""
-            passed.add(cursor.advance(1))
-
-    def _is_quoted(self, tag: Phrase, before: Shown) -> Reading[bool]:
-        """Whether the tag that comes next stands between two quotes of its own."""
-        quote = "" if self.constrained else before.opening_quote()
-        if not quote:
-            return False
-        cursor = self.cursor
-        length = yield from cursor.ahead(tag)
-        while len(cursor.unread) <= length:
-            yield
-        return cursor.unread[length] == quote
 
     def _space_after_thought(self) -> Reading[str]:
         if not self._keeps_space:

@@ -18,19 +18,21 @@ _MENTION_START = Pattern(r"""[ `'"(*]""")
 class Prose:
     def __init__(self, conversation: Conversation, wire: Wire, has_bare_calls: bool, may_open_thought: bool) -> None:
         markers = wire.markers
-        self._markers = markers
         self._names = [tool.qualified_name for tool in conversation.callable_tools] if has_bare_calls else []
 
         # Where each part is a message, its header says what it is, and no tag inside can change that.
-        syntaxes = () if wire.turn.between else wire.family.calls
-        announcements = {tag for syntax in syntaxes for tag in (syntax.announcement, syntax.call_opening) if tag}
-        tags = {tag for tag in announcements if markers.has_control(tag)}
-        if conversation.known_tools:
-            tags |= {syntax.announcement for syntax in syntaxes if syntax.announcement}
+        syntaxes = wire.family.calls if conversation.known_tools and not wire.turn.between else ()
+        tags = {syntax.announcement for syntax in syntaxes if syntax.announcement}
+        tags |= {syntax.call_opening for syntax in syntaxes if markers.has_control(syntax.call_opening)}
         thought_opening = wire.thought.opening.strip()
         if may_open_thought and thought_opening and not markers.has_control(thought_opening):
             tags.add(thought_opening)
-        self._avoided = (*sorted(tag for tag in tags if not markers.has_control(tag)), *markers.textlike_spellings)
+        spelled_tags = sorted(tag for tag in tags if not markers.has_control(tag))
+        self._avoided = (*spelled_tags, *(markers.textlike_spellings if syntaxes else ()))
+
+        # A model that wants to call and may not would write the tag anyway, and be forced to go on with a sentence.
+        is_kept_from_calling = bool(conversation.known_tools and not conversation.callable_tools)
+        self._before_mention = _MENTION_START if is_kept_from_calling else None
 
         turn = wire.turn
         framing = [*markers.marks] if turn.between else markers.tokens_in([*turn.answer, turn.ending, *turn.ignored])
@@ -39,7 +41,7 @@ class Prose:
             for tag in sorted(tags)
             if not set(markers.tokens_in([tag])).intersection(framing) and not tag.endswith('"')
         ]
-        """Those that would start something. They are text only in the middle of a sentence."""
+        """Those that would start something. They are text only if a sentence goes on after them."""
         self._idle_tokens = markers.any_of(sorted(markers.marks.keys() - {*framing, *markers.tokens_in(tags)}))
 
     def block(self, must_speak: bool, then: Block | None = None) -> Block:
@@ -47,17 +49,15 @@ class Prose:
         any_text = TextWithout(self._avoided)
         after_idle, after_guarded = Rule(), Rule()
 
-        def going_on(text: Block, mention_lead: Block) -> list[Block]:
+        def going_on(text: Block) -> list[Block]:
             ways = [sequence(text, then)]
-            ways += [sequence(mention_lead, tag, after_guarded) for tag in self._guarded_tags]
+            ways += [sequence(text, self._before_mention, tag, after_guarded) for tag in self._guarded_tags]
             return [*ways, sequence(text, self._idle_tokens, after_idle)] if self._idle_tokens else ways
 
-        mention_end = sequence(Pattern(MENTION_END), any_text)
-        after_idle.block = either(*going_on(any_text, sequence(any_text, _MENTION_START)))
-        after_guarded.block = either(*going_on(mention_end, sequence(mention_end, _MENTION_START)))
+        after_idle.block = either(*going_on(any_text))
+        after_guarded.block = either(*going_on(sequence(Pattern(MENTION_END), any_text)))
 
-        spoken = self._spoken()
-        ways = going_on(spoken, either(sequence(spoken, _MENTION_START), sequence(BLANK, Pattern("""[`'"(*]"""))))
+        ways = going_on(self._spoken())
         if self._names:
             ways.append(sequence(BLANK, "[", Rule(sequence(self._rest_of_list(), then))))
         if not must_speak:

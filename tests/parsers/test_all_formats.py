@@ -87,7 +87,8 @@ def test_any_tokens_parse_and_prose_shows_no_special_token(setup, mode):
         tokens = soup(model.vocabulary, controls, rng)
         parsed = parse(model.parser(conversation), tokens, cut_off=rng.random() < 0.3)
         shown = "\n".join([parsed.reasoning, parsed.text, *(part for call in parsed.calls for part in call)])
-        prose = parsed.reasoning + parsed.text
+        # A token after a quotation mark is text, and so is an action that Command drafts.
+        prose = (parsed.reasoning.partition("<|START_ACTION|>")[0] + parsed.text).replace('"<', "")
         assert not [name for name in telling if name in prose], model.vocabulary.decode(tokens)
         assert mode == "auto" or not parsed.calls, model.vocabulary.decode(tokens)
         assert shown.encode()
@@ -190,3 +191,34 @@ def test_a_json_call_may_be_wrapped(setup, wrapping):
     output = re.sub(r"\{.*\}", lambda call: wrapping % call[0], setup.call % '{"q": 1}')
     parsed = parse(model.parser(ask(*TOOLS)), byte_tokens(model.vocabulary, output))
     assert (parsed.text, parsed.calls) == ("", [("find", '{"q": 1}')])
+
+
+def read_markup(model, markup):
+    return parse(model.parser(ask(*TOOLS)), byte_tokens(model.vocabulary, markup))
+
+
+def test_a_control_token_in_backticks_is_text(setup):
+    model = setup.load()
+    tags = model.vocabulary.control_pattern.findall(setup.answer + setup.call + "<|python_tag|><|end|><|start|>")
+    for tag in tags:
+        if model.vocabulary.controls[tag] not in model.stop_tokens:
+            text = f"Split at `{tag}` there."
+            assert read_markup(model, setup.answer % text).text == text
+            arguments = f'{{"q": "{text}"}}'
+            assert read_markup(model, setup.call % arguments).calls == [("find", arguments)]
+
+
+@pytest.mark.parametrize("setup", [each for each in SETUPS if each.label != "harmony"], ids=str)
+def test_an_example_call_in_code_is_text(setup):
+    call = setup.call.removeprefix("<|END_THINKING|>") % "{}"
+    example = "<function=find>{}</function>" if setup.format_name == "llama3" else call
+    text = f"Like this:\n```\n{example}\n```"
+    parsed = read_markup(setup.load(), setup.answer % text)
+    assert (parsed.text, parsed.calls) == (text, [])
+
+
+def test_an_action_that_command_drafts_is_reasoning():
+    [setup] = [each for each in SETUPS if each.label == "command4"]
+    thought = f"Maybe {setup.call.removeprefix('<|END_THINKING|>') % '{}'}, or not."
+    parsed = read_markup(setup.load(), thought + setup.answer % "No.")
+    assert (parsed.reasoning, parsed.text, parsed.calls) == (thought, "No.", [])

@@ -213,6 +213,6 @@ def test_noise_never_breaks_the_rules_of_events(model):
         parsed = parse(model.format.parser(conversation), tokens, cut_off)
         assert parse(model.format.parser(conversation), model.bytewise(tokens), cut_off) == parsed
         assert json.dumps([parsed.reasoning, parsed.text, parsed.calls], ensure_ascii=False).encode()
-        has_action = model.vocabulary.controls["<|START_ACTION|>"] in tokens  # Its strings may hold any token.
-        assert "<|" not in parsed.reasoning + ("" if has_action else parsed.text)
+        has_action = model.vocabulary.controls["<|START_ACTION|>"] in tokens  # A draft or a string may hold any token.
+        assert has_action or "<|" not in (parsed.reasoning + parsed.text).replace('"<', "")
         assert all(parsed.text[cited.start : cited.end] == cited.text for cited in parsed.citations)

@@ -10,6 +10,7 @@ from parsers.calls.key_value import KeyValue
 from parsers.calls.tree import Tree
 from parsers.conversation import Assistant, Speech, Tool, ToolChoice, ToolGrammar
 from parsers.errors import InvalidRequestError
+from parsers.grammar.contents import check_constraints
 from parsers.prefill import reply_parser
 from tests.support import grammar_walk
 from tests.support.constraints import assert_as_asked, closed_object
@@ -58,6 +59,7 @@ def test_no_call_escapes_its_schema_behind_a_custom_tool_of_any_text(case, synta
     model, walker = case.model, grammar_walk.walker(case.tokens.small_folder())
     tools = [Tool("run", raw=True, grammar=ToolGrammar(syntax, definition)), WEATHER]
     conversation = ask(case, tools, tool_choice=ToolChoice("required"))
+    check_constraints(conversation)
     matcher = walker.matcher(model.grammar(conversation))
     for days in 3, 99:
         calls = [("run", {"input": "ls"}), ("weather", {"city": "a", "days": days})]
