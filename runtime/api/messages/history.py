@@ -161,12 +161,14 @@ class HistoryReader:
         """What the client changed wins over what a signature holds."""
         parts: list[Part] = []
         signed_reply = None
+        reply_id = ""
         for place, block in blocks:
             if isinstance(block, ThinkingBlock):
                 text = block.thinking
                 if signed := self._signatures.open(block.signature or ""):
                     text = text or signed.text
                     signed_reply = signed.reply or signed_reply
+                    reply_id = signed.reply_id
                 if text:
                     parts.append(Thought(text))
             elif isinstance(block, TextBlock):
@@ -179,7 +181,7 @@ class HistoryReader:
                 self._history.listings[block.mcp_server_name] = block.tools
             elif not isinstance(block, OtherBlock | CompactionBlock):  # Such as redacted thinking, or a failed summary.
                 raise misplaced(block, place)
-        sent = Assistant(parts or [Speech("")])
+        sent = Assistant(parts or [Speech("")], id=reply_id)
         return signed_reply if signed_reply and is_unchanged(sent, signed_reply) else sent
 
     def _call(self, block: ToolUseBlock) -> Call:

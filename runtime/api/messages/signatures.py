@@ -29,6 +29,7 @@ _MAX_KEY_LOOKUPS = 64
 class Signed:
     text: str
     reply: Assistant | None
+    reply_id: str
 
 
 @dataclass(slots=True)
@@ -38,9 +39,10 @@ class Signatures:
     caller: Caller
     allowance: Allowance
 
-    def sign(self, text: str, reply: Assistant | None) -> str:
+    def sign(self, text: str, reply: Assistant | None, reply_id: str = "") -> str:
+        """No block of an answer has an id, so the signature holds one for it: see `parsers.call_ids`."""
         record = to_record(reply, self.model_format) if reply else None
-        return self.sealer.seal(self.caller.owner, {"text": text, "record": record})
+        return self.sealer.seal(self.caller.owner, {"text": text, "record": record, "id": reply_id})
 
     async def fetch_keys(self, signatures: Sequence[str]) -> None:
         """Gets the keys of the replicas that made these. Those of the latest come first."""
@@ -57,7 +59,7 @@ class Signatures:
             return None
         content = self._parse(opened)
         reply = from_record(content["record"], self.model_format) if content["record"] else None
-        return Signed(content["text"], reply)
+        return Signed(content["text"], reply, content.get("id", ""))
 
     def seal_compaction(self, compacted: Compacted) -> str:
         return self.sealer.seal(self.caller.owner, compacted.to_record(), COMPACTION)

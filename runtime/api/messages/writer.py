@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import orjson
 
+from parsers.call_ids import new_call_id
 from parsers.conversation import Conversation, Json
 from parsers.events import Citation
 from runtime.agent.assignment import Assignment
@@ -45,6 +46,7 @@ class MessageWriter(Writer, ABC):
         self._hides_thinking = bool(thinking and thinking.type == "disabled")
         self._omits_thinking_text = bool(thinking and thinking.display == "omitted")
         self._prompt_length = 0
+        self._reply_id = ""
         self._finished: Output | None = None
         """The latest reply, once it is over."""
         self._search_count = 0
@@ -57,6 +59,7 @@ class MessageWriter(Writer, ABC):
 
     async def begin_generation(self, plan: Plan) -> None:
         self._prompt_length = len(plan.prompts[0].prompt)
+        self._reply_id = new_call_id(plan.stamp)
 
     def begin_reply(self, conversation: Conversation) -> None:
         self._finished = None
@@ -102,7 +105,8 @@ class MessageWriter(Writer, ABC):
         """Only a reply that is over, and has ended in calls, has ids to carry."""
         reply = self._finished if carries_ids else None
         has_calls = reply is not None and reply.finish_reason == "tool_calls"
-        return self._setting.signatures.sign(thinking.text, reply.to_message() if reply and has_calls else None)
+        generated = reply.to_message() if reply and has_calls else None
+        return self._setting.signatures.sign(thinking.text, generated, self._reply_id)
 
     def _ending(self, loop: AgentLoop) -> Json:
         stop_string = self._finished.stop_string if self._finished else None

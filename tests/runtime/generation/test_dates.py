@@ -80,7 +80,7 @@ def run_session(engine, calendar, take_turn, output, servers_by_day):
     ("take_turn", "output"),
     [
         *((api, CALL) for api in (on_chat, on_messages, on_responses, on_stored_responses)),
-        *((api, ANSWER) for api in (on_responses, on_stored_responses)),
+        *((api, ANSWER) for api in (on_messages, on_responses, on_stored_responses)),
     ],
 )
 def test_any_replica_keeps_the_date_until_the_session_has_rested_a_day(engine, calendar, replicas, take_turn, output):
