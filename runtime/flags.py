@@ -32,7 +32,7 @@ FROM_ENVIRONMENT = {
     "sandbox_key": "DESCANT_SANDBOX_KEY",
     "store": "DESCANT_STORE",
 }
-_PROTECTIONS = {*FROM_ENVIRONMENT, "ssl_certfile"}
+_PROTECTIONS = {"tenants", *FROM_ENVIRONMENT, "ssl_certfile"}
 """Left empty by a slip, one of these would leave the server open, or put its state where nobody expects it."""
 MIN_ENCRYPTION_KEY_LENGTH = 32
 
@@ -145,6 +145,9 @@ def _model_flags(add: _Add) -> None:
     add("--date", type=_date, metavar="YYYY-MM-DD", help="the date in prompts (default: the session's first, in UTC)")
     add("--strict-headers", action="store_true", help="hold all harmony output to valid headers and declared tools")
     add("--tool-prompt-format", choices=get_args(ToolPromptFormat), help="for Llama 3 (default: by family)")
+    add("--max-output-tokens", type=_positive(int), metavar="N", help="the most that any reply may have")
+    add("--max-reasoning-tokens", type=_not_negative(int), metavar="N", help="after this many, the model has to answer")
+    add("--strict-tools", action="store_true", help="hold every function's arguments to its schema, where that can be")
     add(
         "--prompt-control-tokens",
         action=argparse.BooleanOptionalAction,
@@ -180,6 +183,7 @@ def _server_flags(add: _Add) -> None:
     add("--ssl-keyfile", metavar="FILE", help="its private key")
     add("--ssl-keyfile-password", metavar="TEXT", help="that key's password")
     add("--api-key", dest="api_keys", metavar="KEY", help="require one of these keys", **several)
+    add("--tenants", type=Path, metavar="FILE", help="a YAML file of tenants and their keys, read again as it changes")
     add("--admin-api-key", metavar="KEY", help="require this key, and no other, for /flush_cache")
     add(
         "--share-cache", action="store_true", help="let API keys share cached prefixes, and so learn of others' prompts"

@@ -30,7 +30,7 @@ async def load(state: ServerState) -> asyncio.Task[None]:
     if server_args and server_args.node_rank > 0:
         state.engine = _embedded(server_args, settings)
     else:
-        state.loaded_backend = await Backend.open(settings, state.metrics)
+        state.loaded_backend = await Backend.open(settings, state.metrics, state.tenants)
         model_format = await in_parent_thread(functools.partial(_read_format, settings))
         state.engine = _embedded(server_args, settings) if server_args else _remote(model_format, settings)
         state.loaded_service = Service(model_format, state.engine, settings, state.metrics)

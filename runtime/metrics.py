@@ -15,6 +15,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+MOST_TENANT_LABELS = 256
+
 
 class Histogram:
     """Observing is one append. Values are put in their buckets in bulk, when `fold` is called."""
@@ -69,11 +71,18 @@ class Metrics(Collector):
         self.cached_tokens = 0
         self.host_tokens = 0
         self.tool_calls = 0
+        self.calls_not_json = 0
+        self.tenant_tokens: dict[str, Counter[str]] = {}
         self.open_websockets = 0
         self.tool_runs = Counter[str]()
         self.tool_failures = Counter[str]()
         self.tool_seconds = defaultdict[str, float](float)
         self.count_containers: Callable[[], int] = lambda: 0
+
+    def count_for_tenant(self, label: str, tokens_by_kind: Mapping[str, int]) -> None:
+        if label not in self.tenant_tokens and len(self.tenant_tokens) >= MOST_TENANT_LABELS:
+            label = "(others)"
+        self.tenant_tokens.setdefault(label, Counter()).update(tokens_by_kind)
 
     def collect(self) -> Iterable[Metric]:
         yield self.first_token.family("descant_time_to_first_token_seconds", "From a request to its first token.")
@@ -94,6 +103,12 @@ class Metrics(Collector):
         yield _by("cause", self.prefilled_again, "descant_prefilled_again_tokens", "Earlier turns' tokens, not cached.")
         yield CounterMetricFamily("descant_prefilled_ahead_tokens", "Computed between turns.", self.prefilled_ahead)
         yield CounterMetricFamily("descant_tool_calls", "Tool calls returned.", self.tool_calls)
+        yield CounterMetricFamily("descant_tool_calls_not_json", "Those with broken arguments.", self.calls_not_json)
+        by_tenant = CounterMetricFamily("descant_tenant_tokens", "Each tenant's tokens.", labels=["tenant", "kind"])
+        for label, tokens_by_kind in self.tenant_tokens.items():
+            for kind, count in tokens_by_kind.items():
+                by_tenant.add_metric([label, kind], count)
+        yield by_tenant
         hit_ratio = self.cached_tokens / max(self.prompt_tokens, 1)
         yield GaugeMetricFamily("descant_cache_hit_ratio", "Cached over all prompt tokens, since start-up.", hit_ratio)
         running = self._count_running()

@@ -17,7 +17,7 @@ from runtime.flags import parse_sandbox_flags
 from runtime.settings import Settings
 from runtime.tools.outcome import ToolError, shortened
 from runtime.tools.sandbox.containers import Containers
-from runtime.transport.keys import ApiKeys, bearer_key
+from runtime.transport.keys import bearer_key, is_among
 from runtime.transport.origins import Origins
 
 # Descant shortens a result to its own limit. This one only keeps the reply within what Descant reads.
@@ -49,7 +49,7 @@ class _Gate:
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
-        self._keys = ApiKeys([settings.sandbox_key] if settings.sandbox_key else [])
+        self._key = settings.sandbox_key
         self._origins = Origins(settings, has_keys=bool(settings.sandbox_key))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -63,7 +63,7 @@ class _Gate:
 
     def _check(self, headers: dict[bytes, bytes]) -> None:
         self._origins.check(headers)
-        if self._keys.owner([bearer_key(headers)]) is None:
+        if self._key and not is_among(self._key, [bearer_key(headers)]):
             raise ApiError(401, "invalid_api_key", "send the sandbox's key as `Authorization: Bearer KEY`")
 
 

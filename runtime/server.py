@@ -24,6 +24,7 @@ from runtime.loading import load
 from runtime.logs import log
 from runtime.metrics import Metrics
 from runtime.settings import Settings
+from runtime.tenants.registry import Tenants
 from runtime.transport.connection import Connection
 
 _BACKLOG = 4096
@@ -43,16 +44,21 @@ async def serve(settings: Settings) -> int:
     """Returns the exit status."""
     _tune_process()
     admission = Admission(settings.max_concurrent_requests)
-    state = ServerState(settings, admission, Metrics(lambda: admission.taken))
     try:
+        state = ServerState(settings, Tenants(settings), admission, Metrics(lambda: admission.taken))
         listener, http = _listen(settings), _http_server(state)
+    except StartupError as error:
+        log.error("Can't start: %s", error)
+        return 1
     except OSError as error:
         log.error("Can't serve on %s:%d: %s", settings.host, settings.port, error)
         return 1
     stop, stop_now = asyncio.Event(), asyncio.Event()
-    for number in signal.SIGTERM, signal.SIGINT:
+    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]  # `nohup` ignores it.
+    for number in signal.SIGTERM, signal.SIGINT, *hang_up:
         handler = functools.partial(_on_signal, number, stop, stop_now)
         asyncio.get_running_loop().add_signal_handler(number, handler)
+    watching = asyncio.create_task(_watch_tenants(state))
     serving = asyncio.create_task(http.serve([listener]))
     running = asyncio.create_task(_run(state, _url(settings, listener)))
     await asyncio.wait([running, asyncio.create_task(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
@@ -60,6 +66,7 @@ async def serve(settings: Settings) -> int:
     await _drain(state, lambda: running.done() or stop_now.is_set())
     failed |= running.done() and state.loaded_service is not None  # A follower's schedulers end with rank 0's.
     running.cancel()
+    watching.cancel()
     await _close(state)
     http.should_exit = True
     await asyncio.wait([serving], timeout=_LAST_WORDS_SECONDS)
@@ -70,6 +77,19 @@ def _on_signal(number: int, stop: asyncio.Event, stop_now: asyncio.Event) -> Non
     if stop.is_set() and number == signal.SIGINT:
         stop_now.set()
     stop.set()
+
+
+async def _watch_tenants(state: ServerState) -> None:
+    """With a file of tenants, SIGHUP has it read again, and doesn't stop the server."""
+
+    def check_sockets() -> None:
+        for open_socket in state.sockets:
+            open_socket.check_key()
+
+    if state.tenants.file:
+        asked = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, asked.set)
+        await state.tenants.watch(asked, check_sockets)
 
 
 async def _run(state: ServerState, url: str) -> None:
@@ -167,7 +187,7 @@ def _announce(state: ServerState, url: str) -> None:
         log.info("This node's schedulers are running; rank 0 serves the API")
         return
     _announce_cache(state.service.engine)
-    key = ' -H "Authorization: Bearer $KEY"' if state.settings.api_keys else ""
+    key = ' -H "Authorization: Bearer $KEY"' if state.tenants.asks_for_key else ""
     body = """'{"messages": [{"role": "user", "content": "Hello!"}]}'"""
     example = f"curl {url}/v1/chat/completions{key} -H 'Content-Type: application/json' -d {body}"
     log.info("Serving %s at %s/v1. Try:\n  %s", state.service.name, url, example)

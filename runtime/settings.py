@@ -29,6 +29,9 @@ class Settings:
     session_admission: bool = True
     tool_prompt_format: str | None = None
     prompt_control_tokens: bool = True
+    max_output_tokens: int | None = None
+    max_reasoning_tokens: int | None = None
+    strict_tools: bool = False
     sampling_defaults: Literal["model", "openai"] = "model"
     preferred_sampling_params: Json = field(default_factory=dict)
 
@@ -45,6 +48,7 @@ class Settings:
     ssl_keyfile: str | None = None
     ssl_keyfile_password: str | None = field(default=None, repr=False)
     api_keys: Sequence[str] = field(default=(), repr=False)
+    tenants: Path | None = None
     admin_api_key: str | None = field(default=None, repr=False)
     share_cache: bool = False
     cors_origins: Sequence[str] = ()
@@ -82,5 +86,9 @@ class Settings:
     token_cache_mb: int = 128
 
     @property
+    def has_several_tenants(self) -> bool:
+        return bool(self.tenants) or len(set(self.api_keys)) > 1
+
+    @property
     def needs_separate_caches(self) -> bool:
-        return len(set(self.api_keys)) > 1 and not self.share_cache
+        return self.has_several_tenants and not self.share_cache

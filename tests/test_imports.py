@@ -19,6 +19,7 @@ LAYERS = [
     "grammars",
     "engine",
     "store",
+    "tenants",
 ]
 ABOVE = {"launch", "server", "sandbox_server", "loading", "flags"}
 

@@ -12,6 +12,7 @@ from runtime.agent.history import History, ListedTool
 from runtime.agent.hosted import BROWSER, MCP, PYTHON, HostedTools, browser_address, python_address
 from runtime.agent.writer import HostedCall, Writer
 from runtime.generation.output import Item
+from runtime.tenants.tenant import Tenant
 from runtime.tools.outcome import MAX_NOTE_CHARACTERS, Outcome, ToolError, refusal
 
 if TYPE_CHECKING:
@@ -23,11 +24,11 @@ _LOST_STATE = "[The variables and files of earlier calls have expired.]\n"
 
 
 class CallRunner:
-    def __init__(self, hosted: HostedTools, history: History, owner: str) -> None:
+    def __init__(self, hosted: HostedTools, history: History, tenant: Tenant) -> None:
         self._hosted = hosted
         self._toolbox = hosted.toolbox
         self._history = history
-        self._owner = owner
+        self._tenant = tenant
         self._sessions: dict[str, McpSession] = {}
         self._search_count = 0
         self._counts_on_variables = bool(history.memory.container)
@@ -105,9 +106,9 @@ class CallRunner:
     async def _run_python(self, container: str, code: object) -> Outcome:
         if not isinstance(code, str):
             return refusal('the arguments have to be a JSON object with the string "code"')
-        has_expired = self._counts_on_variables and self._toolbox.has_lost_container(self._owner, container)
+        has_expired = self._counts_on_variables and self._toolbox.has_lost_container(self._tenant.owner, container)
         self._counts_on_variables = True
-        outcome = await self._toolbox.run_python(self._owner, container, code)
+        outcome = await self._toolbox.run_python(self._tenant, container, code)
         return replace(outcome, text=_LOST_STATE + outcome.text) if has_expired else outcome
 
     async def _browse(self, call: HostedCall, arguments: Json) -> Outcome:
@@ -115,7 +116,7 @@ class CallRunner:
             if self._search_count == self._hosted.most_searches:
                 return TOO_MANY_SEARCHES
             self._search_count += 1
-        outcome = await self._toolbox.browse(self._owner, call.host, call.name, arguments)
+        outcome = await self._toolbox.browse(self._tenant, call.host, call.name, arguments)
         if page := page_of(outcome.text):
             self._history.memory.pages.append(page)
         return outcome

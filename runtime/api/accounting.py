@@ -29,6 +29,8 @@ def _log(caller: Caller, request_id: str, method: str, path: str, status: int) -
         "status": status,
         "duration_ms": round((monotonic() - caller.arrived) * 1000, 1),
     }
+    if caller.tenant.name:
+        fields["tenant"] = caller.tenant.name
     if caller.traceparent:
         fields["trace_id"] = caller.traceparent.split("-")[1]
     log_request(fields | caller.log_fields)

@@ -9,10 +9,12 @@ from fastapi import Request
 from runtime.engine.base import Engine
 from runtime.errors import ApiError, shutting_down
 from runtime.generation.admission import Admission
+from runtime.generation.caller import Caller
 from runtime.generation.service import Service
 from runtime.metrics import Metrics
 from runtime.responses.backend import Backend
 from runtime.settings import Settings
+from runtime.tenants.registry import Tenants
 from runtime.transport.exchange import Exchange
 
 
@@ -20,12 +22,16 @@ class OpenSocket(Protocol):
     def drain(self) -> None:
         """Tells it to close once its responses have ended."""
 
+    def check_key(self) -> None:
+        """Tells it to close at once, if its key no longer stands for its tenant."""
+
 
 @dataclass
 class ServerState:
     """What the routes share. The port opens before the model has loaded, so some of it comes later."""
 
     settings: Settings
+    tenants: Tenants
     admission: Admission
     metrics: Metrics
     engine: Engine | None = None
@@ -36,6 +42,10 @@ class ServerState:
     draining: bool = False
     open_requests: int = 0
     sockets: set[OpenSocket] = field(default_factory=set)
+    socket_admission: Admission = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.socket_admission = Admission(self.settings.max_concurrent_requests, "WebSockets")
 
     @staticmethod
     def of(request: Request) -> "ServerState":
@@ -56,10 +66,10 @@ class ServerState:
         return self.loaded_backend or self._not_yet()
 
     @contextlib.contextmanager
-    def admitted(self) -> Iterator[Service]:
+    def admitted(self, caller: Caller) -> Iterator[Service]:
         """Holds a place for a request that needs the engine."""
         self.check_can_serve()
-        with self.admission.place():
+        with self.admission.place(caller.tenant):
             yield self.service
 
     def check_can_serve(self) -> None:

@@ -1,5 +1,7 @@
 """What every request passes: its id, the checks of its origin and its API key, the error shape and the log line."""
 
+import contextlib
+import functools
 import re
 import secrets
 from collections.abc import Mapping, Set
@@ -12,9 +14,11 @@ from runtime.api.state import ServerState
 from runtime.app.errors import error_response, explain
 from runtime.errors import ApiError
 from runtime.generation.caller import Caller
+from runtime.store.database import StoreUnavailableError
+from runtime.tenants.tenant import Tenant
 from runtime.transport.connection import Connection
 from runtime.transport.exchange import SCOPE_KEY, Exchange, request_allowance
-from runtime.transport.keys import ApiKeys
+from runtime.transport.keys import is_among
 from runtime.transport.origins import Origins
 
 _ADMIN_PATHS = {"/flush_cache"}
@@ -34,9 +38,7 @@ class Gate:
         self._state = state
         self._conventions_by_path = conventions_by_path
         self._open_paths = open_paths
-        self._keys = ApiKeys(state.settings.api_keys)
-        self._origins = Origins(state.settings, has_keys=bool(state.settings.api_keys))
-        self._admin_keys = ApiKeys([state.settings.admin_api_key]) if state.settings.admin_api_key else None
+        self._origins = Origins(state.settings, has_keys=state.tenants.asks_for_key)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers: dict[bytes, bytes] = dict(scope["headers"])
@@ -49,7 +51,8 @@ class Gate:
         reply = _Reply(send, request_id, self._state, conventions)
 
         settings = self._state.settings
-        exchange = Exchange(request_id, caller, connection, reply.send, settings, request_allowance(settings))
+        identify = functools.partial(self._identify, headers, conventions)
+        exchange = Exchange(request_id, caller, connection, reply.send, settings, request_allowance(settings), identify)
         if not is_open:
             self._state.open_requests += 1
         try:
@@ -57,7 +60,7 @@ class Gate:
             if path in _ADMIN_PATHS:
                 self._authenticate_admin(headers)
             elif not is_open:
-                caller.owner = self._authenticate(headers, conventions)
+                caller.tenant = await self._authenticate(headers, conventions)
             await self._app({**scope, SCOPE_KEY: exchange}, receive, reply.send)
         except Exception as failure:
             error = explain(failure, path)
@@ -83,20 +86,30 @@ class Gate:
                 return conventions
         return OPENAI
 
-    def _authenticate(self, headers: dict[bytes, bytes], conventions: Conventions) -> str:
-        owner = self._keys.owner(conventions.offered_keys(headers))
-        if owner is None:
+    async def _authenticate(self, headers: dict[bytes, bytes], conventions: Conventions) -> Tenant:
+        """A hashed key's first request may ask for what that key stored before, so its adoption is saved first."""
+        tenants, backend = self._state.tenants, self._state.loaded_backend
+        unsaved_before = len(tenants.unsaved_adoptions)
+        tenant = self._identify(headers, conventions)
+        if backend and len(tenants.unsaved_adoptions) > unsaved_before:
+            with contextlib.suppress(StoreUnavailableError):
+                await backend.share_adoptions()
+        return tenant
+
+    def _identify(self, headers: dict[bytes, bytes], conventions: Conventions) -> Tenant:
+        tenant = self._state.tenants.identify(conventions.offered_keys(headers), headers)
+        if tenant is None:
             raise ApiError(401, "invalid_api_key", f"send a valid API key as {conventions.how_to_give_a_key}")
-        return owner
+        return tenant
 
     def _authenticate_admin(self, headers: dict[bytes, bytes]) -> None:
         """Without an admin key the API key will do, as at SGLang, unless there are several: those are tenants'."""
-        if self._admin_keys:
-            if self._admin_keys.owner(OPENAI.offered_keys(headers)) is None:
+        if admin_key := self._state.settings.admin_api_key:
+            if not is_among(admin_key, OPENAI.offered_keys(headers)):
                 raise ApiError(401, "invalid_api_key", f"send the admin key as {OPENAI.how_to_give_a_key}")
             return
-        self._authenticate(headers, OPENAI)
-        if len(self._state.settings.api_keys) > 1:
+        self._identify(headers, OPENAI)
+        if self._state.settings.has_several_tenants:
             raise ApiError(403, "admin_key_needed", "with several API keys, this route needs --admin-api-key")
 
 

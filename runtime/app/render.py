@@ -24,7 +24,7 @@ async def render(request: Request, pieces: bool = False) -> Response:
     """With `pieces`, it also gives each token's text, the control tokens' positions and the body's API."""
     state, exchange = ServerState.of(request), Exchange.of(request)
     caller = exchange.caller
-    with state.admitted() as service:
+    with state.admitted(exchange.caller) as service:
         body = await read_body_with(request, lambda data: validate(data, _shape_of(data, request)))
         if isinstance(body, ResponsesRequest):
             api = "responses"

@@ -51,7 +51,7 @@ class DetokenizeRequest(ModelFields):
 async def tokenize(request: Request) -> Response:
     """Takes a `prompt`, or a Chat body with `messages`."""
     caller = Exchange.of(request).caller
-    with ServerState.of(request).admitted() as service:
+    with ServerState.of(request).admitted(Exchange.of(request).caller) as service:
         body = await read_body_with(request, lambda data: validate(data, _tokenize_shape(data)))
         await body.choose_model(caller, service)
         context = {"max_model_len": service.engine.max_tokens}
@@ -67,7 +67,7 @@ async def tokenize(request: Request) -> Response:
 async def detokenize(request: Request) -> Response:
     """The text is under both SGLang's name, `text`, and vLLM's, `prompt`."""
     caller = Exchange.of(request).caller
-    with ServerState.of(request).admitted() as service:
+    with ServerState.of(request).admitted(Exchange.of(request).caller) as service:
         body = await read_body(request, DetokenizeRequest)
         await body.choose_model(caller, service)
 

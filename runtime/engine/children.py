@@ -35,7 +35,7 @@ async def in_parent_thread(start_children: Callable[[], T]) -> T:
     def run() -> None:
         outcome.set_running_or_notify_cancel()
         multiprocessing.resource_tracker.ensure_running()  # Starting it later would unblock the signals.
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
         try:
             outcome.set_result(start_children())
         except Exception as error:

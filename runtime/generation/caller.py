@@ -6,14 +6,14 @@ from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from runtime.errors import ApiError
 from runtime.generation.output import Usage
+from runtime.tenants.tenant import Tenant
 
 
 @dataclass(slots=True)
 class Caller:
     """Who asked, for which model, and what the request's log line says."""
 
-    owner: str = ""
-    """A digest of the API key. Stored state is visible only under the same one."""
+    tenant: Tenant = field(default_factory=Tenant)
     traceparent: str | None = None
     has_left: Callable[[], bool] = lambda: False
     """Worker threads call it too."""
@@ -26,6 +26,10 @@ class Caller:
     adapter: str | list[str | None] | None = None
     """A LoRA adapter's name, or one for each prompt."""
     priority: int | None = None
+
+    @property
+    def owner(self) -> str:
+        return self.tenant.owner
 
     def adapters_for(self, prompt_count: int) -> list[str | None]:
         if not isinstance(self.adapter, list):

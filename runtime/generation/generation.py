@@ -208,8 +208,11 @@ class Generation(Job):
             metrics.output_tokens.update(choice.token_counts)
             metrics.repairs.update([*choice.earlier_repairs, *choice.parser.repairs])
             metrics.tool_calls += len(choice.output.calls)
+            metrics.calls_not_json += sum(item.has_broken_arguments() for item in choice.output.items)
         metrics.prompt_tokens += usage.prompt_tokens
         metrics.cached_tokens += usage.cached_tokens
+        counts = {"prompt": usage.prompt_tokens, "cached": usage.cached_tokens, "output": usage.output_tokens}
+        metrics.count_for_tenant(self._plan.caller.tenant.label, counts)
         metrics.first_token.fold()
         metrics.token_gap.fold()
         metrics.session_wait.fold()

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+import msgspec
+
 from parsers.call_ids import Stamp
 from parsers.conversation import Assistant, Call, Part, Speech, Thought
 from parsers.events import CallOpened, Citation
@@ -41,6 +43,16 @@ class Item:
     @property
     def text(self) -> str:
         return "".join(self.chunks)
+
+    def has_broken_arguments(self) -> bool:
+        """Whether it is a whole call to a function, with arguments that are not JSON."""
+        if not (self.call and self.complete) or self.call.raw:
+            return False
+        try:
+            msgspec.json.decode(self.text or "{}", type=msgspec.Raw)
+        except (ValueError, RecursionError):
+            return True
+        return False
 
     def to_part(self) -> Part:
         if self.call:

@@ -6,6 +6,7 @@ can't pass for another.
 """
 
 import base64
+import contextlib
 import hmac
 import os
 import re
@@ -34,8 +35,14 @@ def key_id(secret: str) -> str:
 
 
 class Sealer:
-    def __init__(self, secrets: Sequence[str], find_secret: Callable[[str], Awaitable[str | None]]) -> None:
+    def __init__(
+        self,
+        secrets: Sequence[str],
+        find_secret: Callable[[str], Awaitable[str | None]],
+        former_owners: Callable[[str], Iterable[str]] = lambda _: (),
+    ) -> None:
         """It seals with the first secret. `find_secret` is asked for the key of any other replica."""
+        self._former_owners = former_owners
         self._ciphers = {key_id(secret): _cipher(secret) for secret in secrets}
         self._sealing_id = key_id(secrets[0])
         self._find_secret = find_secret
@@ -70,13 +77,12 @@ class Sealer:
             raise _refusal("it was made for another kind of item", param)
         if wanted not in self._ciphers:
             raise _refusal("this server does not have the key that sealed it", param)
-        try:
-            payload = base64.urlsafe_b64decode(encoded)
-            nonce, ciphertext = payload[:_NONCE_SIZE], payload[_NONCE_SIZE:]
-            packed = self._ciphers[wanted].decrypt(nonce, ciphertext, f"{header}.{owner}".encode())
-        except (ValueError, InvalidTag):
-            raise _refusal("it was changed, or was made for another API key", param) from None
-        return zlib.decompress(packed)
+        for holder in owner, *self._former_owners(owner):
+            with contextlib.suppress(ValueError, InvalidTag):
+                payload = base64.urlsafe_b64decode(encoded)
+                nonce, ciphertext = payload[:_NONCE_SIZE], payload[_NONCE_SIZE:]
+                return zlib.decompress(self._ciphers[wanted].decrypt(nonce, ciphertext, f"{header}.{holder}".encode()))
+        raise _refusal("it was changed, or was made for another API key", param)
 
 
 def _derive(secret: str, purpose: bytes) -> bytes:

@@ -18,6 +18,7 @@ from runtime.errors import ApiError
 from runtime.generation import prompts
 from runtime.generation.ahead import PrefillAhead
 from runtime.generation.caller import Caller
+from runtime.generation.caps import with_constraints, with_output_cap
 from runtime.generation.dates import SessionDates, stamp_for
 from runtime.generation.generation import Generation, Shared
 from runtime.generation.image_notes import with_image_notes
@@ -100,6 +101,7 @@ class Service:
         def begin() -> tuple[Demand, Counter[str], Plan | None]:
             """It gets as far as the plan, unless the request has a grammar that is new."""
             completed, recalls = self._complete(caller, conversation, truncation, param)
+            completed = with_constraints(completed, self._settings)
             may_imply = not (sampling.parameters.min_tokens or completed.is_aside)
             demand = Demand(completed, lambda: self.format.grammar(completed), caller.owner, caller.has_left, may_imply)
             grammar = self.grammars.if_known(demand)
@@ -248,7 +250,7 @@ class Service:
         room = self._context() - len(prompt)
         if room <= 0:
             raise prompts.too_long(f"{len(prompt)} tokens", self._context(), param)
-        parameters = sampling.parameters.with_defaults(self.defaults)
+        parameters = with_output_cap(sampling.parameters.with_defaults(self.defaults), self._settings)
         parameters = within_room(parameters, sampling, room, prompt_count)
         parameters = without_unsupported(parameters, sampling, self.engine.unsupported_fields)
         check_token_ids(parameters.logit_bias or (), self.format, "logit_bias")

@@ -10,43 +10,53 @@ from runtime.logs import log
 from runtime.metrics import Metrics
 from runtime.responses.run import Run
 from runtime.settings import Settings
+from runtime.store.adoptions import AdoptionStore
 from runtime.store.approvals import ApprovalStore
 from runtime.store.conversations import ConversationStore
 from runtime.store.database import Database, StoreUnavailableError
 from runtime.store.keys import KeyStore, data_folder, own_key
 from runtime.store.responses import LEASE_SECONDS, ResponseStore
+from runtime.tenants.registry import Tenants
 from runtime.tools.toolbox import Toolbox
 
 POLL_SECONDS = 0.25
 _RETRY_SECONDS = 1
+_ADOPTIONS_SECONDS = 2
 _PURGE_SECONDS = 600
 _DAY = 86400
 
 
 class Backend:
-    def __init__(self, settings: Settings, toolbox: Toolbox) -> None:
+    def __init__(self, settings: Settings, toolbox: Toolbox, tenants: Tenants) -> None:
         self._database = Database(settings.store or f"sqlite:///{data_folder() / 'responses.db'}")
         retention = settings.retention_days * _DAY
         conversation_retention = settings.conversation_retention_days and settings.conversation_retention_days * _DAY
         self._purge_seconds = min(_PURGE_SECONDS, retention, conversation_retention or retention)
         self._keys = KeyStore(self._database)
+        self._tenants = tenants
+        self._adoptions = AdoptionStore(self._database)
         self._unpublished_key = None if settings.encryption_keys else own_key()
         self._tasks: set[asyncio.Task[None]] = set()
         self.responses = ResponseStore(self._database, retention)
         self.conversations = ConversationStore(self._database, conversation_retention)
         self.approvals = ApprovalStore(self._database, retention)
-        self.sealer = Sealer(settings.encryption_keys or [str(self._unpublished_key)], self._keys.find)
+        secrets = settings.encryption_keys or [str(self._unpublished_key)]
+        self.sealer = Sealer(secrets, self._keys.find, tenants.former_owners)
         self.toolbox = toolbox
         self.running: dict[str, Run] = {}
 
     @classmethod
-    async def open(cls, settings: Settings, metrics: Metrics) -> "Backend":
+    async def open(cls, settings: Settings, metrics: Metrics, tenants: Tenants) -> "Backend":
         toolbox = Toolbox(settings, metrics)
         await toolbox.open()
-        backend = cls(settings, toolbox)
+        backend = cls(settings, toolbox, tenants)
         with contextlib.suppress(StoreUnavailableError):
             await backend._database.migrate()
             await backend._publish_key()
+            await backend.share_adoptions()
+        tenants.check_own_keys()
+        if tenants.file:
+            backend._repeat(backend.share_adoptions, _ADOPTIONS_SECONDS)
         backend._repeat(backend._publish_key, _RETRY_SECONDS)
         backend._repeat(backend._renew_leases, LEASE_SECONDS / 4)
         backend._repeat(backend._serve_other_replicas, POLL_SECONDS)
@@ -62,6 +72,12 @@ class Backend:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+
+    async def share_adoptions(self) -> None:
+        """Tells the other replicas which keys the tenants have adopted here, and learns theirs."""
+        if self._tenants.unsaved_adoptions:
+            await self._adoptions.add(dict(self._tenants.unsaved_adoptions))
+        self._tenants.note_adoptions(await self._adoptions.all())
 
     async def close(self) -> None:
         for task in self._tasks:

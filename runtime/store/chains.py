@@ -12,6 +12,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from runtime.store.adoptions import is_owned_by
 from runtime.store.database import insert_if_new
 from runtime.store.entries import Entry, Location, listed_size
 from runtime.store.schema import history, responses
@@ -77,7 +78,7 @@ def locate_chain(connection: Connection, tail: str | None) -> list[Location]:
 def locate_items(connection: Connection, owner: str, item_ids: Sequence[str]) -> dict[str, Location]:
     """Where a client has sent an item back changed, the first version is the one that its id names."""
     query = sa.select(history.c.id, history.c.item_id, sa.func.length(history.c.entry))
-    query = query.where(history.c.owner == owner, history.c.item_id.in_(item_ids))
+    query = query.where(is_owned_by(history, owner), history.c.item_id.in_(item_ids))
     rows = connection.execute(query.order_by(history.c.created_at.desc()))
     return {row.item_id: Location(history.c.id, *row) for row in rows}
 

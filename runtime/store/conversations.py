@@ -11,6 +11,7 @@ from parsers.conversation import Json
 from runtime.errors import not_found
 from runtime.limits import MAX_HISTORY_BYTES
 from runtime.store import snapshots
+from runtime.store.adoptions import is_owned_by
 from runtime.store.database import Database, Store, is_identifier, transaction
 from runtime.store.entries import Entry, ItemPage, Listed, Location, read_page
 from runtime.store.history import PackedHistory, Snapshot
@@ -122,7 +123,7 @@ class ConversationStore(Store):
     ) -> tuple[Json, Snapshot]:
         """Its body and its current version."""
         query = sa.select(conversations.c.body, conversations.c.version)
-        query = query.filter_by(id=conversation_id, owner=owner, deleted=False)
+        query = query.filter_by(id=conversation_id, deleted=False).where(is_owned_by(conversations, owner))
         query = query.where(conversations.c.used_at >= self._earliest_use())
         row = connection.execute(query).first() if is_identifier(conversation_id) else None
         if row is None:

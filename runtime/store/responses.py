@@ -22,6 +22,7 @@ from runtime.allowance import Allowance
 from runtime.errors import not_found
 from runtime.limits import MAX_HISTORY_BYTES
 from runtime.store import chains, event_batches, snapshots
+from runtime.store.adoptions import is_owned_by
 from runtime.store.database import Database, Store, is_identifier, transaction
 from runtime.store.entries import Entry, ItemPage, read_page, read_rows
 from runtime.store.event_batches import Batch
@@ -230,7 +231,7 @@ class ResponseStore(Store):
         if not is_identifier(response_id):
             return sa.false()
         is_current = responses.c.created_at >= time.time() - self._retention
-        return sa.and_(responses.c.id == response_id, responses.c.owner == owner, is_current)
+        return sa.and_(responses.c.id == response_id, is_owned_by(responses, owner), is_current)
 
     @transaction("read")
     def _row(self, connection: Connection, owner: str, response_id: str) -> Any:

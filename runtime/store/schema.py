@@ -97,3 +97,10 @@ spent_approvals = Table(
     Column("spender", String, nullable=False),  # Random. It tells a request whether the row is its own.
     Column("spent_at", Double, nullable=False, index=True),
 )
+
+adoptions = Table(
+    "adoptions",
+    metadata,
+    Column("former_owner", String, primary_key=True),
+    Column("owner", String, nullable=False, index=True),
+)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
+from runtime.store.adoptions import is_owned_by
 from runtime.store.entries import Entry, Location, listed_size
 from runtime.store.history import Snapshot
 from runtime.store.schema import conversation_items as items
@@ -89,7 +90,7 @@ def locate(
 
 def locate_items(connection: Connection, owner: str, item_ids: Sequence[str]) -> dict[str, Location]:
     query = sa.select(items.c.position, items.c.item_id, sa.func.length(items.c.entry)).join(conversations)
-    rows = connection.execute(query.where(conversations.c.owner == owner, items.c.item_id.in_(item_ids)))
+    rows = connection.execute(query.where(is_owned_by(conversations, owner), items.c.item_id.in_(item_ids)))
     return {row.item_id: Location(items.c.position, *row) for row in rows}
 
 

@@ -32,8 +32,8 @@ class ToolServer:
         """They stay open between responses, because a server may keep pages or variables for each session."""
         self._new_session = functools.partial(_session, url, key)
 
-    async def call(self, key: str, name: str, arguments: Json, seconds: float) -> str:
-        async with self.sessions.use(key, self._new_session) as session:
+    async def call(self, key: str, name: str, arguments: Json, seconds: float, weight: float) -> str:
+        async with self.sessions.use(key, self._new_session, weight) as session:
             return await session.call(name, arguments, seconds, client_id=key)
 
 

@@ -12,6 +12,7 @@ from parsers.conversation import Json
 from runtime.limits import MAX_MCP_LISTING_SECONDS, MAX_MCP_REPLY_BYTES
 from runtime.metrics import Metrics
 from runtime.settings import Settings
+from runtime.tenants.tenant import Tenant
 from runtime.tools.outcome import Outcome, ToolError, shortened
 from runtime.tools.pool import private_key
 from runtime.tools.sandbox.container import GRACE_SECONDS, START_SECONDS
@@ -72,18 +73,19 @@ class Toolbox:
         """A tool server doesn't tell, and one of its containers may have been used through another replica."""
         return self._containers is not None and private_key(owner, container_id) not in self._containers.pool
 
-    async def run_python(self, owner: str, container_id: str, code: str) -> Outcome:
-        key = private_key(owner, container_id)
+    async def run_python(self, tenant: Tenant, container_id: str, code: str) -> Outcome:
+        key = private_key(tenant.owner, container_id)
         if self._containers:
-            return await self._attempt("python", self._containers.run(key, code))
+            return await self._attempt("python", self._containers.run(key, code, tenant.weight))
         assert self._python_server
         seconds = self.settings.tool_seconds + GRACE_SECONDS + START_SECONDS  # Its own limit should come first.
-        return await self._attempt("python", self._python_server.call(key, "python", {"code": code}, seconds))
+        call = self._python_server.call(key, "python", {"code": code}, seconds, tenant.weight)
+        return await self._attempt("python", call)
 
-    async def browse(self, owner: str, session_name: str, action: str, arguments: Json) -> Outcome:
+    async def browse(self, tenant: Tenant, session_name: str, action: str, arguments: Json) -> Outcome:
         assert self._servers and self._servers.browser
-        key = private_key(owner, session_name)
-        call = self._servers.browser.call(key, action, arguments, self.settings.tool_seconds)
+        key = private_key(tenant.owner, session_name)
+        call = self._servers.browser.call(key, action, arguments, self.settings.tool_seconds, tenant.weight)
         return await self._attempt("browser", call)
 
     def mcp_session(self, url: URL, headers: Mapping[str, str]) -> "McpSession":

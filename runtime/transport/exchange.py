@@ -1,6 +1,7 @@
 """One HTTP request's surroundings, and waiting for a job while its client may leave."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -13,6 +14,7 @@ from runtime.generation.caller import Caller
 from runtime.generation.job import Job
 from runtime.limits import MAX_JSON_VALUES
 from runtime.settings import Settings
+from runtime.tenants.tenant import Tenant
 from runtime.transport.connection import Connection
 
 SCOPE_KEY = "descant.exchange"
@@ -27,6 +29,8 @@ class Exchange:
     settings: Settings
     allowance: Allowance
     """For the body, and for the stored items and sealed reasoning that it brings in."""
+    identify: Callable[[], Tenant]
+    """Whose the request's key is now. Raises if it has been revoked."""
 
     @staticmethod
     def of(request: Request) -> "Exchange":

@@ -1,10 +1,5 @@
-import hashlib
+import hmac
 from collections.abc import Iterable
-
-
-def key_digest(key: bytes) -> str:
-    """Stored rows carry this as their owner, so it must never change."""
-    return hashlib.sha256(b"descant owner\0" + key).hexdigest()[:32]
 
 
 def bearer_key(headers: dict[bytes, bytes]) -> bytes | None:
@@ -12,16 +7,5 @@ def bearer_key(headers: dict[bytes, bytes]) -> bytes | None:
     return key.strip() if scheme.lower() == b"bearer" else None
 
 
-class ApiKeys:
-    def __init__(self, keys: Iterable[str]) -> None:
-        self._owners = {key_digest(key.encode()) for key in keys}
-
-    def owner(self, offered_keys: Iterable[bytes | None]) -> str | None:
-        """The owner of the first valid key, or None. On a server without keys everyone is the same, empty, owner."""
-        if not self._owners:
-            return ""
-        for key in offered_keys:
-            # Comparing digests tells a guesser nothing by its timing.
-            if key is not None and key_digest(key) in self._owners:
-                return key_digest(key)
-        return None
+def is_among(key: str, offered_keys: Iterable[bytes | None]) -> bool:
+    return any(hmac.compare_digest(key.encode(), offered) for offered in filter(None, offered_keys))

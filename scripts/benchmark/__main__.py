@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from scripts.benchmark.agents import draw_plot, measure_agents
+from scripts.benchmark.agents import draw_plot, measure_agents, measure_tenants
 from scripts.benchmark.flatness import measure_flatness
 from scripts.benchmark.grammars import measure_grammars
 from scripts.benchmark.loops import measure_loops
@@ -42,6 +42,7 @@ _SEPARATE_PARTS = {
     "loops": measure_loops,
     "prefill": measure_prefill,
     "stalls": measure_stalls,
+    "tenants": measure_tenants,
 }
 
 

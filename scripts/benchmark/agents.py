@@ -20,6 +20,7 @@ STOCK, STOCK_TUNED, DESCANT = "Stock SGLang", "Stock with Descant's pool ratio",
 GPT_OSS, WITH_HOST_TIER = "gpt-oss-120b", "with a host tier"
 _COLOURS = {STOCK: "#8c959f", STOCK_TUNED: "#c9a227", DESCANT: "#0969da"}
 _STOCK_PARSERS = "--reasoning-parser", "gpt-oss", "--tool-call-parser", "gpt-oss"
+_TEAM_SIZES = 4, 96
 _AT_ONCE = 2
 """A server and its users take about half a core."""
 
@@ -59,6 +60,31 @@ def measure_agents() -> dict[str, Figures]:
         if peer:
             figures = results[_title(setup.name, users, server)]
             figures["times_stock"] = figures["steps_a_minute"] / peer["steps_a_minute"]
+    return results
+
+
+def measure_tenants() -> dict[str, Figures]:
+    """A small team's steps when it is alone, and beside a large one: as a tenant of its own, and on the same key."""
+    small, large = _TEAM_SIZES
+    runs = {
+        "alone": [(small, "small")],
+        "beside another tenant": [(small, "small"), (large, "large")],
+        "on one key with it": [(small, "small"), (large, "small")],
+    }
+
+    async def run_teams(url: str, teams: list[tuple[int, str]]) -> list[Figures]:
+        return await asyncio.gather(*(measure_fleet(url, replay, users, key) for users, key in teams))
+
+    def measure(teams: list[tuple[int, str]]) -> list[Figures]:
+        with _serving(_SETUPS[0], DESCANT, replay, "--api-key", "small", "large") as server:
+            return asyncio.run(run_teams(server.url, teams))
+
+    results: dict[str, Figures] = {}
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(_AT_ONCE) as pool:
+        replay = Replay(folder)
+        install_plugin(folder, paper_engine.__name__)
+        for (name, teams), measured in zip(runs.items(), pool.map(measure, runs.values()), strict=True):
+            results |= {f"{users} users, {name}": each for (users, _), each in zip(teams, measured, strict=True)}
     return results
 
 

@@ -23,10 +23,11 @@ _INPUT_FRAMING_TOKENS = 24
 _OUTPUT_FRAMING_TOKENS = 22
 
 
-async def measure_fleet(url: str, replay: Replay, users: int) -> Figures:
+async def measure_fleet(url: str, replay: Replay, users: int, key: str = "none") -> Figures:
     """The same number of users always brings the same sessions."""
-    connector = aiohttp.TCPConnector(limit=0, force_close=True)
-    async with aiohttp.ClientSession(url, connector=connector, timeout=aiohttp.ClientTimeout(total=None)) as http:
+    connector, patience = aiohttp.TCPConnector(limit=0, force_close=True), aiohttp.ClientTimeout(total=None)
+    headers = {"Authorization": f"Bearer {key}"}
+    async with aiohttp.ClientSession(url, connector=connector, timeout=patience, headers=headers) as http:
         fleet = _Fleet(http, replay, f"{users} users")
         tasks = [asyncio.create_task(fleet.run_user(number)) for number in range(users)]
         seconds = (_WARM_UP_SECONDS + _MEASURED_SECONDS) / SCALE

@@ -24,6 +24,7 @@ def own_series():
     for numbers in vars(metrics).values():
         if isinstance(numbers, Counter | defaultdict):
             numbers["any"] += 1
+    metrics.count_for_tenant("any", {"any": 1})
     families = text_string_to_metric_families(metrics.exposition().decode())
     return {sample.name: set(sample.labels) for family in families for sample in family.samples}
 

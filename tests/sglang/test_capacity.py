@@ -1,6 +1,7 @@
 """The window pool's size and the host tier, on the real scheduler."""
 
 import random
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -29,7 +30,8 @@ def staging(tmp_path_factory):
 @pytest.fixture(scope="module")
 def at_floor(staging):
     host_tier = "--enable-hierarchical-cache", "--hicache-ratio", 4
-    flags = *SMALL, "--swa-full-tokens-ratio", FLOOR / TOKENS, *host_tier, *real_engine.quick_start()
+    flags = *SMALL, "--swa-full-tokens-ratio", FLOOR / TOKENS, *host_tier, "--enable-priority-scheduling"
+    flags += real_engine.quick_start()
     with real_engine.descant(*flags, env=staging.environment) as server:
         yield server
 
@@ -103,6 +105,12 @@ def test_the_windows_at_a_turns_start_and_a_system_prompts_end_reach_the_host(at
         second.turn(calls=2, result_tokens=400)
     least = second.least(known=first.prompt(first.requests[0][0]))
     assert all(computed <= fewest + 2 * PAGE for computed, fewest in zip(second.computed(), least, strict=True)), least
+
+
+def test_a_new_priority_adds_no_series(at_floor):
+    for priority in range(3):
+        wire.post(at_floor.http, "/v1/completions", prompt="Hi", max_tokens=2, priority=priority)
+    assert set(re.findall(r'priority="(.*?)"', at_floor.http.get("/metrics").text)) == {""}
 
 
 def test_a_stop_releases_the_host_tier(at_floor):

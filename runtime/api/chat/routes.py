@@ -14,7 +14,7 @@ router = APIRouter()
 @router.post("/v1/chat/completions", openapi_extra=takes(ChatRequest))
 async def create_chat_completion(request: Request) -> Response:
     exchange = Exchange.of(request)
-    with ServerState.of(request).admitted() as service:
+    with ServerState.of(request).admitted(Exchange.of(request).caller) as service:
         body, conversation = await read_body_with(request, _read_request)
         await body.choose_model(exchange.caller, service)
         plan = await service.plan(exchange.caller, conversation, body.to_sampling(), "messages")

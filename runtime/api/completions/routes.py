@@ -14,7 +14,7 @@ router = APIRouter()
 @router.post("/v1/completions", openapi_extra=takes(CompletionRequest))
 async def create_completion(request: Request) -> Response:
     exchange = Exchange.of(request)
-    with ServerState.of(request).admitted() as service:
+    with ServerState.of(request).admitted(Exchange.of(request).caller) as service:
         body = await read_body(request, CompletionRequest)
         await body.choose_model(exchange.caller, service)
         shape = await in_worker_unless_small(exchange.caller, body.answer_shape)

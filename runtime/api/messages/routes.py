@@ -23,7 +23,7 @@ router = APIRouter(responses={"4XX": {"model": MessagesErrorReply}, "5XX": {"mod
 @router.post("/v1/messages", openapi_extra=takes(MessagesRequest))
 async def create_message(request: Request) -> Response:
     exchange = Exchange.of(request)
-    with ServerState.of(request).admitted() as service:
+    with ServerState.of(request).admitted(Exchange.of(request).caller) as service:
         body = await read_body(request, MessagesRequest)
         assignment, cleared = await _read_assignment(request, body, service)
         signatures = _signatures(request, service)
@@ -45,7 +45,7 @@ async def create_message(request: Request) -> Response:
 
 @router.post("/v1/messages/count_tokens", openapi_extra=takes(MessagesPrompt))
 async def count_message_tokens(request: Request) -> Response:
-    with ServerState.of(request).admitted() as service:
+    with ServerState.of(request).admitted(Exchange.of(request).caller) as service:
         body = await read_body(request, MessagesPrompt)
         assignment, cleared = await _read_assignment(request, body, service)
         count = len(await service.render(assignment.caller, assignment.conversation(), "messages"))

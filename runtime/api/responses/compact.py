@@ -38,7 +38,7 @@ class CompactRequest(ResponsesRequest):
 async def compact(request: Request) -> Response:
     """Summarises a history into one compaction item, with which to start the next input. Nothing is stored."""
     state, exchange = ServerState.of(request), Exchange.of(request)
-    with state.admitted():
+    with state.admitted(exchange.caller):
         response = await run_to_end(await read_body(request, CompactRequest), exchange, state)
     if response["status"] != "completed":
         raise InvalidRequestError("max_output_tokens: the summary needs more", "max_output_tokens")

@@ -21,7 +21,7 @@ from runtime.transport.exchange import Exchange, json_response
 
 async def _hold_a_place(request: Request) -> AsyncIterator[None]:
     """An upload takes memory, whether or not it needs the engine."""
-    with ServerState.of(request).admission.place():
+    with ServerState.of(request).admission.place(Exchange.of(request).caller.tenant):
         yield
 
 

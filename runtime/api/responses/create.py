@@ -25,7 +25,7 @@ async def create_response(request: Request) -> Response:
     """Creates a response: whole, streamed or in the background. A GET on this path opens a WebSocket."""
     state, exchange = ServerState.of(request), Exchange.of(request)
     with contextlib.ExitStack() as place:
-        place.enter_context(state.admitted())
+        place.enter_context(state.admitted(exchange.caller))
         body = await read_body(request, ResponsesRequest)
         if body.stream and not body.background:
             return await _send_stream(body, exchange, state)

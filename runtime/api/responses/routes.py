@@ -25,7 +25,7 @@ router.post("/compact", openapi_extra=takes(CompactRequest))(compact)
 async def count_input_tokens(request: Request) -> Response:
     """Counts the prompt of a create's body, and generates nothing."""
     state, exchange = ServerState.of(request), Exchange.of(request)
-    with state.admitted():
+    with state.admitted(exchange.caller):
         body = await read_body(request, ResponsesRequest)
         prompt = await render_request(body, exchange.caller, exchange.allowance, state)
     return json_response({"object": "response.input_tokens", "input_tokens": len(prompt)})

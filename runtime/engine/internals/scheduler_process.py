@@ -9,6 +9,7 @@ from runtime.engine.internals.hub import accept_missing_hub_files
 from runtime.engine.internals.images import leave_padding_out_of_images
 from runtime.engine.internals.ngram import mend_ngram_drafts
 from runtime.engine.internals.per_token import skip_needless_work_per_token
+from runtime.engine.internals.priorities import count_queues_without_priorities
 from runtime.engine.internals.step_sender import send_steps_directly
 from runtime.engine.internals.tekken import ignore_tekken_files
 from runtime.engine.internals.tiktoken_model import read_tiktoken_models
@@ -35,6 +36,7 @@ def _install_hooks(server_args: Any) -> None:
     use_guarded_llguidance()
     keep_windows_at_branches()
     size_window_pools()
+    count_queues_without_priorities()
     keep_states_at_branches()
     leave_padding_out_of_images()
     wrap("managers.scheduler.Scheduler.maybe_init_draft_worker", _with_speculation_mended)

@@ -15,6 +15,7 @@ from runtime.engine.base import EngineRequest, abort_error, engine_error
 from runtime.engine.devices import on_plain_torch
 from runtime.engine.internals.collector import collecting_afterwards
 from runtime.engine.internals.images import keep_images_whole
+from runtime.engine.internals.priorities import count_requests_without_priorities
 from runtime.engine.internals.scheduler_process import run_scheduler
 from runtime.engine.internals.tekken import ignore_tekken_files
 from runtime.engine.internals.tiktoken_model import read_tiktoken_models
@@ -138,6 +139,7 @@ def _init_tokenizer_manager(server_args: Any, port_args: Any) -> tuple[Any, None
     from sglang.srt.managers.tokenizer_manager import TokenizerManager
 
     read_tiktoken_models()
+    count_requests_without_priorities()
     ignore_tekken_files()
     keep_images_whole()
     # prometheus_client chose in-memory values on import, before SGLang made the folder that its processes share.

@@ -31,6 +31,6 @@ class Containers:
             await trial.close()
         return cls(jail, settings)
 
-    async def run(self, key: str, code: str) -> str:
-        async with self.pool.use(key, lambda: Container(self._jail, self._settings)) as container:
+    async def run(self, key: str, code: str, weight: float = 1) -> str:
+        async with self.pool.use(key, lambda: Container(self._jail, self._settings), weight) as container:
             return await container.run(code)

@@ -8,6 +8,7 @@ from runtime.errors import StartupError
 from runtime.generation.caller import Caller
 from runtime.generation.plan import Sampling
 from runtime.settings import Settings
+from runtime.tenants.tenant import Tenant
 from tests.support import servers, wire
 from tests.support.every_format import SETUPS
 from tests.support.scripted_engine import ScriptedEngine
@@ -16,7 +17,9 @@ from tests.support.stepped_engine import serve
 
 async def cache_of(service, owner, client_salt=None):
     """The salt that the engine gets, and the scope by which Descant tracks what the engine has seen."""
-    plan = await service.plan(Caller(owner), Conversation([User(["Hi"])]), Sampling(cache_salt=client_salt), "input")
+    plan = await service.plan(
+        Caller(Tenant(owner)), Conversation([User(["Hi"])]), Sampling(cache_salt=client_salt), "input"
+    )
     request = plan.request(0)
     return request.generate_fields("id", needs_seed=False).get("cache_salt"), request.cache_scope
 

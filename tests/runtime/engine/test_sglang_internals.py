@@ -70,6 +70,13 @@ RELIED_ON = {
     "mem_cache.unified_radix_cache:UnifiedRadixCache.checkpoint_into_tree": ["up_to: int", "cache_protected_len"],
     "mem_cache.unified_cache.components.swa": ["req.swa_branching_seqlen", "int(self.tree_core.is_eagle)"],
     "utils.hf_transformers.tokenizer:get_tokenizer": ["tokenizer_revision:", "attach_additional_stop_token_ids("],
+    "model_executor.pool_configurator:HybridSWAPoolConfigurator": [
+        *("def _recompute_cell_size(", "def _full_cell_bytes(", "int(full_tokens * self._swa_full_tokens_ratio)"),
+    ],
+    "mem_cache.hicache_auto_size": ["def auto_size_hicache(", "host_capacity_bytes"],
+    "mem_cache.hybrid_cache.hybrid_pool_assembler:_mha_host_inputs": ["pool.host_capacity_tokens"],
+    "managers.scheduler:Scheduler.handle_shutdown": ["self.gracefully_exit = True"],
+    "observability.metrics_collector:SchedulerMetricsCollector._log_gauge_queue_count": ["data.by_priority"],
     "environ:Envs": ["SGLANG_ZMQ_ALLOWED_PEERS", "SGLANG_ZMQ_SOURCE_IP"],
     "layers.sampler": ["multinomial_with_seed("],
     "layers.sampler:top_k_top_p_min_p_sampling_from_probs_torch": ["assert sampling_seed is None"],

@@ -14,6 +14,7 @@ from runtime.errors import ApiError
 from runtime.generation.caller import Caller
 from runtime.generation.plan import Sampling
 from runtime.grammars.workers import Workers
+from runtime.tenants.tenant import Tenant
 from tests.support.constraints import STRING, closed_object
 from tests.support.every_format import SETUPS, ask
 from tests.support.grammar_requests import REQUESTS
@@ -55,12 +56,12 @@ async def test_the_server_never_calls_llguidance_and_a_known_request_needs_no_wo
 
 async def test_nobody_waits_for_slow_grammars_and_they_end_when_their_client_leaves(service):
     has_left = False
-    slow_caller = Caller("a", has_left=lambda: has_left)
+    slow_caller = Caller(Tenant("a"), has_left=lambda: has_left)
     waiting = [asyncio.create_task(sent(service, slow(number), slow_caller)) for number in range(3)]
     await asyncio.sleep(0.1)
     for owner in "ba":
         new = ask(output_format=OutputFormat(closed_object(**{f"of_{owner}": STRING})))
-        assert f"of_{owner}" in (await sent(service, new, Caller(owner))).parameters.grammar
+        assert f"of_{owner}" in (await sent(service, new, Caller(Tenant(owner)))).parameters.grammar
     assert not any(task.done() for task in waiting)
     has_left = True
     errors = await asyncio.gather(*waiting, return_exceptions=True)

@@ -44,7 +44,7 @@ class LaneContext:
 
     def new_request(self) -> tuple[Caller, Allowance]:
         handshake = self.exchange.caller
-        caller = Caller(handshake.owner, handshake.traceparent, has_left=self.websocket.closed.done)
+        caller = Caller(handshake.tenant, handshake.traceparent, has_left=self.websocket.closed.done)
         return caller, request_allowance(self.state.settings)
 
     def account_for(self, caller: Caller, error: ApiError | None) -> None:
@@ -134,7 +134,7 @@ class Lane:
             if self._context.ending.done():
                 error = self._context.ending.result()
             else:
-                with self._context.state.admitted():
+                with self._context.state.admitted(create.caller):
                     await self._respond(create, settings or await _read_create(create))
         except Exception as failure:
             error = as_api_error(failure)

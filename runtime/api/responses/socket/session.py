@@ -5,6 +5,8 @@ the connection grows too old, it takes no more creates, lets the running ones en
 """
 
 import asyncio
+import contextlib
+from dataclasses import replace
 from typing import Any
 
 from fastapi import Request, Response
@@ -33,19 +35,17 @@ _INTERRUPT_MODE = "discard_partial_items"
 async def serve_socket(request: Request) -> Response:
     state, exchange = ServerState.of(request), Exchange.of(request)
     state.check_can_serve()
-    most = state.settings.max_concurrent_requests
-    if len(state.sockets) >= most:
-        raise ApiError(429, "rate_limit_exceeded", f"the server is at its limit of {most} WebSockets")
-    websocket = WebSocket(exchange)
-    websocket.accept(request)
-    session = SocketSession(state, exchange, websocket)
-    state.sockets.add(session)
-    state.metrics.open_websockets += 1
-    try:
-        await session.run()
-    finally:
-        state.sockets.remove(session)
-        state.metrics.open_websockets -= 1
+    with state.socket_admission.place(replace(exchange.caller.tenant, max_concurrent_requests=None)):
+        websocket = WebSocket(exchange)
+        websocket.accept(request)
+        session = SocketSession(state, exchange, websocket)
+        state.sockets.add(session)
+        state.metrics.open_websockets += 1
+        try:
+            await session.run()
+        finally:
+            state.sockets.remove(session)
+            state.metrics.open_websockets -= 1
     return AlreadySent()
 
 
@@ -76,6 +76,15 @@ class SocketSession:
 
     def drain(self) -> None:
         self._end(shutting_down())
+
+    def check_key(self) -> None:
+        exchange = self._context.exchange
+        with contextlib.suppress(ApiError):
+            if (tenant := exchange.identify()).owner == exchange.caller.owner:
+                exchange.caller.tenant = tenant  # Its limits may have changed.
+                return
+        self._sink.send_error(ApiError(401, "invalid_api_key", "this connection's API key has been revoked"))
+        self._websocket.close(CloseCode.POLICY_VIOLATION, "invalid_api_key")
 
     def _expire(self) -> None:
         message = f"a connection lasts {limits.MAX_SOCKET_SECONDS // 60} minutes; open a new one"
