@@ -104,7 +104,7 @@ class _Prompt:
                 self._built_in_channel = _last_channel(reply.transcript, syntax)
             self.ids += syntax.assistant + token_ids(reply.transcript)
             return
-        speech_channel = "commentary" if reply.calls else "final"
+        speech_channel = "commentary" if Call in map(type, reply.parts) else "final"
         for part in reply.parts:
             if isinstance(part, Call):
                 self.ids += syntax.assistant + syntax.call_header(part) + syntax.write(part.arguments, syntax.call)

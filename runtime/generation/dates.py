@@ -11,7 +11,7 @@ import datetime
 from collections.abc import Sequence
 
 from parsers.call_ids import Stamp, checksum_of, read_stamp
-from parsers.conversation import Assistant, Conversation, Instruction, Message, text_of
+from parsers.conversation import Assistant, Conversation, Message, ToolResult, User, text_of
 from parsers.lru import SizedLru
 
 _MEMORY_BYTES = 32 << 20
@@ -66,6 +66,6 @@ def _before_last_reply(messages: Sequence[Message]) -> Sequence[Message]:
 
 def _outline(messages: Sequence[Message]) -> int:
     """Enough to tell sessions apart. It leaves out the text of instructions and replies, which clients rewrite."""
-    given = [message for message in messages if not isinstance(message, Assistant | Instruction)]
-    reply_count = sum(isinstance(message, Assistant) for message in messages)
+    given = [message for message in messages if isinstance(message, (User, ToolResult))]
+    reply_count = [*map(type, messages)].count(Assistant)
     return hash((reply_count, *(text_of(message.content) for message in given[:1] + given[-2:])))

@@ -30,6 +30,8 @@ def pair_results(messages: Sequence[Message], place_of: Callable[[int], str]) ->
 
     `place_of` takes the index of a result that answers no call, and gives the request field to blame.
     """
+    if (in_order := _paired_if_in_order(messages)) is not None:
+        return in_order
     paired: list[Message] = []
     earlier_calls: dict[str, Call] = {}
     for start, first_input, end in _rounds(messages):
@@ -48,6 +50,28 @@ def pair_results(messages: Sequence[Message], place_of: Callable[[int], str]) ->
             calls.extra_results.append(ToolResult(call, result.content))
         paired += _in_places_of_results(inputs, calls.results())
         earlier_calls.update(calls.by_sent_id)
+    return paired
+
+
+def _paired_if_in_order(messages: Sequence[Message]) -> list[Message] | None:
+    """Nearly every history has ids that are all distinct, and each reply's results straight after it, in order."""
+    paired = list(messages)
+    awaited: deque[Call] = deque()
+    seen_ids = {""}
+    for index, message in enumerate(messages):
+        if isinstance(message, ToolResult):
+            if not awaited or awaited[0].id != message.call.id:
+                return None
+            paired[index] = ToolResult(awaited.popleft(), message.content)
+        elif awaited:
+            return None
+        elif isinstance(message, Assistant):
+            for part in message.parts:
+                if isinstance(part, Call):
+                    if part.id in seen_ids:
+                        return None
+                    seen_ids.add(part.id)
+                    awaited.append(part)
     return paired
 
 

@@ -8,12 +8,24 @@ import orjson
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from runtime.allowance import Allowance
-from runtime.api.responses.items import CompactionItem, CompactionTrigger, InputItem, ItemReference, ReasoningItem
+from runtime.api.responses.items import (
+    CallItem,
+    CallOutputItem,
+    CompactionItem,
+    CompactionTrigger,
+    InputItem,
+    ItemReference,
+    MessageItem,
+    ReasoningItem,
+)
 from runtime.errors import not_found
 from runtime.generation.caller import Caller
 from runtime.generation.sealing import COMPACTION, REASONING, Sealer
 from runtime.responses.backend import Backend
 from runtime.store.entries import Entry
+
+# Most items are of these types. They are told by `type`, since `isinstance` is slow on pydantic's models.
+_SELF_CONTAINED = {MessageItem, CallItem, CallOutputItem}
 
 
 @dataclass(slots=True)
@@ -33,12 +45,13 @@ class ItemReader:
         cls, items: Sequence[InputItem], caller: Caller, allowance: Allowance, backend: Backend, param: str
     ) -> "ItemReader":
         """Fetches what reading needs from the store."""
-        references = [item.id for item in items if isinstance(item, ItemReference)]
+        others = [item for item in items if type(item) not in _SELF_CONTAINED]
+        references = [item.id for item in others if isinstance(item, ItemReference)]
         referenced = await backend.responses.items(caller.owner, set(references), allowance) if references else {}
         referenced_bytes = sum(len(referenced.get(item_id, b"")) for item_id in references)
         allowance.check_room(referenced_bytes)
         caller.request_bytes += referenced_bytes
-        seals = [item.encrypted_content for item in items if isinstance(item, ReasoningItem | CompactionItem)]
+        seals = [item.encrypted_content for item in others if isinstance(item, ReasoningItem | CompactionItem)]
         await backend.sealer.fetch_keys(seals)
         return cls(items, param, caller, allowance, referenced, backend.sealer, any(seals))
 
@@ -46,7 +59,9 @@ class ItemReader:
         entries = []
         for index, item in enumerate(self.items):
             place = f"{self.param}[{index}]"
-            if isinstance(item, CompactionTrigger):
+            if type(item) in _SELF_CONTAINED:
+                entries.append(Entry(item.normalised(place)))  # type: ignore[union-attr]
+            elif isinstance(item, CompactionTrigger):
                 _check_is_answered(self.items[index + 1 : index + 2], place)
             else:
                 entries.append(self._read(item, place))

@@ -23,6 +23,7 @@ EVERY = [pytest.param(setup, id=setup.label, marks=() if setup in LIGHT else pyt
 
 async def start(service, sampling, listener=None, **options):
     plan = await service.plan(Caller(), ask(Tool("find"), **options), sampling, "messages")
+    plan.second_try = None  # These tests play one output, which may be empty.
     return service.start(plan, listener or Listener())
 
 

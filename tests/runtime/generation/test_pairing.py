@@ -4,6 +4,7 @@ import pytest
 
 from parsers.conversation import Assistant, Call, ToolResult, User
 from parsers.errors import InvalidRequestError
+from runtime.generation import pairing
 from runtime.generation.pairing import NO_RESULT, pair_results, unpaired_result
 
 ASIDE = User(["By the way."])
@@ -76,3 +77,20 @@ def test_any_ids_in_any_order_end_up_distinct_and_in_call_order():
             calls = paired[len(earlier)].calls
             assert len({call.id for call in calls}) == len(calls)
             assert paired[len(earlier) + 1 :] == [ToolResult(call, [call.name]) for call in calls]
+
+
+def test_the_short_way_pairs_as_the_long_one_does(monkeypatch):
+    chance = random.Random(1)
+    histories = []
+    for _ in range(500):
+        history = []
+        for number in range(chance.randrange(1, 4)):
+            ids = [chance.choice([f"c{number}{n}"] * 9 + ["", "c00"]) for n in range(chance.randrange(3))]
+            answered = ids[: chance.choice([3, 3, 1])][:: chance.choice([1, 1, 1, -1])]
+            history += [Assistant([Call(each, "f", "{}") for each in ids]), *[User(["Hi."])][: chance.random() < 0.2]]
+            history += [pairing.unpaired_result(each, [each], chance.choice([None, "f", "g"])) for each in answered]
+        histories.append(history)
+    assert 100 < sum(pairing._paired_if_in_order(history) is not None for history in histories) < 400
+    paired = [pairing.pair_results(history, str) for history in histories]
+    monkeypatch.setattr(pairing, "_paired_if_in_order", lambda _: None)
+    assert paired == [pairing.pair_results(history, str) for history in histories]
