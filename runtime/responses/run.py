@@ -147,11 +147,18 @@ class Run:
         self._reminder = asyncio.get_running_loop().call_later(seconds, self._remind, seconds)
 
     def _remind(self, seconds: float) -> None:
-        """For a response that waits. Codex gives up after five minutes without an event, and a keep-alive is none."""
-        if self.loop.is_active and not self._writer.items:
-            self.events.emit("response.in_progress", response=self.response)
+        """For a response that waits for its turn, which it may do again after a tool call or a compaction.
+
+        Codex gives up after five minutes without an event, and a keep-alive is none. A client may take the event for
+        the whole response so far, so it is not sent while an item is half written.
+        """
+        if not self.loop.is_active:
+            return
+        items = self._writer.items
+        if all(item.get("status") != "in_progress" for item in items):
+            self.events.emit("response.in_progress", response=self.response | {"output": items})
             self.events.flush()
-            self._remind_in(seconds)
+        self._remind_in(seconds)
 
     async def _pack_unstored(self, events: list[Event | EventInParts]) -> Batch:
         return await asyncio.to_thread(pack, self._stored_event_count, events[self._stored_event_count :])

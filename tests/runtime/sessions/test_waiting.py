@@ -1,12 +1,17 @@
 """What a client sees of the line. A request that the engine holds open fills its cache, so the next has to wait."""
 
+import asyncio
 import contextlib
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+from runtime.generation.caller import Caller
+from runtime.responses.events import EventLog, Events
+from runtime.responses.run import Run, RunInput
 from tests.support import servers, wire
 from tests.support.agents import numbers
 from tests.support.harmony import final
@@ -83,6 +88,21 @@ def test_a_client_that_leaves_is_taken_out_of_the_line(engine, server, path):
         servers.eventually(lambda: waiting(server) == 0)
     assert wire.ask(server.http, "chat", long_question(engine.stage(final("Next.")))).text == "Next."
     assert not play.requests
+
+
+async def test_a_response_that_waits_again_after_an_item_is_sent_events_again():
+    item, log = {"type": "web_search_call", "status": "in_progress"}, EventLog()
+    loop = SimpleNamespace(is_active=True, start=lambda: None)
+    run = Run(Caller(), {}, loop, Events(log), SimpleNamespace(items=[item]), store=None)
+    await run.start(RunInput([], None, 0), keep_alive_seconds=0.001)
+    opening = len(log.events)
+    await asyncio.sleep(0.05)
+    assert len(log.events) == opening
+    item["status"] = "completed"
+    await asyncio.sleep(0.05)
+    loop.is_active = False
+    name, data = log.events[opening]
+    assert (name, json.loads(data)["response"]["output"]) == ("response.in_progress", [item])
 
 
 def test_each_prompt_of_a_batch_waits_for_itself_with_all_its_choices(engine, server):
