@@ -53,6 +53,8 @@ class PrefillAhead:
         self._workers: dict[int, asyncio.Task[None]] = {}
 
     def add(self, turn: FinishedTurn) -> None:
+        if turn.place.pause is None:  # Other choices are still running, and the client may go on from any.
+            return
         rank_number = turn.place.rank.number
         self._waiting[rank_number].append(turn)
         if rank_number not in self._workers or self._workers[rank_number].done():

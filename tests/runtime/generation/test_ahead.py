@@ -62,6 +62,14 @@ async def test_it_waits_while_a_real_request_has_no_token_and_gives_up_on_a_fail
     assert not service.engine.running
 
 
+async def test_nothing_is_prefilled_for_a_choice_while_another_runs():
+    service = served(prefill_ahead=True)
+    plan = await service.plan(Caller("me"), Conversation([User(["Count."])]), Sampling(choices=2), "messages")
+    service.start(plan, Listener())
+    await answer(service, service.engine.receivers[0])
+    assert await requests_after_a_while(service.engine, 2) == 2
+
+
 @pytest.mark.parametrize(("is_on", "cut_off"), [(False, False), (True, True)])
 async def test_it_takes_the_flag_and_a_final_answer(is_on, cut_off):
     service = served(prefill_ahead=is_on)
