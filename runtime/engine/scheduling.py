@@ -6,6 +6,8 @@ from typing import Self
 
 from parsers.conversation import Json
 
+_USUAL_BATCH_TOKENS = 8192
+
 
 @dataclass(frozen=True)
 class Scheduling:
@@ -16,6 +18,8 @@ class Scheduling:
     priority_sign: int = 0
     """1 if a higher `priority` goes first, -1 if a lower one does, and 0 if the engine doesn't read it."""
     default_priority: int | None = None
+    batch_tokens: int = _USUAL_BATCH_TOKENS
+    """The most that one pass prefills."""
 
     @classmethod
     def read(cls, info: Json) -> Self:
@@ -25,7 +29,9 @@ class Scheduling:
         if info.get("enable_priority_scheduling"):
             priority_sign = -1 if info.get("schedule_low_priority_values_first") else 1
         host_tokens = int(device_tokens * _host_ratio(info))
-        return cls(device_tokens, host_tokens, priority_sign, info.get("default_priority_value"))
+        limits = (info.get(name) or 0 for name in ("chunked_prefill_size", "max_prefill_tokens"))
+        batch_tokens = min((limit for limit in limits if limit > 0), default=_USUAL_BATCH_TOKENS)
+        return cls(device_tokens, host_tokens, priority_sign, info.get("default_priority_value"), batch_tokens)
 
     @property
     def cache_tokens(self) -> int:

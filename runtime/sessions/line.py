@@ -8,28 +8,30 @@ them again. So here:
 - Room comes as sessions end or pause for long. If that is too slow, the first in line goes in anyway, and the session
   that has been idle longest loses its place. Such turns get a fixed share of the engine's time, whatever the line's
   length, so throughput holds and nobody starves.
+- An engine that has long had nothing to do is not kept waiting. The session it waits for may be waiting for this one.
 """
 
 import bisect
 import math
-import statistics
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from runtime.engine.scheduling import Scheduling
 from runtime.metrics import SessionCounts
 from runtime.sessions.cache_model import CacheModel
 from runtime.sessions.clock import Clock
 from runtime.sessions.pauses import Holds, Pause, Pauses
+from runtime.sessions.prefill_speed import PrefillSpeed
 from runtime.sessions.prefixes import BLOCK_TOKENS, REPLY_OPENING_TOKENS, PromptChecksums
 
 _SHORT_SHARE = 1 / 256
 """Of the cache. A prompt that adds no more never waits."""
 _TURNS_SHARE = 1 / 4
 """Of the engine's time, for prefilling sessions that had to wait."""
+_LONGEST_IDLE_SECONDS = 10
+"""Most tools have returned by then."""
 _TICK_SECONDS = 0.1
 _RELEARN_SECONDS = 1
-_SPEED_SAMPLES = 15
 
 
 @dataclass(slots=True, eq=False)
@@ -41,6 +43,8 @@ class Ticket:
     """How many of its first tokens any rank has prefilled before."""
     previous: Pause | None
     """The pause that it ends, if it continues a session."""
+    is_first_to_continue: bool
+    """Or it is a retry, a rewind or a branch, and that pause had ended already."""
     precedence: float
     arrived_at: float
     admitted_at: float | None = None
@@ -59,18 +63,21 @@ class _Waiter:
 
 
 class Line:
-    def __init__(self, capacity: int, longest_wait: float, pauses: Pauses, clock: Clock) -> None:
+    def __init__(self, scheduling: Scheduling, longest_wait: float, pauses: Pauses, clock: Clock) -> None:
         """With a `longest_wait` of 0, nobody waits."""
-        self.cache = CacheModel(capacity)
+        self.cache = CacheModel(scheduling.cache_tokens)
+        self._batch_tokens = scheduling.batch_tokens
         self._longest_wait = longest_wait
         self._pauses = pauses
         self._clock = clock
         self._waiters: list[_Waiter] = []
         self._admitted = 0
+        self._last_left_at = -math.inf
         self._is_ticking = False
         self._prefilling_turn: Ticket | None = None
+        """The first of those that last went in from the line, until it is prefilled."""
         self._next_turn_at = -math.inf
-        self._seconds_per_token: deque[float] = deque(maxlen=_SPEED_SAMPLES)
+        self._speed = PrefillSpeed(scheduling.batch_tokens)
         self._last_prefill_at = -math.inf
         self._holds = Holds()
         self._holds_learned_at = -math.inf
@@ -86,7 +93,7 @@ class Line:
         if ticket.previous and cached > ticket.seen_tokens - BLOCK_TOKENS:
             return True
         is_first = not self._waiters or ticket.precedence > self._waiters[0].ticket.precedence
-        return is_first and self._has_room_for(missing)
+        return is_first and (self._has_long_been_idle() or self._has_room_for(missing))
 
     def has_spare_room_for(self, tokens: int) -> bool:
         return not self._longest_wait or (not self._waiters and self._has_room_for(tokens))
@@ -106,6 +113,9 @@ class Line:
         if not self.cache.fits_beside_running(tokens):
             return False
         return not any(map(self._is_expected_back, self.cache.evicted_by(tokens)))
+
+    def _has_long_been_idle(self) -> bool:
+        return not self._admitted and self._clock.time() - self._last_left_at >= _LONGEST_IDLE_SECONDS
 
     def _is_expected_back(self, pause: Pause) -> bool:
         now = self._clock.time()
@@ -135,10 +145,10 @@ class Line:
         self._last_prefill_at = now
         ticket.is_prefilled = True
         if not self._is_short(computed_tokens):
-            self._seconds_per_token.append(seconds / computed_tokens)
+            self._speed.add(seconds, computed_tokens)
         if ticket is self._prefilling_turn:
             self._prefilling_turn = None
-            self._next_turn_at = now + seconds * (1 / _TURNS_SHARE - 1)
+            self._next_turn_at = max(self._next_turn_at, now + seconds * (1 / _TURNS_SHARE - 1))
             self._advance()
 
     def leave(self, ticket: Ticket, further_tokens: int, ends_in_call: bool) -> Pause | None:
@@ -146,6 +156,7 @@ class Line:
             self._waiters = [waiter for waiter in self._waiters if waiter.ticket is not ticket]
             return None
         self._admitted -= 1
+        self._last_left_at = self._clock.time()
         if ticket is self._prefilling_turn:
             self._prefilling_turn = None
         pause = self._pauses.begin(ticket.prompt, ticket.previous, ends_in_call)
@@ -173,20 +184,29 @@ class Line:
                 waiter.on_wait_over()
 
     def _advance(self) -> None:
-        """Those who waited go in one at a time, so that others find at most one long prefill before them."""
-        if self._waiters and not self._prefilling_turn and self._is_turn_of(self._waiters[0].ticket):
+        """Those who waited go in one batch at a time, so that others find at most one long prefill before them."""
+        if self._prefilling_turn:
+            return
+        tokens = 0
+        while self._waiters and self._is_turn_of(self._waiters[0].ticket):
+            tokens += self._missing_tokens(self._waiters[0].ticket)
+            if self._prefilling_turn and tokens > self._batch_tokens:
+                return
             waiter = self._waiters.pop(0)
-            self._prefilling_turn = waiter.ticket
+            self._prefilling_turn = self._prefilling_turn or waiter.ticket
             self._admit(waiter.ticket)
             waiter.on_wait_over()
 
     def _is_turn_of(self, ticket: Ticket) -> bool:
         now = self._clock.time()
         missing = self._missing_tokens(ticket)
-        patience = min(2 * self._refill_seconds(), self._longest_wait / 4)
-        if now >= self._next_turn_at and now - ticket.arrived_at >= patience:
-            return self.cache.fits_beside_running(missing)
-        return self._has_room_for(missing)
+        most_patience = self._longest_wait / 4
+        patience = min(2 * self._refill_seconds(), most_patience)  # The longest hold that could pay.
+        if now < self._next_turn_at or now - ticket.arrived_at < patience:
+            return self._has_long_been_idle() or self._has_room_for(missing)
+        # Those who pass the line may never leave it enough room. The engine's queue makes room, as nobody passes there.
+        is_still_passed = self._last_prefill_at > ticket.arrived_at + most_patience
+        return is_still_passed or self.cache.fits_beside_running(missing)
 
     def _admit(self, ticket: Ticket) -> None:
         self._admitted += 1
@@ -198,4 +218,4 @@ class Line:
         return tokens <= max(self.cache.capacity * _SHORT_SHARE, 2 * BLOCK_TOKENS)
 
     def _refill_seconds(self) -> float:
-        return self.cache.capacity * statistics.median(self._seconds_per_token or [0])
+        return self.cache.capacity * self._speed.seconds_per_token()

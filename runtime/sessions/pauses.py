@@ -34,6 +34,13 @@ class Pause:
     loose_blocks: range = range(0)
     """Where the cache's model has the reply."""
 
+    def end(self, now: float) -> bool:
+        """False if it had ended already."""
+        if self.ended_at is not None:
+            return False
+        self.ended_at = now
+        return True
+
 
 @dataclass(frozen=True, slots=True)
 class Holds:
@@ -73,12 +80,10 @@ class Pauses:
         if len(self._by_ending) > _MOST_ENDINGS:
             self._by_ending.popitem(last=False)
 
-    def end(self, prompt: PromptChecksums, seen_tokens: int) -> Pause | None:
-        """The pause that this prompt ends, if it continues a session. Each branch of a session finds the same one."""
+    def before(self, prompt: PromptChecksums, seen_tokens: int) -> Pause | None:
+        """The pause that this prompt follows, if it continues a session. All its branches find the same one."""
         for length in range(seen_tokens, max(seen_tokens - _MOST_TOKENS_PAST_ENDING, 0), -1):
             if pause := self._by_ending.get(prompt.up_to(length)):
-                if pause.ended_at is None:
-                    pause.ended_at = self._clock.time()
                 return pause
         return None
 

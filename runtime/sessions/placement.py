@@ -80,8 +80,10 @@ class Placement:
         checksums = PromptChecksums(request.prompt, request.cache_scope)
         seen = [rank.seen.longest(checksums) for rank in self._ranks]
         is_new_session = history_tokens == 0 or (history_tokens is None and 2 * max(seen) <= len(checksums))
-        previous = None if is_new_session else self._pauses.end(checksums, max(seen))
-        ticket = Ticket(checksums, max(seen), previous, self._engine.scheduling.precedence(request.priority), now)
+        previous = None if is_new_session else self._pauses.before(checksums, max(seen))
+        is_first_to_continue = previous is not None and previous.end(now)
+        precedence = self._engine.scheduling.precedence(request.priority)
+        ticket = Ticket(checksums, max(seen), previous, is_first_to_continue, precedence, now)
         rank = min(self._ranks, key=self._load) if is_new_session else self._rank_for_known_session(seen)
         if not rank.line.takes_at_once(ticket):
             rank = self._rank_with_shortest_wait(ticket)
@@ -113,7 +115,8 @@ class Placement:
         # Checksums don't cover images, and scoring a prompt takes a whole prefill, whatever is cached.
         if not place.image_tokens and not prefill.logprobs:
             self._count_prefilled_again(place, prefill)
-            if ticket.previous and ticket.repeats_previous_prompt():
+            # A rewind can miss in a cache of any size, since windows and states are kept at few points of a history.
+            if ticket.previous and ticket.is_first_to_continue and ticket.repeats_previous_prompt():
                 nearly_all = ticket.previous.prompt_tokens - 2 * BLOCK_TOKENS
                 line.cache.correct(
                     ticket.previous, ticket.expected_cached_tokens >= nearly_all, prefill.cached_tokens >= nearly_all
@@ -152,10 +155,11 @@ class Placement:
 
     def _follow_engine(self) -> None:
         """An attached engine may come back with another size."""
-        capacity = self._engine.scheduling.cache_tokens
+        scheduling = self._engine.scheduling
+        capacity = scheduling.cache_tokens
         if [rank.line.cache.stated_capacity for rank in self._ranks] != [capacity] * self._engine.dp_ranks:
             longest_wait = self._longest_wait if capacity else 0
-            lines = (Line(capacity, longest_wait, self._pauses, self._clock) for _ in range(self._engine.dp_ranks))
+            lines = (Line(scheduling, longest_wait, self._pauses, self._clock) for _ in range(self._engine.dp_ranks))
             self._ranks = [Rank(number, line) for number, line in enumerate(lines)]
 
     def _load(self, rank: Rank) -> float:

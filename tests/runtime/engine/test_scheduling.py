@@ -20,3 +20,8 @@ HOST = {"enable_hierarchical_cache": True, "hicache_ratio": 3.0, "hicache_write_
 )
 def test_what_the_cache_holds(info, tokens):
     assert Scheduling.read({"max_total_num_tokens": 1000} | info).cache_tokens == pytest.approx(tokens, abs=1)
+
+
+@pytest.mark.parametrize(("chunk", "batch"), [(2048, 2048), (-1, 16_384), (None, 16_384)])
+def test_a_batch_is_a_chunk_unless_chunking_is_off(chunk, batch):
+    assert Scheduling.read({"chunked_prefill_size": chunk, "max_prefill_tokens": 16_384}).batch_tokens == batch

@@ -4,6 +4,7 @@ import dataclasses
 
 import pytest
 
+from runtime.engine.base import Prefill
 from runtime.engine.scheduling import Scheduling
 from tests.support.paper_gpu import GPT_OSS_120B
 from tests.support.simulated_pod import Piece, Pod
@@ -93,6 +94,73 @@ def test_sessions_that_never_pause_for_long_take_turns():
     assert not any(call.refusal for call in pod.calls)
     assert all(session.calls[-1].sent_at > 600 for session in sessions)
     assert sum(call.computed for call in pod.calls) * SLOW_GPU.matmul_seconds < 900 / 2
+
+
+def test_a_prompt_gets_its_turn_though_those_at_work_never_leave_it_room():
+    pod = Pod(240_000, gpu=SLOW_GPU)
+    for _ in range(4):
+        Session(pod, pause=0)
+    pod.clock.run_for(60)
+    large = pod.send([Piece(100_000)])
+    pod.clock.run_for(200)
+    assert large.decoded
+
+
+def test_rollouts_of_one_prompt_take_no_more_turns_than_one_would():
+    def prompts_served(rollouts):
+        pod, _ = full_pod()
+        prompts = [Piece(50_000) for _ in range(12)]
+        calls = [pod.send([prompt]) for prompt in prompts for _ in range(rollouts)]
+        pod.clock.run_for(130)
+        return len({call.pieces[0] for call in calls if call.admitted_at})
+
+    assert 0 < prompts_served(4) <= prompts_served(1)
+
+
+def test_an_idle_engine_does_not_wait_long_for_a_session_that_waits_for_its_sub_agent():
+    pod = Pod(80_000, gpu=SLOW_GPU)
+    parent = Session(pod, pause=25)
+    pod.clock.run_for(200)
+    while parent.calls[-1].ended_at is None or parent.calls[-1].sent_at < 200:
+        pod.clock.run_for(0.1)
+    parent.goes_on = False
+    sub_agent = pod.send([Piece(50_000)])
+    pod.clock.run_for(60)
+    assert 0 < sub_agent.wait < 11
+
+
+def prefill_in_batches(pod, calls):
+    """Stands in for the engine, which here takes 0.2 s for up to eight prompts. Returns how many batches that took."""
+    batches = 0
+    while left := [call for call in calls if call.ended_at is None]:
+        batch = [call for call in left if call.admitted_at is not None][:8]
+        pod.clock.run_for(0.2)
+        for call in batch:
+            pod.placement.note_prefill(call.place, Prefill(call.prompt_tokens, 0))
+            pod.end(call)
+        batches += 1
+    return batches
+
+
+def test_small_prompts_leave_the_line_in_whole_batches():
+    pod = Pod(50_000)
+    pod.ranks[0].submit = lambda call: None
+    calls = [pod.send([Piece(1000)], ends_in_call=False) for _ in range(400)]
+    assert counts(pod).waiting > 300
+    assert prefill_in_batches(pod, calls) < 1.1 * 400 / 8
+
+
+def test_prompts_that_are_prefilled_together_do_not_make_the_cache_seem_cheap_to_refill():
+    pod = Pod(240_000)
+    session = Session(pod, pause=2)
+    pod.clock.run_for(60)
+    session.goes_on = False
+    pod.ranks[0].submit = lambda call: None
+    prefill_in_batches(pod, [pod.send([Piece(1000)], ends_in_call=False) for _ in range(16)])
+    del pod.ranks[0].submit
+    Session(pod, 500, pause=60)
+    pod.clock.run_for(1.5)
+    assert counts(pod).at_work == 1
 
 
 def test_a_short_request_passes_the_line():
@@ -237,6 +305,16 @@ def test_the_capacity_is_corrected_by_what_the_engine_reports(real_share):
     pod.add_users(24)
     pod.figures(900)
     assert counts(pod).capacity == pytest.approx(400_000 * real_share, rel=0.25)
+
+
+def test_rewinds_that_miss_say_nothing_of_the_capacity():
+    pod, sessions = full_pod()
+    pod.ranks[0].submit = lambda call: None
+    for earlier in sessions[0].calls[:5]:
+        rewind = pod.send([*earlier.pieces, Piece(20)], history_tokens=earlier.prompt_tokens)
+        pod.placement.note_prefill(rewind.place, Prefill(rewind.prompt_tokens, 0))
+        pod.end(rewind)
+    assert counts(pod).capacity == 240_000
 
 
 def test_an_engine_that_lost_its_cache_unannounced_is_not_taken_for_a_small_one():
