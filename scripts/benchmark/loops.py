@@ -1,6 +1,6 @@
 """The prompt's cost for the next step of a tool loop, in every format and family, at two lengths of the loop.
 
-It renders in this process, with the formats' small test vocabularies where they have no real one here.
+It renders in this process. The template families have the tests' small vocabularies.
 """
 
 import statistics
@@ -32,11 +32,11 @@ def _measure(model: Format, options: Mapping[str, Any]) -> Figures:
         model.render(conversation)
         return (time.thread_time() - start) * 1000
 
-    cost(2, "warm-up")
-    unseen = {calls: cost(calls, f"session {calls}") for calls in (_SHORT, _LONG)}
-    steps = [{calls: cost(calls + step, f"session {calls}") for calls in unseen} for step in range(1, _STEPS + 1)]
-    short, long = (statistics.median(step[calls] for step in steps) for calls in unseen)
-    return {f"{_SHORT}_ms": short, f"{_LONG}_ms": long, "ratio": long / short, f"unseen_{_LONG}_ms": unseen[_LONG]}
+    # The two loops take turns, since a machine's speed drifts. Their first prompts only fill the caches.
+    lengths = _SHORT, _LONG
+    _, *steps = [{calls: cost(calls + step, f"session {calls}") for calls in lengths} for step in range(_STEPS + 1)]
+    short, long = (statistics.median(step[calls] for step in steps) for calls in lengths)
+    return {f"{_SHORT}_ms": short, f"{_LONG}_ms": long, "ratio": long / short}
 
 
 def _loop(calls: int, session: str) -> list[Message]:
