@@ -7,6 +7,7 @@ from runtime.engine.base import engine_error
 from runtime.generation.caller import Caller
 from runtime.generation.output import Listener
 from runtime.generation.plan import Sampling
+from runtime.tenants.tenant import Tenant
 from tests.support.every_format import SETUPS
 from tests.support.stepped_engine import serve
 
@@ -18,7 +19,9 @@ def served(**settings):
 
 
 async def ask(service, *messages):
-    plan = await service.plan(Caller("me"), Conversation(list(messages)), Sampling(cache_salt="mine"), "messages")
+    plan = await service.plan(
+        Caller(Tenant("me")), Conversation(list(messages)), Sampling(cache_salt="mine"), "messages"
+    )
     service.start(plan, Listener())
     return service.engine.receivers[-1]
 
@@ -64,7 +67,7 @@ async def test_it_waits_while_a_real_request_has_no_token_and_gives_up_on_a_fail
 
 async def test_nothing_is_prefilled_for_a_choice_while_another_runs():
     service = served(prefill_ahead=True)
-    plan = await service.plan(Caller("me"), Conversation([User(["Count."])]), Sampling(choices=2), "messages")
+    plan = await service.plan(Caller(), Conversation([User(["Count."])]), Sampling(choices=2), "messages")
     service.start(plan, Listener())
     await answer(service, service.engine.receivers[0])
     assert await requests_after_a_while(service.engine, 2) == 2
