@@ -57,7 +57,10 @@ class HistoryReader:
         turns = self._from_last_compaction(list(_turns(messages)))
         last_spoken = max((index for index, (role, _) in enumerate(turns) if role != "system"), default=None)
         for index, (role, blocks) in enumerate(turns):
-            if role == "assistant":
+            first = blocks[0][1] if len(blocks) == 1 else None
+            if type(first) is TextBlock and role != "system":  # A short way for the plainest turns.
+                self._messages.append(User([first.text]) if role == "user" else Assistant([Speech(first.text)]))
+            elif role == "assistant":
                 self._add_replies(blocks)
             elif role == "system":
                 self._add_instruction(blocks)
