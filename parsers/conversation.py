@@ -99,8 +99,6 @@ Message = Instruction | User | Assistant | ToolResult
 class ToolGrammar:
     syntax: Literal["regex", "lark"]
     definition: str
-    is_enforced: bool = True
-    """Cleared when the request is checked, if the model can only be shown the grammar."""
     is_recursive: bool = False
     """Set when the request is checked."""
 
@@ -132,7 +130,7 @@ class Tool:
     @property
     def is_verbatim(self) -> bool:
         """A custom tool's grammar describes the text itself, so under it the model writes no escapes."""
-        return self.grammar is not None and self.grammar.is_enforced
+        return self.grammar is not None
 
 
 @dataclass(slots=True)

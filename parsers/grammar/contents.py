@@ -8,6 +8,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
+from typing import NamedTuple
 
 import orjson
 
@@ -69,16 +70,38 @@ def check_constraints(conversation: Conversation) -> None:
     total = 0
     for tool in conversation.callable_tools:
         if tool.grammar:
-            text = raw_input(tool)
-            tool.grammar.is_enforced = text is not None
-            tool.grammar.is_recursive = text is not None and not text.is_regular
-            total += len(tool.grammar.definition) if tool.grammar.is_enforced else 0
+            tool.grammar.is_recursive = not _custom_text(tool.grammar, tool.place).is_regular
+            total += len(tool.grammar.definition)
         elif tool.strict:
             total += _refusing_fault(_arguments(tool), tool.place).size
         if total > MAX_REQUEST_BYTES:
             reason = f"the request's schemas and grammars are together over {MAX_REQUEST_BYTES >> 20} MiB"
             raise InvalidRequestError(f"Up to {tool.place}, {reason}.", "tools")
     _make_strict_where_possible(conversation)
+
+
+class ToolNotes(NamedTuple):
+    """What `check_constraints` has noted on a request's callable tools, with a byte for each."""
+
+    strict: bytes
+    recursive: bytes
+
+    @classmethod
+    def of(cls, conversation: Conversation) -> "ToolNotes":
+        tools = conversation.callable_tools
+        recursive = (tool.grammar is not None and tool.grammar.is_recursive for tool in tools)
+        return cls(bytes(tool.strict for tool in tools), bytes(recursive))
+
+    @property
+    def size(self) -> int:
+        return len(self.strict) + len(self.recursive)
+
+    def put_on(self, conversation: Conversation) -> None:
+        """In place of checking another request that has the same tools."""
+        for tool, strict, recursive in zip(conversation.callable_tools, self.strict, self.recursive, strict=True):
+            tool.strict = bool(strict)
+            if tool.grammar:
+                tool.grammar.is_recursive = bool(recursive)
 
 
 def clear_implied_strictness(conversation: Conversation) -> None:
@@ -122,18 +145,18 @@ def answer_schema(output_format: OutputFormat) -> Schema:
 
 
 def answer_text(text_format: TextFormat) -> CustomText:
-    place = text_format.place
-    text = raw_input(Tool("answer", raw=True, grammar=text_format.grammar, place=place))
-    if text is None:
-        raise InvalidRequestError(f"{place}: it is too large, or uses something that can't be enforced.", place)
-    return text
+    return _custom_text(text_format.grammar, text_format.place)
 
 
 def raw_input(tool: Tool) -> CustomText | None:
-    """The grammar of a custom tool's text, or None when it has none that can be enforced."""
-    if tool.grammar is None:
-        return None
-    return _refusing_fault(_reading_of(_grammar_source(tool.grammar)), tool.place).custom
+    """The grammar of a custom tool's text, or None when it has none."""
+    return _custom_text(tool.grammar, tool.place) if tool.grammar else None
+
+
+def _custom_text(grammar: ToolGrammar, place: str) -> CustomText:
+    reading = _refusing_fault(_reading_of(_grammar_source(grammar)), place)
+    assert reading.custom
+    return reading.custom
 
 
 def _arguments(tool: Tool) -> Reading:

@@ -41,7 +41,9 @@ def custom_text(grammar: ToolGrammar) -> CustomText:
     lark = LarkWriter().write(block)
     if fault := fault_in(lark):
         is_too_large = re.search(r"too (big|large|deep)|Unknown common", fault)
-        raise (UnenforceableError if is_too_large else GrammarError)(f"not a valid grammar: {fault}")
+        if is_too_large:
+            raise UnenforceableError(f"the grammar can't be enforced: {fault}")
+        raise GrammarError(f"not a valid grammar: {fault}")
     if not can_start(lark):
         raise GrammarError("the grammar matches nothing")
     return block
@@ -92,7 +94,7 @@ class _Rewriter:
         self._check_ends()
         is_regular = self._is_regular()
         if not is_regular and self._takes_text_by_the_character():
-            raise UnenforceableError("a recursive grammar takes free text one character at a time")
+            raise UnenforceableError("in a recursive grammar, free text has to be a run, such as /[^()]+/")
         return CustomText("\n".join(lines), is_regular)
 
     def _declare(self, tokens: list[str]) -> None:
@@ -114,8 +116,12 @@ class _Rewriter:
                 if name in self._bodies:
                     raise GrammarError(f"{name} is defined twice")
                 self._bodies[name] = _without_aliases(body)
-            case [first, *rest] if first.startswith("%") or rest[:1] in (["{"], ["["]):
+            case ["%import", *_]:
+                raise UnenforceableError("only an %import from common is supported")
+            case [first, *_] if first.startswith("%"):
                 raise UnenforceableError(f"{first} is not supported")
+            case [name, "{" | "[", *_]:
+                raise UnenforceableError(f"{name} has parameters or attributes, which are not supported")
             case _:
                 raise GrammarError(f"{' '.join(tokens)[:80]!r} is not a rule, a terminal or a directive")
 

@@ -17,7 +17,7 @@ from parsers.grammar.json_value import Schema, checked_schema, with_members
 from parsers.grammar.lark import LarkWriter
 from parsers.grammar.schema import PlainSchema
 from parsers.grammar.simple import is_simple, is_sure_to_compile
-from parsers.grammar.validation import GrammarError, UnenforceableError, fault_in, fits_no_value
+from parsers.grammar.validation import GrammarError, fault_in, fits_no_value
 
 
 class Source(NamedTuple):
@@ -50,8 +50,6 @@ def read(source: Source) -> Reading:
 def _read_grammar(grammar: ToolGrammar) -> Reading:
     try:
         custom = custom_text(grammar)
-    except UnenforceableError:
-        return Reading()
     except GrammarError as error:
         return Reading(fault=str(error))
     return Reading(custom=custom, size=len(grammar.definition))

@@ -17,8 +17,8 @@ def rows():
 
 
 def number(text):
-    digits, unit = re.match(r"([\d,]+) ?(MiB)?", text).groups()
-    return int(digits.replace(",", "")) << (20 if unit else 0)
+    digits, unit = re.match(r"([\d,]+) ?(MiB|KiB)?", text).groups()
+    return int(digits.replace(",", "")) << {"MiB": 20, "KiB": 10, None: 0}[unit]
 
 
 def test_the_page_states_each_fixed_limit():

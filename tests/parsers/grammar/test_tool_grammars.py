@@ -122,8 +122,7 @@ def random_pattern(rng, depth):
 def test_walks_match_the_regex(walker):
     for seed in range(150):
         pattern = random_pattern(random.Random(seed), 3) + "(x+|y*)"
-        if grammar := grammar_of("regex", pattern):
-            assert re.fullmatch(pattern, walker.text(grammar, seed)), pattern
+        assert re.fullmatch(pattern, walker.text(grammar_of("regex", pattern), seed)), pattern
 
 
 def overlapping_pattern(rng, depth):
@@ -159,23 +158,27 @@ def test_a_range_holds_its_characters_and_no_stray_bytes(walker, accepts, shape,
 
 
 @pytest.mark.parametrize(
-    ("syntax", "definition"),
+    ("syntax", "definition", "words"),
     [
-        ("regex", r"(?<=a)b"),
-        ("regex", r"\bword\b"),
-        ("regex", "(" * 3000 + ")" * 3000),
-        ("lark", "start: WORD\n%import other.WORD"),
-        ("lark", 'start: list{"a"}\nlist{x}: x+'),
-        ("lark", 'start: %json {"type": "object"}'),
-        ("lark", "start: /(?!a)./"),
-        ("lark", "start: <|end|>"),
-        ("lark", 'start: a0\na3000: "a"\n' + "".join(f'a{n}: "a" a{n + 1}\n' for n in range(3000))),
-        ("lark", 'start: A0\nA60: "a"\n' + "".join(f"A{n}: A{n + 1} A{n + 1}\n" for n in range(60))),
+        ("regex", r"(?<=a)b", "look-"),
+        ("regex", r"\bword\b", "can't be enforced"),
+        ("regex", "(" * 3000 + ")" * 3000, "can't be enforced"),
+        ("lark", "start: WORD\n%import other.WORD", "from common"),
+        ("lark", 'start: list{"a"}\nlist{x}: x+', "list has parameters"),
+        ("lark", 'start: %json {"type": "object"}', "%json is not"),
+        ("lark", "start: /(?!a)./", "look-"),
+        ("lark", "start: <|end|>", "< is not"),
+        ("lark", 'start: /[^()]/ | "(" start* ")"', "has to be a run"),
+        ("lark", 'start: ANY | "(" start ")"\nANY: /./s', "has to be a run"),
+        ("lark", 'start: a0\na3000: "a"\n' + "".join(f'a{n}: "a" a{n + 1}\n' for n in range(3000)), "1000 def"),
+        ("lark", 'start: A0\nA60: "a"\n' + "".join(f"A{n}: A{n + 1} A{n + 1}\n" for n in range(60)), "too (big|l)"),
     ],
     ids=lambda value: value[:20],
 )
-def test_what_cannot_be_enforced_is_left_to_the_model(syntax, definition):
-    assert grammar_of(syntax, definition) is None
+def test_what_cannot_be_enforced_is_refused_by_its_cause(syntax, definition, words):
+    with pytest.raises(InvalidRequestError, match=words) as refusal:
+        grammar_of(syntax, definition)
+    assert refusal.value.param == "tools[0].format"
 
 
 @pytest.mark.parametrize(
@@ -216,10 +219,5 @@ def test_a_damaged_grammar_is_refused_or_compiles(walker):
             grammar = grammar_of("lark", damaged(random.Random(seed)))
         except InvalidRequestError:
             continue
-        compiled += bool(grammar and walker.allowed(walker.matcher(grammar)).any())
+        compiled += walker.allowed(walker.matcher(grammar)).any()
     assert compiled > 20
-
-
-@pytest.mark.parametrize("definition", ['start: /[^()]/ | "(" start* ")"', 'start: ANY | "(" start ")"\nANY: /./s'])
-def test_recursion_over_single_characters_of_free_text_is_only_shown(definition):
-    assert grammar_of("lark", definition) is None

@@ -90,9 +90,9 @@ def test_the_schema_is_shown_to_the_model(engine, http, mode):
 
 
 @pytest.mark.parametrize("mode", APIS)
-def test_a_grammar_that_cannot_be_enforced_is_still_shown(engine, http, mode):
-    prompt, tag = asked(engine, http, mode, {"tools": custom(mode, "regex", r"(who)\1")})
-    assert r"(who)\1" in prompt and "who" not in tag
+def test_a_grammar_that_cannot_be_enforced_is_refused(engine, http, mode):
+    error = refused(engine, http, mode, {"tools": custom(mode, "regex", r"(who)\1")})
+    assert error["param"].endswith(".format") and "backreferences" in error["message"]
 
 
 @pytest.mark.parametrize("mode", wire.MODES)
