@@ -75,6 +75,7 @@ class RemoteEngine(Engine):
         self._tasks: set[asyncio.Task[None]] = set()
         self._last_output = 0.0
         self._is_router = False
+        self._has_reasoning_parser = False
         self._needs_separate_caches = needs_separate_caches
 
     async def run(self) -> None:
@@ -184,6 +185,7 @@ class RemoteEngine(Engine):
         self.max_tokens = (info.get("max_req_input_len") or self._context_length - _CONTEXT_RESERVE) - drafted
         self.honours_seed = bool(info.get("enable_deterministic_inference"))
         self.grammar_backend = info.get("grammar_backend") or self.grammar_backend
+        self._has_reasoning_parser = bool(info.get("reasoning_parser"))
         self.unsupported_fields = speculation.unsupported_fields(info, is_embedded=False)
         if self.honours_seed:  # SGLang's seeded sampler fails an assertion on it, and exits.
             reason = "the attached engine runs with --enable-deterministic-inference, and would crash on it"
@@ -214,6 +216,10 @@ class RemoteEngine(Engine):
                 return
             # A router doesn't say whether its workers read seeds.
             fields = request.generate_fields(rid, needs_seed=self.honours_seed or self._is_router)
+            if self._has_reasoning_parser and request.parameters.grammar:
+                # The grammar covers the reasoning too. Unless told so, SGLang wraps it in one that waits for the
+                # answer, and through that a matcher's error is raised in the scheduler, which exits.
+                fields["sampling_params"]["ebnf_full_assistant"] = True
             body = orjson.dumps(fields | self._prompt_fields(request))
             async with self._session.post("generate", data=body, headers=headers) as response:
                 if response.status != 200:

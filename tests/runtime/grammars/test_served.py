@@ -63,6 +63,15 @@ def test_a_matcher_that_gives_up_is_no_stop(engine, http, step):
     assert "could not be followed" in wire.error_of(refusal)["message"]
 
 
+@pytest.mark.slow
+def test_an_engines_reasoning_parser_is_kept_away_from_the_grammar():
+    with ScriptedEngine(cohere.model_folder("command3"), reasoning_parser="cohere_command4") as engine:  # noqa: SIM117
+        with servers.attached(engine) as server:
+            play = engine.stage("<|END_THINKING|><|START_RESPONSE|>{}<|END_RESPONSE|><|END_OF_TURN_TOKEN|>")
+            wire.ask(server.http, "chat", play.marker, **ANY_OBJECT)
+            assert play.requests[0]["sampling_params"]["ebnf_full_assistant"] is True
+
+
 def test_a_clients_own_stop_token_still_ends_a_reply_under_a_grammar(engine, http):
     play = engine.stage(final('{"a": 1, "b": 2}'))
     reply = wire.ask(http, "chat", play.marker, stop_token_ids=engine.encode(","), **ANY_OBJECT)
