@@ -144,6 +144,10 @@ class Format(ABC):
     def grammar(self, conversation: Conversation) -> Block | None:
         """None when nothing is constrained. May raise `InvalidRequestError`."""
 
+    def grammar_context(self, conversation: Conversation) -> object:
+        """All that `grammar` takes from the messages and documents, as plain data. Grammars are cached under it."""
+        return None
+
     def with_options_read(self, conversation: Conversation) -> Conversation:
         """Called first. Options that stand for a field of the conversation, such as its effort, set that field."""
         return conversation

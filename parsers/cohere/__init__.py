@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from parsers.cohere.dialect import COMMAND3, COMMAND4, START_ACTION, CommandVersion, Tokens
 from parsers.cohere.grammar import CommandGrammar
+from parsers.cohere.numbering import Numbering
 from parsers.cohere.parse import CommandParser
 from parsers.cohere.render import render_prompt
 from parsers.conversation import Conversation
@@ -59,6 +60,9 @@ class _Command(Format):
         if not conversation.is_constrained:
             return None
         return CommandGrammar(conversation, self._tokens).build(self.stop_tokens)
+
+    def grammar_context(self, conversation: Conversation) -> int:
+        return Numbering(conversation, self._tokens).next_call
 
 
 class Command3(_Command):

@@ -100,6 +100,9 @@ class Template(Format):
             opening = Opening(has_thought=True, is_answering=opening.is_answering)
         return TemplateGrammar(conversation, self.wire, opening).build(self.stop_tokens)
 
+    def grammar_context(self, conversation: Conversation) -> Opening:
+        return self._renderer.opening(conversation)
+
 
 def _prompter(files: ModelFiles, settings: FormatSettings, family_name: str | None) -> Prompter:
     if files.chat_template:

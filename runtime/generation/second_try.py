@@ -35,9 +35,7 @@ class SecondTry:
     ) -> tuple[EngineRequest, Parser] | None:
         """None if no token is left for it. Raises `InvalidRequestError` if the grammar can't be made."""
         conversation = replace(self.conversation, has_reasoned=True)
-        demand = Demand(
-            conversation, lambda: self.format.grammar(conversation), self.caller.owner, self.caller.has_left
-        )
+        demand = Demand(conversation, self.caller.owner, self.caller.has_left)
 
         def begin() -> tuple[TokenIds, Parser]:
             closed = self.format.closed_reasoning(conversation, reasoning)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from parsers.conversation import Conversation, OutputFormat, TextFormat
 from parsers.errors import InvalidRequestError
 from parsers.format import Format, Parser
-from parsers.plain import PlainParser, plain_grammar
+from parsers.plain import PlainParser
 from parsers.prefill import reply_parser
 from parsers.template_options import EFFORT_OPTIONS
 from parsers.tokens.markup import encode_markup
@@ -102,8 +102,9 @@ class Service:
             """It gets as far as the plan, unless the request has a grammar that is new."""
             completed, recalls = self._complete(caller, conversation, truncation, param)
             completed = with_constraints(completed, self._settings)
-            may_imply = not (sampling.parameters.min_tokens or completed.is_aside)
-            demand = Demand(completed, lambda: self.format.grammar(completed), caller.owner, caller.has_left, may_imply)
+            parameters = sampling.parameters.with_defaults(self.defaults)
+            may_imply = not (parameters.min_tokens or parameters.ignore_eos or completed.is_aside)
+            demand = Demand(completed, caller.owner, caller.has_left, may_imply)
             grammar = self.grammars.if_known(demand)
             return demand, recalls, build(completed, grammar) if grammar else None
 
@@ -200,9 +201,7 @@ class Service:
             if isinstance(shape, TextFormat)
             else Conversation([], output_format=shape)
         )
-        demand = Demand(
-            asked, lambda: plain_grammar(shape, self.format.files.eos_tokens), caller.owner, caller.has_left
-        )
+        demand = Demand(asked, caller.owner, caller.has_left, is_plain=True)
         return await in_worker(caller, lambda: self.grammars.if_known(demand)) or await self.grammars.prepare(demand)
 
     def _hold_to(self, grammar: Grammar, requests: Sequence[EngineRequest]) -> None:

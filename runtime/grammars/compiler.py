@@ -4,8 +4,9 @@
 2. The format builds its grammar from those readings, in a thread of the server's, under a limit on CPU time.
 3. A worker tries the whole as the scheduler will. Only what passes goes on to the engine.
 
-The results of 1 and 3 are cached. A request that finds them all there is served by `if_known`, in the thread that
-renders its prompt. Any other goes through `prepare`, which does the same in one of the `lanes`.
+The whole result is cached, so a session's later turns only look it up. So are the results of 1 and 3, for a request
+that combines known parts anew. Both kinds are served by `if_known`, in the thread that renders the prompt. Any other
+request goes through `prepare`, which does the same in one of the `lanes`.
 """
 
 import asyncio
@@ -16,17 +17,21 @@ import re
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import orjson
 
 from parsers.conversation import Conversation
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
 from parsers.grammar.blocks import Block
-from parsers.grammar.contents import check_constraints, clear_implied_strictness, sources_of, using
+from parsers.grammar.contents import ToolNotes, check_constraints, clear_implied_strictness, sources_of, using
 from parsers.grammar.lark import LarkWriter
 from parsers.grammar.readings import Reading, Source
 from parsers.interruption import InterruptedWorkError, interrupted_when
 from parsers.lru import SizedLru
+from parsers.plain import plain_grammar
 from runtime import limits
 from runtime.engine.base import Engine
 from runtime.errors import client_left
@@ -48,12 +53,12 @@ _HAS_PATTERN = re.compile(rb'"pattern":"|"patternProperties":')
 @dataclass(frozen=True)
 class Demand:
     conversation: Conversation
-    build: Callable[[], Block | None]
-    """Makes its grammar."""
     owner: str
     has_left: Callable[[], bool]
     may_imply: bool = True
     """Whether tools that are strict if possible may be made so."""
+    is_plain: bool = False
+    """Whether it is a completion with no chat format, of which only the output format or text format counts."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,11 @@ class Grammar:
     """As the engine reads it. None if nothing is constrained."""
     is_implied: bool = False
     """Whether it is there only for tools that are strict if possible, so that the request could do without it."""
+
+
+class _Result(NamedTuple):
+    grammar: Grammar
+    notes: ToolNotes
 
 
 class _NeedsMoreError(Exception):
@@ -102,14 +112,34 @@ class GrammarCompiler:
             raise client_left() from None
 
     def _compile(self, demand: Demand, lane: Lane | None) -> Grammar:
-        if library := self._library():
-            with interrupted_when(demand.has_left):
-                return _Attempt(demand, library, lane, is_last=lane is self._slow).run()
-        clear_implied_strictness(demand.conversation)
-        if demand.conversation.is_constrained:
-            reason = f"the engine's grammar back end is {self._engine.grammar_backend}"
-            raise InvalidRequestError(f"This request needs a grammar, and {reason}. {USE_LLGUIDANCE}.")
-        return Grammar()
+        conversation, library = demand.conversation, self._library()
+        clear_implied_strictness(conversation)
+        if library is None:
+            if conversation.is_constrained:
+                reason = f"the engine's grammar back end is {self._engine.grammar_backend}"
+                raise InvalidRequestError(f"This request needs a grammar, and {reason}. {USE_LLGUIDANCE}.")
+            return Grammar()
+        key = self._key_of(demand)
+        if key and (known := library.results.get(key)):
+            known.notes.put_on(conversation)
+            return known.grammar
+        with interrupted_when(demand.has_left):
+            grammar = _Attempt(demand, self._format, library, lane, is_last=lane is self._slow).run()
+        if key:
+            notes = ToolNotes.of(conversation)
+            library.results.put(key, _Result(grammar, notes), len(grammar.text or "") + notes.size)
+        return grammar
+
+    def _key_of(self, demand: Demand) -> bytes | None:
+        """A digest of all that the grammar may depend on. It names what it leaves out, so a new field is in it."""
+        conversation = demand.conversation
+        settings = replace(conversation, messages=[], documents=(), prefill=None, date=None)
+        context = None if demand.is_plain else self._format.grammar_context(conversation)
+        try:
+            text = orjson.dumps([settings, conversation.prefill is None, context, demand.may_imply, demand.is_plain])
+        except orjson.JSONEncodeError:  # A schema is nested too deeply, or has an outsize number.
+            return None
+        return hashlib.blake2b(text).digest()
 
     def _library(self) -> "_Library | None":
         """An attached engine may come back with another back end."""
@@ -130,13 +160,15 @@ class _Library:
         self.backend = backend
         self.readings: SizedLru[Source, Reading] = SizedLru(_CACHE_BYTES)
         self.trials: SizedLru[bytes, Trial] = SizedLru(_CACHE_BYTES)
+        self.results: SizedLru[bytes, _Result] = SizedLru(_CACHE_BYTES)
 
 
 class _Attempt:
     """At one request's grammar, in a lane or, with none, from the caches alone."""
 
-    def __init__(self, demand: Demand, library: _Library, lane: Lane | None, is_last: bool) -> None:
+    def __init__(self, demand: Demand, model: Format, library: _Library, lane: Lane | None, is_last: bool) -> None:
         self._demand = demand
+        self._format = model
         self._conversation = demand.conversation
         self._library = library
         self._backend = library.backend
@@ -145,7 +177,6 @@ class _Attempt:
 
     def run(self) -> Grammar:
         asked, unasked = sources_of(self._conversation)
-        clear_implied_strictness(self._conversation)
         is_asked_for = self._conversation.is_constrained
         if is_asked_for and self._conversation.tool_choice.mode != "required":
             unasked = list(filter(_is_light, unasked))  # If the matcher gave up on one, the request would fail.
@@ -189,7 +220,7 @@ class _Attempt:
     def _write(self, readings: dict[Source, Reading]) -> str | None:
         with using(readings), self._time_limit(readings):
             check_constraints(self._conversation)
-            grammar = self._demand.build()
+            grammar = self._build()
             if grammar is None:
                 return None
             lark = LarkWriter().write(grammar)
@@ -201,6 +232,12 @@ class _Attempt:
         if trial.fault:
             raise InvalidRequestError(f"The request's grammar can't be used: {trial.fault}.", code="grammar_refused")
         return trial.text or lark
+
+    def _build(self) -> Block | None:
+        shape = self._conversation.text_format or self._conversation.output_format
+        if self._demand.is_plain and shape:
+            return plain_grammar(shape, self._format.files.eos_tokens)
+        return self._format.grammar(self._conversation)
 
     def _try_in_worker(self, grammar: Block, lark: str) -> Trial:
         lane = self._needed_lane()

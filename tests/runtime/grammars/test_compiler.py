@@ -1,18 +1,21 @@
 """How `Service.plan` gets a grammar: where the work is done, and who waits for it."""
 
 import asyncio
+import copy
 import dataclasses
 
 import pytest
 
-from parsers.conversation import OutputFormat, Tool, ToolChoice, ToolGrammar
+from parsers.conversation import Assistant, Call, OutputFormat, Speech, Tool, ToolChoice, ToolGrammar, ToolResult
 from parsers.errors import InvalidRequestError
 from parsers.grammar import validation
+from parsers.grammar.lark import LarkWriter
 from runtime import limits
 from runtime.engine.parameters import SamplingParameters
 from runtime.errors import ApiError
 from runtime.generation.caller import Caller
 from runtime.generation.plan import Sampling
+from runtime.grammars.compiler import Demand, GrammarCompiler
 from runtime.grammars.workers import Workers
 from runtime.tenants.tenant import Tenant
 from tests.support.constraints import STRING, closed_object
@@ -54,6 +57,39 @@ async def test_the_server_never_calls_llguidance_and_a_known_request_needs_no_wo
     assert all(first) and first == [(await sent(service, each)).parameters.grammar for each in conversations]
 
 
+async def test_a_later_turn_only_looks_its_grammar_up(service, monkeypatch):
+    def tools():
+        nested = Tool("nest", raw=True, grammar=ToolGrammar("lark", 'start: "a" | "(" start ")"'))
+        return [implied("held", a=STRING), implied("free", a={"type": "array", "uniqueItems": True}), nested]
+
+    first = await sent(service, ask(*tools()))
+    monkeypatch.setattr(service.format, "grammar", None)
+    later = ask(*tools())
+    later.messages += [Assistant([Speech("Yes?")]), *later.messages]
+    assert (await sent(service, later)).parameters.grammar == first.parameters.grammar
+    assert [tool.strict for tool in later.tools] == [True, False, False] and later.tools[2].grammar.is_recursive
+
+
+@pytest.mark.parametrize("setup", SETUPS, ids=lambda setup: setup.label)
+def test_a_grammar_that_is_looked_up_is_the_one_that_would_be_written(service, setup, monkeypatch):
+    monkeypatch.setattr(Workers, "run", lambda _, tasks, seconds: ((task(), 0) for task in tasks))
+    model = setup.load()
+    compiler = GrammarCompiler(model, service.engine)
+    call = Call("call00001", "weather", "{}")
+    for request in "strict under auto", "budget and call", "no reasoning":
+        base = copy.deepcopy(REQUESTS[request])
+        for change in (
+            {},
+            {"messages": [*base.messages, Assistant([call]), ToolResult(call, ["Sun."])]},
+            {"options": {"enable_thinking": False, "thinking": False}},
+            {"has_reasoned": True},
+            {"prefill": Assistant([Speech("It")])},
+        ):
+            conversation = dataclasses.replace(base, **change)
+            grammar = asyncio.run(compiler.prepare(Demand(conversation, "", has_left=lambda: False)))
+            assert grammar.text == LarkWriter().write(model.grammar(conversation)), (request, change)
+
+
 async def test_nobody_waits_for_slow_grammars_and_they_end_when_their_client_leaves(service):
     has_left = False
     slow_caller = Caller(Tenant("a"), has_left=lambda: has_left)
@@ -87,6 +123,7 @@ async def test_a_tool_without_strict_is_enforced_if_it_can_be(service):
     assert request.grammar_is_implied
     assert (await sent(service, ask(*tools[1:]))).parameters.grammar is None
     assert (await sent(service, ask(*tools), min_tokens=3)).parameters.grammar is None
+    assert (await sent(service, ask(*tools), ignore_eos=True)).parameters.grammar is None
     assert not (await sent(service, ask(*tools, tool_choice=ToolChoice(parallel=False)))).grammar_is_implied
 
 
