@@ -130,7 +130,7 @@ def test_a_matcher_that_gives_up_ends_its_own_request_with_the_reason(embedded, 
 @pytest.fixture(scope="module")
 def stock():
     flags = "--max-total-tokens", 32768, "--incremental-streaming-output", *real_engine.quick_start()
-    with real_engine.stock(*flags) as server:
+    with real_engine.stock(*flags, "--reasoning-parser", "gpt-oss") as server:
         yield server
 
 
@@ -143,8 +143,7 @@ def attached_to(engine):
 
 def test_and_so_it_does_from_an_attached_engine_on_xgrammar(stock):
     with attached_to(stock) as server:
-        # xgrammar allows a control token inside a free string, and the bias would have this model write one.
-        run_cases(server, [seed for seed, kind in enumerate(KINDS) if kind != "object"], SCHEMAS[1:])
+        run_cases(server, range(len(KINDS)))
         assert server.log().count("The engine runs xgrammar") == 1
         assert not [each.path for each in server.process.memory_maps() if "torch" in each.path]
         check_operations(server)  # Here, because a server of its own would take seconds to start.
