@@ -20,6 +20,8 @@ class Scheduling:
     default_priority: int | None = None
     batch_tokens: int = _USUAL_BATCH_TOKENS
     """The most that one pass prefills."""
+    most_running: float = math.inf
+    """How many requests each rank decodes at once."""
 
     @classmethod
     def read(cls, info: Json) -> Self:
@@ -31,7 +33,9 @@ class Scheduling:
         host_tokens = int(device_tokens * _host_ratio(info))
         limits = (info.get(name) or 0 for name in ("chunked_prefill_size", "max_prefill_tokens"))
         batch_tokens = min((limit for limit in limits if limit > 0), default=_USUAL_BATCH_TOKENS)
-        return cls(device_tokens, host_tokens, priority_sign, info.get("default_priority_value"), batch_tokens)
+        most_running = _rank_state(info).get("effective_max_running_requests_per_dp") or math.inf
+        default_priority = info.get("default_priority_value")
+        return cls(device_tokens, host_tokens, priority_sign, default_priority, batch_tokens, most_running)
 
     @property
     def cache_tokens(self) -> int:
@@ -46,10 +50,15 @@ class Scheduling:
         return -math.inf if priority is None else priority * self.priority_sign
 
 
+def _rank_state(info: Json) -> Json:
+    state: Json = (info.get("internal_states") or [info])[0]
+    return state
+
+
 def _host_ratio(info: Json) -> float:
     if not info.get("enable_hierarchical_cache"):
         return 0
-    state = (info.get("internal_states") or [info])[0]  # A scheduler lowers the default ratio if memory is short.
+    state = _rank_state(info)  # A scheduler lowers the default ratio if memory is short.
     ratio: float = state.get("hicache_ratio") or 0
     device_gib = (state.get("memory_usage") or {}).get("kvcache")
     if info.get("hicache_size") and device_gib:

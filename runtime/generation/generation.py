@@ -27,6 +27,7 @@ from runtime.generation.output import Listener
 from runtime.generation.plan import Plan
 from runtime.generation.recall import Recall
 from runtime.metrics import Metrics
+from runtime.sessions.dispatch import Submission
 from runtime.sessions.placement import Place, Placement
 
 
@@ -51,6 +52,7 @@ class Generation(Job):
         self._metrics = metrics = shared.metrics
         self._places: list[Place] = []
         """One for each prompt."""
+        self._submissions: dict[int, Submission] = {}
         self._aborts: dict[int, Abort] = {}
         self._second_tries: set[asyncio.Task[None]] = set()
         self._prompts_waiting = len(plan.prompts)
@@ -70,7 +72,7 @@ class Generation(Job):
                 choice.on_empty = functools.partial(self._on_empty, index)
         for number, request in enumerate(plan.prompts):
             first_index = number * plan.sampling.choices
-            place = shared.placement.place(request, plan.history_tokens)
+            place = shared.placement.place(plan.caller.tenant, request, plan.history_tokens)
             self._places.append(place)
             shared.placement.enter(place, functools.partial(self._on_admitted, first_index), self.fail)
 
@@ -88,17 +90,28 @@ class Generation(Job):
     def _on_admitted(self, first_index: int) -> None:
         self._place_of(first_index).rank.prefilling += 1
         self._choices[first_index].prefilled.add_done_callback(functools.partial(self._on_prefilled, first_index))
-        self._submit(first_index)
+        ticket = self._place_of(first_index).ticket
+        self._submit(first_index, prefill_tokens=len(ticket.prompt) - ticket.expected_cached_tokens)
 
-    def _submit(self, index: int, request: EngineRequest | None = None) -> None:
+    def _submit(self, index: int, request: EngineRequest | None = None, prefill_tokens: int = 0) -> None:
         place = self._place_of(index)
         request = request or self._plan.request(index, place.dp_rank)
-        self._aborts[index] = submit_watched(self._shared.engine, request, self._receivers[index])
+        if self._shared.placement.is_shared:  # In the engine, a priority would pass other tenants' requests.
+            request.priority = None
+        send = functools.partial(self._send, index, request)
+        self._submissions[index] = Submission(place.ticket.tenant, prefill_tokens, send)
         place.rank.running += 1
+        place.rank.dispatcher.add(self._submissions[index], place.ticket.precedence)
+
+    def _send(self, index: int, request: EngineRequest) -> None:
+        self._aborts[index] = submit_watched(self._shared.engine, request, self._receivers[index])
 
     def _leave_engine(self, index: int) -> None:
+        if submission := self._submissions.pop(index, None):
+            rank = self._place_of(index).rank
+            rank.running -= 1
+            rank.dispatcher.remove(submission)
         if abort := self._aborts.pop(index, None):
-            self._place_of(index).rank.running -= 1
             abort()
 
     def _leave_place(self, number: int) -> None:
@@ -115,6 +128,8 @@ class Generation(Job):
             return
         prefill = prefilled.result()
         self._shared.placement.note_prefill(place, prefill)
+        if submission := self._submissions.get(first_index):
+            place.rank.dispatcher.note_prefill(submission)
         for index in range(first_index + 1, first_index + self._plan.sampling.choices):
             self._submit(index)
         self.usage.prompt_tokens += prefill.prompt_tokens
@@ -174,7 +189,7 @@ class Generation(Job):
         self._metrics.aborts[reason] += 1
         for task in self._second_tries:
             task.cancel()
-        for index in list(self._aborts):
+        for index in list(self._submissions):
             self._leave_engine(index)
         for number in range(len(self._places)):
             self._leave_place(number)

@@ -65,7 +65,7 @@ class Service:
         self._images = ImageSources(settings.image_hosts, settings.image_folder)
         self._running: set[Job] = set()
         longest_wait = settings.max_session_wait_seconds if settings.session_admission else 0
-        self.placement = Placement(engine, metrics, LoopClock(), longest_wait)
+        self.placement = Placement(engine, metrics, LoopClock(), longest_wait, settings.has_several_tenants)
         metrics.count_sessions = self.placement.count_sessions
         ahead = PrefillAhead(model_format, engine, metrics, self.placement)
         self._shared = Shared(engine, self.vocabulary, self._recall, metrics, self.placement, ahead)

@@ -9,11 +9,12 @@ them again. So here:
   that has been idle longest loses its place. Such turns get a fixed share of the engine's time, whatever the line's
   length, so throughput holds and nobody starves.
 - An engine that has long had nothing to do is not kept waiting. The session it waits for may be waiting for this one.
+- The first in line is from the tenant that has the least room for its weight. One far below its share goes straight in.
 """
 
 import bisect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from runtime.engine.scheduling import Scheduling
@@ -23,6 +24,8 @@ from runtime.sessions.clock import Clock
 from runtime.sessions.pauses import Holds, Pause, Pauses
 from runtime.sessions.prefill_speed import PrefillSpeed
 from runtime.sessions.prefixes import BLOCK_TOKENS, REPLY_OPENING_TOKENS, PromptChecksums
+from runtime.sessions.room_shares import RoomShares
+from runtime.tenants.tenant import Tenant
 
 _SHORT_SHARE = 1 / 256
 """Of the cache. A prompt that adds no more never waits."""
@@ -38,6 +41,7 @@ _RELEARN_SECONDS = 1
 class Ticket:
     """One prompt, from its arrival until all its replies have ended."""
 
+    tenant: Tenant
     prompt: PromptChecksums
     seen_tokens: int
     """How many of its first tokens any rank has prefilled before."""
@@ -55,7 +59,7 @@ class Ticket:
         return self.previous is not None and self.seen_tokens >= self.previous.prompt_tokens - REPLY_OPENING_TOKENS
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Waiter:
     ticket: Ticket
     on_wait_over: Callable[[], None]
@@ -71,7 +75,7 @@ class Line:
         self._pauses = pauses
         self._clock = clock
         self._waiters: list[_Waiter] = []
-        self._admitted = 0
+        self._admitted: set[Ticket] = set()
         self._last_left_at = -math.inf
         self._is_ticking = False
         self._prefilling_turn: Ticket | None = None
@@ -79,11 +83,16 @@ class Line:
         self._next_turn_at = -math.inf
         self._speed = PrefillSpeed(scheduling.batch_tokens)
         self._last_prefill_at = -math.inf
+        self._shares = RoomShares(self.cache.capacity)
+        self._shares_counted_at = -math.inf
         self._holds = Holds()
         self._holds_learned_at = -math.inf
 
     def __len__(self) -> int:
         return len(self._waiters)
+
+    def has_waiters(self) -> bool:
+        return bool(self._waiters)
 
     def takes_at_once(self, ticket: Ticket) -> bool:
         cached = self.cache.cached_tokens(ticket.prompt)
@@ -92,19 +101,46 @@ class Line:
             return True
         if ticket.previous and cached > ticket.seen_tokens - BLOCK_TOKENS:
             return True
-        is_first = not self._waiters or ticket.precedence > self._waiters[0].ticket.precedence
-        return is_first and (self._has_long_been_idle() or self._has_room_for(missing))
+        if self._is_first(ticket) and (self._has_long_been_idle() or self._has_room_for(missing)):
+            return True
+        return self._current_shares().is_owed(ticket.tenant, missing)
 
     def has_spare_room_for(self, tokens: int) -> bool:
         return not self._longest_wait or (not self._waiters and self._has_room_for(tokens))
 
     def add_to(self, counts: SessionCounts) -> None:
         idle = [tokens for pause, tokens in self.cache.idle_tokens() if self._is_expected_back(pause)]
-        counts.at_work += self._admitted + len(idle)
+        counts.at_work += len(self._admitted) + len(idle)
         counts.tokens_at_work += self.cache.running_tokens + sum(idle)
         counts.waiting += len(self._waiters)
         counts.tokens_waiting += sum(self._missing_tokens(waiter.ticket) for waiter in self._waiters)
         counts.capacity += int(self.cache.capacity)
+
+    def _is_first(self, ticket: Ticket) -> bool:
+        return all(each.tenant == ticket.tenant and each.precedence < ticket.precedence for each in self._tickets())
+
+    def _tickets(self) -> Iterator[Ticket]:
+        return (waiter.ticket for waiter in self._waiters)
+
+    def _first_waiter(self) -> _Waiter:
+        firsts = {waiter.ticket.tenant: waiter for waiter in reversed(self._waiters)}
+        if len(firsts) == 1:
+            return self._waiters[0]
+        load = self._current_shares().load
+        return min(firsts.values(), key=lambda waiter: (load(waiter.ticket.tenant), waiter.ticket.arrived_at))
+
+    def _current_shares(self) -> RoomShares:
+        now = self._clock.time()
+        if now - self._shares_counted_at >= _RELEARN_SECONDS:
+            self._shares, self._shares_counted_at = RoomShares(self.cache.capacity), now
+            for pause, tokens in self.cache.idle_tokens():
+                if self._is_expected_back(pause):
+                    self._shares.add(pause.tenant, tokens)
+            for ticket in self._admitted:
+                self._shares.add(ticket.tenant, len(ticket.prompt))
+            for ticket in self._tickets():
+                self._shares.add(ticket.tenant, 0)
+        return self._shares
 
     def _missing_tokens(self, ticket: Ticket) -> int:
         return len(ticket.prompt) - self.cache.cached_tokens(ticket.prompt)
@@ -129,7 +165,8 @@ class Line:
             self._admit(ticket)
             return True
         place_in_line = bisect.bisect(self._waiters, -ticket.precedence, key=lambda waiter: -waiter.ticket.precedence)
-        first_arrived_at = self._waiters[0].ticket.arrived_at if place_in_line else ticket.arrived_at
+        ahead = (waiter.ticket for waiter in self._waiters[:place_in_line] if waiter.ticket.tenant == ticket.tenant)
+        first_arrived_at = next(ahead, ticket).arrived_at
         # A stream that has waited has sent its status already, so a hopeless wait is better refused before it begins.
         is_hopeless = ticket.arrived_at - first_arrived_at > self._longest_wait * 3 / 4
         deadline = ticket.arrived_at + (0 if is_hopeless else self._longest_wait)
@@ -155,11 +192,11 @@ class Line:
         if ticket.admitted_at is None:
             self._waiters = [waiter for waiter in self._waiters if waiter.ticket is not ticket]
             return None
-        self._admitted -= 1
+        self._admitted.remove(ticket)
         self._last_left_at = self._clock.time()
         if ticket is self._prefilling_turn:
             self._prefilling_turn = None
-        pause = self._pauses.begin(ticket.prompt, ticket.previous, ends_in_call)
+        pause = self._pauses.begin(ticket.tenant, ticket.prompt, ticket.previous, ends_in_call)
         if not ticket.is_prefilled:
             self.cache.give_up(ticket.prompt, ticket.expected_cached_tokens, pause)
             return pause
@@ -188,11 +225,11 @@ class Line:
         if self._prefilling_turn:
             return
         tokens = 0
-        while self._waiters and self._is_turn_of(self._waiters[0].ticket):
-            tokens += self._missing_tokens(self._waiters[0].ticket)
+        while self._waiters and self._is_turn_of((waiter := self._first_waiter()).ticket):
+            tokens += self._missing_tokens(waiter.ticket)
             if self._prefilling_turn and tokens > self._batch_tokens:
                 return
-            waiter = self._waiters.pop(0)
+            self._waiters.remove(waiter)
             self._prefilling_turn = self._prefilling_turn or waiter.ticket
             self._admit(waiter.ticket)
             waiter.on_wait_over()
@@ -209,7 +246,8 @@ class Line:
         return is_still_passed or self.cache.fits_beside_running(missing)
 
     def _admit(self, ticket: Ticket) -> None:
-        self._admitted += 1
+        self._shares.add(ticket.tenant, self._missing_tokens(ticket))
+        self._admitted.add(ticket)
         ticket.admitted_at = self._clock.time()
         ticket.expected_cached_tokens = self.cache.cached_tokens(ticket.prompt)
         self.cache.take(ticket.prompt, ticket.previous if ticket.repeats_previous_prompt() else None)

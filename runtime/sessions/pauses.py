@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from runtime.sessions.clock import Clock
 from runtime.sessions.prefixes import PromptChecksums
+from runtime.tenants.tenant import Tenant
 
 _MOST_ENDINGS = 50_000
 _SAMPLES_OF_EACH_KIND = 512
@@ -25,6 +26,7 @@ _MOST_TOKENS_PAST_ENDING = 16
 class Pause:
     """From the end of a reply until the session's next prompt, which may never come."""
 
+    tenant: Tenant
     follows_call: bool
     began_at: float
     prompt_tokens: int
@@ -64,10 +66,10 @@ class Pauses:
         self._after_calls: deque[Pause] = deque(maxlen=_SAMPLES_OF_EACH_KIND)
         self._after_answers: deque[Pause] = deque(maxlen=_SAMPLES_OF_EACH_KIND)
 
-    def begin(self, prompt: PromptChecksums, previous: Pause | None, follows_call: bool) -> Pause:
+    def begin(self, tenant: Tenant, prompt: PromptChecksums, previous: Pause | None, follows_call: bool) -> Pause:
         """`previous` is the pause that `prompt` ended."""
         turn_start = previous.turn_start if previous and previous.follows_call else prompt.ending()
-        pause = Pause(follows_call, self._clock.time(), len(prompt), turn_start)
+        pause = Pause(tenant, follows_call, self._clock.time(), len(prompt), turn_start)
         self.expect(prompt.ending(), pause)
         if not follows_call:
             self.expect(turn_start, pause)

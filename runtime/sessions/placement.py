@@ -10,12 +10,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from runtime.engine.base import Engine, EngineRequest, Prefill
+from runtime.engine.scheduling import Scheduling
 from runtime.errors import ApiError
 from runtime.metrics import Metrics, SessionCounts
 from runtime.sessions.clock import Clock
+from runtime.sessions.dispatch import Dispatcher
 from runtime.sessions.line import Line, Ticket
 from runtime.sessions.pauses import Pause, Pauses
 from runtime.sessions.prefixes import BLOCK_TOKENS, PromptChecksums, SeenPrefixes
+from runtime.tenants.tenant import Tenant
 
 # A rank is far busier when it runs more requests than this many times the idlest one's, and this many more.
 _FAR_BUSIER_FACTOR = 2
@@ -30,6 +33,7 @@ _RETRY_AFTER_SECONDS = 30
 class Rank:
     number: int
     line: Line
+    dispatcher: Dispatcher
     running: int = 0
     """Choices that have been submitted and have not ended."""
     prefilling: int = 0
@@ -64,8 +68,9 @@ class Place:
 
 
 class Placement:
-    def __init__(self, engine: Engine, metrics: Metrics, clock: Clock, longest_wait: float) -> None:
-        """With a `longest_wait` of 0, no prompt waits."""
+    def __init__(self, engine: Engine, metrics: Metrics, clock: Clock, longest_wait: float, is_shared: bool) -> None:
+        """With a `longest_wait` of 0, no prompt waits for room. A server `is_shared` if it has several tenants."""
+        self.is_shared = is_shared
         self._engine = engine
         self._metrics = metrics
         self._clock = clock
@@ -73,7 +78,7 @@ class Placement:
         self._pauses = Pauses(clock)
         self._ranks: list[Rank] = []
 
-    def place(self, request: EngineRequest, history_tokens: int | None) -> Place:
+    def place(self, tenant: Tenant, request: EngineRequest, history_tokens: int | None) -> Place:
         """`history_tokens` is 0 for a new session. A bare prompt has None, and is new if it is mostly unseen."""
         self._follow_engine()
         now = self._clock.time()
@@ -82,8 +87,8 @@ class Placement:
         is_new_session = history_tokens == 0 or (history_tokens is None and 2 * max(seen) <= len(checksums))
         previous = None if is_new_session else self._pauses.before(checksums, max(seen))
         is_first_to_continue = previous is not None and previous.end(now)
-        precedence = self._engine.scheduling.precedence(request.priority)
-        ticket = Ticket(checksums, max(seen), previous, is_first_to_continue, precedence, now)
+        precedence = self._precedence(tenant, request.priority)
+        ticket = Ticket(tenant, checksums, max(seen), previous, is_first_to_continue, precedence, now)
         rank = min(self._ranks, key=self._load) if is_new_session else self._rank_for_known_session(seen)
         if not rank.line.takes_at_once(ticket):
             rank = self._rank_with_shortest_wait(ticket)
@@ -160,7 +165,18 @@ class Placement:
         if [rank.line.cache.stated_capacity for rank in self._ranks] != [capacity] * self._engine.dp_ranks:
             longest_wait = self._longest_wait if capacity else 0
             lines = (Line(scheduling, longest_wait, self._pauses, self._clock) for _ in range(self._engine.dp_ranks))
-            self._ranks = [Rank(number, line) for number, line in enumerate(lines)]
+            limits = self._engine.scheduling if self.is_shared else Scheduling()
+            self._ranks = [
+                Rank(number, line, Dispatcher(limits, line.has_waiters, self._clock))
+                for number, line in enumerate(lines)
+            ]
+
+    def _precedence(self, tenant: Tenant, priority: int | None) -> float:
+        scheduling = self._engine.scheduling
+        if not self.is_shared:
+            return scheduling.precedence(priority)
+        precedence = (priority or 0) * (scheduling.priority_sign or 1)
+        return precedence if tenant.max_priority is None else min(precedence, tenant.max_priority)
 
     def _load(self, rank: Rank) -> float:
         return rank.running + rank.recent_sessions(self._clock.time())

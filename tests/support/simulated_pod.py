@@ -4,6 +4,7 @@ The engine is SGLang in outline: it prefills in order of arrival and before it d
 shares no code with Descant's model of its cache.
 """
 
+import functools
 import heapq
 import itertools
 import random
@@ -16,7 +17,9 @@ from runtime.engine.base import EngineRequest, Prefill
 from runtime.engine.parameters import SamplingParameters
 from runtime.engine.scheduling import Scheduling
 from runtime.metrics import Metrics
+from runtime.sessions.dispatch import Submission
 from runtime.sessions.placement import Placement
+from runtime.tenants.tenant import Tenant
 from tests.support import session_shapes
 from tests.support.paper_gpu import GPT_OSS_120B
 
@@ -24,6 +27,7 @@ CACHE_TOKENS = 1_700_000
 LONGEST_WAIT = 480
 _CHUNK_TOKENS = 8192
 _PASSES_AT_ONCE = 16
+ANYONE = Tenant()
 
 
 class SimulatedClock:
@@ -61,6 +65,7 @@ class Call:
     ends_in_call: bool
     on_end: object
     sent_at: float
+    submission: Submission
     admitted_at: float | None = None
     ended_at: float | None = None
     refusal: Exception | None = None
@@ -133,6 +138,7 @@ class _EngineRank:
         if call.cached + call.computed == call.prompt_tokens:
             self._decoding.append(self._queue.popleft())
             self._pod.placement.note_prefill(call.place, Prefill(call.prompt_tokens, call.cached))
+            call.place.rank.dispatcher.note_prefill(call.submission)
         self._next_pass()
 
     def _decoded(self, passes):
@@ -153,28 +159,42 @@ def _path(pieces):
 class Pod:
     ready = True
 
-    def __init__(self, cache_tokens=CACHE_TOKENS, longest_wait=LONGEST_WAIT, dp_ranks=1, gpu=GPT_OSS_120B):
+    def __init__(
+        self, cache_tokens=CACHE_TOKENS, longest_wait=LONGEST_WAIT, dp_ranks=1, gpu=GPT_OSS_120B, is_shared=False
+    ):
         self.scheduling, self.dp_ranks, self.gpu = Scheduling(cache_tokens), dp_ranks, gpu
         self.clock, self.metrics = SimulatedClock(), Metrics()
-        self.placement = Placement(self, self.metrics, self.clock, longest_wait)
+        self.placement = Placement(self, self.metrics, self.clock, longest_wait, is_shared)
         self.ranks = [_EngineRank(self, cache_tokens) for _ in range(dp_ranks)]
         self.system = Piece(session_shapes.SHARED_TOKENS)
         self.calls = []
 
-    def send(self, pieces, output=100, ends_in_call=True, history_tokens=0, priority=None, on_end=lambda call: None):
-        call = Call(list(pieces), Piece(output), ends_in_call, on_end, self.clock.time())
+    def send(
+        self,
+        pieces,
+        output=100,
+        ends_in_call=True,
+        history_tokens=0,
+        priority=None,
+        tenant=ANYONE,
+        on_end=lambda call: None,
+    ):
+        call = Call(list(pieces), Piece(output), ends_in_call, on_end, self.clock.time(), Submission(tenant, 0, None))
         self.calls.append(call)
         prompt = token_ids(())
         for piece in pieces:
             prompt += token_ids([piece.number]) * piece.length
         call.place = self.placement.place(
-            EngineRequest(prompt, SamplingParameters(), priority=priority), history_tokens
+            tenant, EngineRequest(prompt, SamplingParameters(), priority=priority), history_tokens
         )
 
         def on_admitted():
             call.admitted_at = self.clock.time()
             call.place.rank.running += 1
-            self.ranks[call.place.rank.number].submit(call)
+            submit = functools.partial(self.ranks[call.place.rank.number].submit, call)
+            ticket = call.place.ticket
+            call.submission = Submission(tenant, call.prompt_tokens - ticket.expected_cached_tokens, submit)
+            call.place.rank.dispatcher.add(call.submission, ticket.precedence)
 
         def on_refused(error):
             call.refusal = error
@@ -186,13 +206,14 @@ class Pod:
     def end(self, call):
         call.ended_at = self.clock.time()
         call.place.rank.running -= call.admitted_at is not None
+        call.place.rank.dispatcher.remove(call.submission)
         self.placement.leave(call.place, call.decoded, call.ends_in_call)
         call.place.ticket.prompt = None  # Or a long run would keep gigabytes of tokens.
         self.clock.call_later(0, lambda: call.on_end(call))
 
-    def add_users(self, count, seed=0):
+    def add_users(self, count, seed=0, tenant=ANYONE):
         for number in range(count):
-            _User(self, random.Random(f"{seed} {number}"))
+            _User(self, tenant, random.Random(f"{seed} {number}"))
 
     def figures(self, seconds, warm_up=480):
         """Steps a minute, and the median and the longest step. One that hasn't ended counts with its time so far."""
@@ -208,8 +229,8 @@ class Pod:
 class _User:
     """Runs one session after another. As on harmony, a new turn has the last one's calls without their reasoning."""
 
-    def __init__(self, pod, rng):
-        self._pod, self._rng = pod, rng
+    def __init__(self, pod, tenant, rng):
+        self._pod, self._tenant, self._rng = pod, tenant, rng
         self._begin(session_shapes.draw_session_under_way(rng), rng.random() * session_shapes.LONGEST_PAUSE)
 
     def _begin(self, steps, delay):
@@ -225,7 +246,9 @@ class _User:
     def _send(self):
         step = self._steps[0]
         pieces = self._earlier_turns + self._turn
-        self._pod.send(pieces, step.output, not step.ends_turn, self._history_tokens, on_end=self._on_end)
+        self._pod.send(
+            pieces, step.output, not step.ends_turn, self._history_tokens, None, self._tenant, on_end=self._on_end
+        )
 
     def _on_end(self, call):
         if call.refusal:

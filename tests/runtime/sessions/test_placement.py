@@ -12,6 +12,7 @@ from runtime.metrics import Metrics
 from runtime.sessions import prefixes
 from runtime.sessions.placement import Placement
 from runtime.sessions.prefixes import BLOCK_TOKENS, PromptChecksums, SeenPrefixes
+from runtime.tenants.tenant import Tenant
 from tests.support.simulated_pod import SimulatedClock
 
 
@@ -26,11 +27,11 @@ class Ranks:
     def __init__(self, count=2):
         metrics, engine = Metrics(), SimpleNamespace(dp_ranks=count, scheduling=Scheduling(10**6))
         self.again = metrics.prefilled_again = Counter()
-        self.placement = Placement(engine, metrics, SimulatedClock(), longest_wait=60)
+        self.placement = Placement(engine, metrics, SimulatedClock(), longest_wait=60, is_shared=False)
 
     def send(self, prompt, history=0, cached=None, salt=None):
         request = EngineRequest(token_ids(prompt), SamplingParameters(), cache_salt=salt)
-        place = self.placement.place(request, history)
+        place = self.placement.place(Tenant(), request, history)
         self.placement.enter(place, lambda: None, pytest.fail)
         self.placement.note_prefill(place, Prefill(len(prompt), len(prompt) if cached is None else cached))
         self.placement.leave(place, output_tokens=0, ends_in_call=True)

@@ -128,6 +128,24 @@ def test_the_flag_turns_the_line_off(engine):
         assert wire.ask(server.http, "chat", long_question(engine.stage(final("Second.")))).text == "Second."
 
 
+def test_one_keys_choices_and_priority_do_not_come_before_anothers_request():
+    limits = {"max_total_num_tokens": 10**6, "internal_states": [{"effective_max_running_requests_per_dp": 2}]}
+    with ScriptedEngine(**limits) as engine, servers.attached(engine, "--api-key", "a", "b") as server:
+        flood, other = engine.stage(final("word " * 20), pause=0.01), engine.stage(final("Yes."))
+
+        def ask(key, play, **body):
+            body["messages"] = [{"role": "user", "content": play.marker}]
+            return server.http.post(wire.CHAT, json=body, headers={"Authorization": f"Bearer {key}"}).json()
+
+        with ThreadPoolExecutor(1) as pool:
+            flooding = pool.submit(ask, "a", flood, n=16, priority=1000)
+            servers.eventually(lambda: len(flood.requests) >= 2)
+            assert ask("b", other)["choices"][0]["message"]["content"] == "Yes."
+            assert len(flood.requests) < 16
+            assert len(flooding.result()["choices"]) == 16
+    assert not any("priority" in request for request in flood.requests)
+
+
 def test_a_drain_serves_those_who_wait(engine):
     with servers.attached(engine) as server, ThreadPoolExecutor(1) as pool:
         with cache_filled(engine, server):
