@@ -3,15 +3,14 @@
 A string is written as it is, and any other value as JSON. Blank space inside a value is data. `pairs` has the reader.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from parsers.calls.body import Body, CallSite
 from parsers.calls.expected import Expected
 from parsers.calls.functions import ShownCall, dump
+from parsers.calls.pair_form import PairForm
 from parsers.calls.pairs import PairReader
-from parsers.calls.raw_values import JSON_WORDS, PYTHON_WORDS
 from parsers.calls.spelled_grammar import SpelledGrammar, checked_key
 from parsers.conversation import Conversation, Json, Tool
 from parsers.grammar.blocks import (
@@ -33,49 +32,9 @@ from parsers.reading.markers import Markers, fill, split_form
 
 
 @dataclass(frozen=True)
-class KeyValue(Body):
-    pair: str
-    """A form with `{key}` and `{value}`, and with `{type}` if the syntax states types."""
-    type_words: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """What stands in `{type}` for each JSON type."""
-    empty: str = ""
-    """What stands for no arguments."""
-    knows_python_words: bool = False
-    """Whether models also write `True`, `False` and `None`."""
-    escapes_keys: bool = False
-    whole: str = "{json}"
-    """The form in which a model may give all the arguments as one JSON object instead."""
-
-    @property
-    def opening(self) -> str:
-        return self.pair.partition("{value}")[0]
-
-    @property
-    def closing(self) -> str:
-        return self.pair.partition("{value}")[2]
-
-    @property
-    def words(self) -> dict[str, str]:
-        return JSON_WORDS | PYTHON_WORDS if self.knows_python_words else JSON_WORDS
-
-    def spelled_key(self, key: str) -> str:
-        return key.replace("&", "&amp;").replace('"', "&quot;") if self.escapes_keys else key
-
-    def unescaped_key(self, key: str) -> str:
-        return key.replace("&quot;", '"').replace("&amp;", "&") if self.escapes_keys else key
-
+class KeyValue(PairForm, Body):
     def string_closing(self) -> str:
         return self.closing
-
-    def followers(self, markers: Markers) -> tuple[str, ...]:
-        """Under a grammar, the closing tag ends a value only with one of these after it.
-
-        A tag that is ordinary text has to end its line, and the next line has to start with a tag. It is the earliest
-        sign that tells the end of a value from XML inside one.
-        """
-        if markers.has_control(self.closing):
-            return ("\n",) if self.closing.endswith("\n") else ("",)
-        return "\n<", "\n\n<"
 
     def read(self, site: CallSite) -> Reading[bool]:
         return PairReader(self, site).read()

@@ -13,17 +13,15 @@ Under a grammar there is no doubt. A value ends where the grammar says that it d
 
 import functools
 import re
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from parsers.calls.body import CallSite, read_slots, resembles
 from parsers.calls.expected import Expected
 from parsers.calls.json_call import read_arguments
+from parsers.calls.pair_form import PairForm
 from parsers.calls.raw_values import NO_STRING, STRING_ONLY, ArgumentStream, RawValue, close_arguments, expected_of
 from parsers.reading.cursor import END, MARKS, Phrase, Reading, has_mark, is_mark
 from parsers.reading.markers import Markers, split_form
-
-if TYPE_CHECKING:
-    from parsers.calls.key_value import KeyValue
 
 _Closing = Literal["proper", "misspelt", "missing"]
 _BETWEEN_PAIRS = re.compile(r"[ \t\r\n,;>]*")
@@ -48,7 +46,7 @@ class _Pair(NamedTuple):
 class _Tags:
     """A syntax's tags, as they reach the parser of one vocabulary."""
 
-    def __init__(self, syntax: "KeyValue", markers: Markers, head: str, endings: tuple[Phrase, ...]) -> None:
+    def __init__(self, syntax: PairForm, markers: Markers, head: str, endings: tuple[Phrase, ...]) -> None:
         start, slots = split_form(syntax.opening)
         self.pair_start = markers.phrase(start)
         self.after_key = markers.phrase(slots[0][1])
@@ -108,7 +106,7 @@ def _regex(phrase: Phrase) -> str:
 
 
 class PairReader:
-    def __init__(self, syntax: "KeyValue", site: CallSite) -> None:
+    def __init__(self, syntax: PairForm, site: CallSite) -> None:
         self._syntax = syntax
         self._site = site
         self._parser = site.parser
