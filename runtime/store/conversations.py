@@ -71,11 +71,10 @@ class ConversationStore(Store):
         _, current = self._find(connection, owner, conversation_id)
         conditions = []
         if after:
-            # From the last match, so that paging ends even where a client gave two items one id.
-            start = _locate_item(connection, current, after, not newest_first, "after").key
+            start = _locate_item(connection, current, after, "after").key
             conditions.append(items.c.position < start if newest_first else items.c.position > start)
         candidates = snapshots.locate(connection, current, *conditions, newest_first=newest_first, limit=limit + 1)
-        return read_page(connection, candidates, limit)
+        return read_page(connection, snapshots.mark_repeats(connection, current, candidates), limit)
 
     @transaction("read")
     def item(self, connection: Connection, owner: str, conversation_id: str, item_id: str) -> Listed:
@@ -93,7 +92,7 @@ class ConversationStore(Store):
     @transaction("exclusive")
     def delete_item(self, connection: Connection, owner: str, conversation_id: str, item_id: str) -> Json:
         body, _ = self._find(connection, owner, conversation_id)
-        if not (is_identifier(item_id) and snapshots.remove(connection, conversation_id, item_id)):
+        if not snapshots.remove(connection, conversation_id, item_id):
             raise not_found("item", item_id)
         return body
 
@@ -131,10 +130,8 @@ class ConversationStore(Store):
         return orjson.loads(row.body), Snapshot(conversation_id, row.version)
 
 
-def _locate_item(
-    connection: Connection, snapshot: Snapshot, item_id: str, newest: bool = False, param: str | None = None
-) -> Location:
-    if is_identifier(item_id):
-        for found in snapshots.locate(connection, snapshot, items.c.item_id == item_id, newest_first=newest, limit=1):
-            return found
-    raise not_found("item", item_id, param)
+def _locate_item(connection: Connection, snapshot: Snapshot, listed_id: str, param: str | None = None) -> Location:
+    found = snapshots.locate(connection, snapshot, snapshots.is_named_by(listed_id), limit=1)
+    if not found:
+        raise not_found("item", listed_id, param)
+    return snapshots.mark_repeats(connection, snapshot, found)[0]

@@ -19,6 +19,7 @@ _ID_PREFIXES = {
     "custom_tool_call": "ctc",
     "compaction": "cmp",
 }
+_REPEAT_MARK = "_again_"
 
 
 @dataclass(slots=True)
@@ -62,6 +63,31 @@ class Location(NamedTuple):
     key: int | str
     item_id: str
     size: int
+    is_repeat: bool = False
+    """Whether a client gave an earlier item of the same list this id too."""
+
+    @property
+    def listed_id(self) -> str:
+        """No two items of a list have the same one, since a client pages by naming the last item that it got."""
+        if self.is_repeat or _REPEAT_MARK in self.item_id:
+            return f"{self.item_id}{_REPEAT_MARK}{self.key}"
+        return self.item_id
+
+
+def read_listed_id(listed_id: str) -> tuple[str, str | None]:
+    """The item's own id, and its `Location.key` if the listed id has that."""
+    item_id, mark, key = listed_id.rpartition(_REPEAT_MARK)
+    return (item_id, key) if mark else (listed_id, None)
+
+
+def with_repeats_marked(locations: Sequence[Location]) -> list[Location]:
+    """`locations` is a whole list, oldest first."""
+    first_uses: dict[str, Location] = {}
+    marked = []
+    for location in locations:
+        is_first = first_uses.setdefault(location.item_id, location) is location
+        marked.append(location if is_first else location._replace(is_repeat=True))
+    return marked
 
 
 class Listed(NamedTuple):
@@ -89,7 +115,7 @@ def read_page(connection: sa.Connection, candidates: Sequence[Location], limit: 
             break
         chosen.append(candidate)
     rows = read_rows(connection, chosen, "entry", "logprobs")
-    items = [Listed(location.item_id, _as_listed(*row)) for location, row in rows.items()]
+    items = [Listed(location.listed_id, _as_listed(location, *row)) for location, row in rows.items()]
     return ItemPage(items, has_more=len(chosen) < len(candidates))
 
 
@@ -103,10 +129,11 @@ def read_rows(connection: sa.Connection, locations: Sequence[Location], *names: 
     return {location: found[location.key] for location in locations if location.key in found}
 
 
-def _as_listed(entry: bytes, logprobs: bytes | None) -> orjson.Fragment:
+def _as_listed(location: Location, entry: bytes, logprobs: bytes | None) -> orjson.Fragment:
     encoded_item, _ = msgspec.json.decode(entry, type=tuple[msgspec.Raw, msgspec.Raw])
-    if logprobs is None:
+    if logprobs is None and location.listed_id == location.item_id:
         return orjson.Fragment(bytes(encoded_item))
-    message = orjson.loads(bytes(encoded_item))
-    message["content"][0]["logprobs"] = orjson.Fragment(logprobs)
-    return orjson.Fragment(orjson.dumps(message))
+    item = orjson.loads(bytes(encoded_item)) | {"id": location.listed_id}
+    if logprobs is not None:
+        item["content"][0]["logprobs"] = orjson.Fragment(logprobs)
+    return orjson.Fragment(orjson.dumps(item))

@@ -24,7 +24,7 @@ from runtime.limits import MAX_HISTORY_BYTES
 from runtime.store import chains, event_batches, snapshots
 from runtime.store.adoptions import is_owned_by
 from runtime.store.database import Database, Store, is_identifier, transaction
-from runtime.store.entries import Entry, ItemPage, read_page, read_rows
+from runtime.store.entries import Entry, ItemPage, read_page, read_rows, with_repeats_marked
 from runtime.store.event_batches import Batch
 from runtime.store.history import PackedHistory, Snapshot, StoredHistory
 from runtime.store.runners import is_known_dead, this_runner
@@ -166,14 +166,14 @@ class ResponseStore(Store):
     ) -> ItemPage:
         locations = snapshots.locate(connection, response.snapshot) if response.snapshot else []
         locations += chains.locate_chain(connection, response.tail)[: response.input_count]
+        locations = with_repeats_marked(locations)
         if newest_first:
             locations.reverse()
         if after:
-            # From the last match, so that paging ends even where a client gave two items one id.
-            matches = [index for index, location in enumerate(locations) if location.item_id == after]
-            if not matches:
+            listed_ids = [location.listed_id for location in locations]
+            if after not in listed_ids:
                 raise not_found("item", after, "after")
-            locations = locations[matches[-1] + 1 :]
+            locations = locations[listed_ids.index(after) + 1 :]
         return read_page(connection, locations, limit)
 
     @transaction("read")

@@ -5,6 +5,7 @@ Each change makes a new version. An item belongs to the versions from `added_in`
 response names a version that has it, and so is a deleted conversation's own row.
 """
 
+import re
 import time
 from collections.abc import Sequence
 
@@ -12,10 +13,13 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from runtime.store.adoptions import is_owned_by
-from runtime.store.entries import Entry, Location, listed_size
+from runtime.store.database import is_identifier
+from runtime.store.entries import Entry, Location, listed_size, read_listed_id
 from runtime.store.history import Snapshot
 from runtime.store.schema import conversation_items as items
 from runtime.store.schema import conversations, responses
+
+_POSITION = re.compile(r"[0-9]{1,18}")
 
 
 def append(connection: Connection, conversation_id: str, entries: Sequence[Entry]) -> None:
@@ -33,10 +37,19 @@ def append_turn(connection: Connection, read: Snapshot, entries: Sequence[Entry]
     append(connection, read.conversation_id, entries)
 
 
-def remove(connection: Connection, conversation_id: str, item_id: str) -> bool:
+def is_named_by(listed_id: str) -> sa.ColumnElement[bool]:
+    """An item's own id names every item that has it. The id under which a repeat is listed names only that one."""
+    item_id, key = read_listed_id(listed_id)
+    by_own_id = items.c.item_id == listed_id if is_identifier(listed_id) else sa.false()
+    if key is None or not (is_identifier(item_id) and _POSITION.fullmatch(key)):
+        return by_own_id
+    return sa.and_(items.c.item_id == item_id, items.c.position == int(key))
+
+
+def remove(connection: Connection, conversation_id: str, listed_id: str) -> bool:
     """Whether there was such an item. It takes an exclusive transaction."""
     version = _next_version(connection, conversation_id)
-    these = items.c.conversation_id == conversation_id, items.c.item_id == item_id
+    these = items.c.conversation_id == conversation_id, is_named_by(listed_id)
     update = sa.update(items).where(*these, items.c.removed_in.is_(None))
     removed = connection.execute(update.values(removed_in=version)).rowcount
     _delete_unread(connection, *these)
@@ -86,6 +99,14 @@ def locate(
     query = sa.select(items.c.position, items.c.item_id, listed_size(items)).where(*_belongs_to(snapshot), *conditions)
     query = query.order_by(items.c.position.desc() if newest_first else items.c.position).limit(limit)
     return [Location(items.c.position, *row) for row in connection.execute(query)]
+
+
+def mark_repeats(connection: Connection, snapshot: Snapshot, locations: Sequence[Location]) -> list[Location]:
+    """For a few of the snapshot's items, without reading where all the others are."""
+    query = sa.select(sa.func.min(items.c.position)).where(*_belongs_to(snapshot))
+    query = query.where(items.c.item_id.in_({location.item_id for location in locations}))
+    first_uses = set(connection.scalars(query.group_by(items.c.item_id)))
+    return [location._replace(is_repeat=location.key not in first_uses) for location in locations]
 
 
 def locate_items(connection: Connection, owner: str, item_ids: Sequence[str]) -> dict[str, Location]:
