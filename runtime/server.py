@@ -60,7 +60,10 @@ async def serve(settings: Settings) -> int:
         asyncio.get_running_loop().add_signal_handler(number, handler)
     watching = asyncio.create_task(_watch_tenants(state))
     serving = asyncio.create_task(http.serve([listener]))
-    running = asyncio.create_task(_run(state, _url(settings, listener)))
+    url = _url(settings, listener)
+    if not settings.disable_playground:
+        log.info("The playground is at %s/, and opens while the model loads", url)
+    running = asyncio.create_task(_run(state, url))
     await asyncio.wait([running, asyncio.create_task(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
     failed = running.done()
     await _drain(state, lambda: running.done() or stop_now.is_set())

@@ -19,8 +19,9 @@ def test_no_other_file_is_served(http):
         assert http.get(f"/playground/{path}").status_code == 404
 
 
-def test_its_address_is_printed(server):
+def test_its_address_is_printed_before_the_model_loads_and_after(server):
     servers.eventually(lambda: f"The playground is at {server.url}/\n" in server.log())
+    assert f"The playground is at {server.url}/, and opens while" in server.log().partition("Serving gpt-oss")[0]
 
 
 def test_a_flag_turns_it_off(engine):
