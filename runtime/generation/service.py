@@ -185,7 +185,7 @@ class Service:
         self, caller: Caller, conversation: Conversation, truncation: Truncation | None, param: str
     ) -> tuple[Conversation, Counter[str]]:
         """The conversation as it is rendered, and the outcomes of looking up its replies with `Recall`."""
-        conversation = replace(conversation, date=self._dates.date_of(caller.owner, conversation))
+        conversation = replace(conversation, date=conversation.date or self._dates.date_of(caller.owner, conversation))
         conversation = self.format.with_options_read(self._with_default_options(conversation))
         recalls = self._recall.restore(caller.owner, conversation, self.format.retention_start(conversation))
         conversation = with_image_notes(conversation, self.format.takes_images)

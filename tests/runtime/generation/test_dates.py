@@ -112,3 +112,11 @@ def test_a_format_that_comes_in_mid_loop_stays_there_on_any_replica(engine, cale
         history = on_responses(http, play.marker, history, **fields)
     assert all(later.startswith(earlier) for earlier, later in zip(play.prompts, play.prompts[1:], strict=False))
     assert [prompt.count("# Response Formats") for prompt in play.prompts] == [0, 1, 1, 1]
+
+
+def test_a_stored_prompt_has_the_date_that_the_model_read(engine, replicas, calendar):
+    play = engine.stage(ANSWER)
+    calendar.write_text("1")
+    response = create(replicas[0], play.marker)
+    calendar.write_text("9")
+    assert [replicas[1].get(f"{wire.RESPONSES}/{response['id']}/prompt").json()["text"]] == play.prompts
