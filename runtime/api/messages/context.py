@@ -10,8 +10,9 @@ from parsers.conversation import Assistant, Call, Json, Message, ToolResult, tex
 from parsers.errors import InvalidRequestError
 from runtime.agent.assignment import Assignment
 from runtime.agent.compaction import CompactionRule
-from runtime.agent.hosted import browser_address, python_address
+from runtime.agent.hosted import HostedTools, browser_address, python_address
 from runtime.api.body import Shape, read_as
+from runtime.api.messages.tools import DESCRIPTION_OPENING
 from runtime.generation.prompts import OVERFLOW
 from runtime.generation.service import Service
 
@@ -110,7 +111,8 @@ async def clear_old_results(edit: ClearingEdit, assignment: Assignment, service:
     before = await _count_tokens(messages, assignment, service)
     if trigger.type == "input_tokens" and before <= min(trigger.value, service.engine.max_tokens * 7 // 8):
         return None
-    shortened, count = _without_results(messages, places[: len(places) - kept_count], edit, service)
+    old_places = _clearable(messages, places[: len(places) - kept_count])
+    shortened, count = _without_results(messages, old_places, edit, assignment.hosted)
     saved = before - await _count_tokens(shortened, assignment, service)
     if saved <= 0 or (edit.clear_at_least and saved < edit.clear_at_least.value):
         return None
@@ -118,8 +120,19 @@ async def clear_old_results(edit: ClearingEdit, assignment: Assignment, service:
     return Cleared(count, saved)
 
 
+def _clearable(messages: Sequence[Message], places: Sequence[int]) -> list[int]:
+    """Not a result that the model has yet to read, nor one that is the only description of a tool that it loaded."""
+    last_reply = max(index for index, message in enumerate(messages) if isinstance(message, Assistant))
+    return [place for place in places if place < last_reply and not _describes_tools(messages[place])]
+
+
+def _describes_tools(result: Message) -> bool:
+    assert isinstance(result, ToolResult)
+    return any(isinstance(part, str) and DESCRIPTION_OPENING in part for part in result.content)
+
+
 def _without_results(
-    messages: Sequence[Message], places: Sequence[int], edit: ClearingEdit, service: Service
+    messages: Sequence[Message], places: Sequence[int], edit: ClearingEdit, hosted: HostedTools
 ) -> tuple[list[Message], int]:
     """Returns how many were cleared too."""
     shortened = list(messages)
@@ -130,7 +143,7 @@ def _without_results(
     for place in places:
         result = messages[place]
         assert isinstance(result, ToolResult)
-        name = _requests_name(result.call, service)
+        name = _name_in_request(result.call, hosted)
         if name not in excluded:
             shortened[place] = ToolResult(result.call, [_CLEARED])
             count += 1
@@ -149,11 +162,12 @@ def _emptied(call: Call) -> Call:
     return replace(call, arguments="" if call.raw else "{}", is_tidied=False)
 
 
-def _requests_name(call: Call, service: Service) -> str:
-    if call.namespace and (call.namespace, call.name) == python_address(service.format):
+def _name_in_request(call: Call, hosted: HostedTools) -> str:
+    address = call.namespace, call.name
+    if hosted.has_python and address == python_address(hosted.format):
         return "code_execution"
     action = call.name.rpartition(".")[2]
-    return "web_search" if (call.namespace, call.name) == browser_address(service.format, action) else call.name
+    return "web_search" if address == browser_address(hosted.format, action) else call.name
 
 
 async def _count_tokens(messages: Sequence[Message], assignment: Assignment, service: Service) -> int:

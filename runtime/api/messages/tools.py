@@ -18,6 +18,7 @@ from runtime.api.body import Shape
 from runtime.api.messages.client_tools import FAMILIES, client_tool
 from runtime.api.tools import AllowedCallers, ChoiceMode, ToolName, check_tools, choose, force
 
+DESCRIPTION_OPENING = "<functions>\n<function>"  # Claude Code tells the model to expect these tags.
 _VERSION = re.compile(r"_[0-9]{8}$")
 _MODES: dict[str, ChoiceMode] = {"auto": "auto", "any": "required", "none": "none"}
 _HOSTED_KINDS = {"web_search": BROWSER, "code_execution": PYTHON}
@@ -122,8 +123,7 @@ class ToolCatalog:
         if name not in self._deferred:
             return self.withdrawal(name)
         tool = self.loaded[name] = self._deferred[name]
-        # Claude Code tells the model to expect these tags.
-        return f"<functions>\n<function>{dump(declaration(tool))}</function>\n</functions>"
+        return f"{DESCRIPTION_OPENING}{dump(declaration(tool))}</function>\n</functions>"
 
     def withdrawal(self, name: str) -> str:
         return f"The tool {name} is not available."

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support import servers, templates
+from tests.support import messages, servers, templates
 from tests.support.hosted import CODE, SEARCH, answered, assert_each_prompt_extends_the_last, kinds, logs, mcp, python
 from tests.support.responses import live, results, until, user
 from tests.support.scripted_engine import ScriptedEngine
@@ -62,6 +62,14 @@ def test_a_template_model_uses_tool_servers_that_come_up_late(desk):
         second = answered(server.http, [user(play.marker), *first["output"], *results(first)], **body)
         assert second["output"][0]["content"][0]["annotations"][0]["title"] == "Tromsø (city)"
         assert_each_prompt_extends_the_last(play, rounds=4)
+
+        cell = {"type": "server_tool_use", "id": "a", "name": "code_execution", "input": {"code": "1"}}
+        printed = {"type": "code_execution_tool_result", "tool_use_id": "a", "content": {"stdout": "KEPT " * 99}}
+        edit = {"type": "clear_tool_uses_20250919", "exclude_tools": ["code_execution"]}
+        edit |= {name: {"type": "tool_uses", "value": 0} for name in ("trigger", "keep")}
+        history = [user("Hi."), messages.assistant(cell, printed, "Yes."), user("More.")]
+        fields = {"tools": [{"type": "code_execution_20250825"}], "context_management": {"edits": [edit]}}
+        assert "KEPT" in messages.render(server.http, history, **fields)
 
         forever = calls(("python", {"code": "import os; os.system('sleep 600')"}))
         with live(server.http, input=engine.stage(forever).marker, tools=[CODE]):

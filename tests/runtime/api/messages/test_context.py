@@ -121,6 +121,22 @@ def test_old_results_are_cleared_as_the_edit_says(http, fields, gone):
     assert prompt.count(CLEARED) == gone.count("OUT")
 
 
+def test_a_result_that_the_model_has_yet_to_read_is_not_cleared(http):
+    history = loop_of(*["find"] * 6)
+    uses, results = ([turn["content"][0] for turn in history[first::2]] for first in (3, 4))
+    history[3:] = assistant(*uses), user(*results)
+    prompt = render(http, history, **clearing(trigger={"type": "tool_uses", "value": 1}))
+    assert [n for n in range(6) if f"OUT{n}" not in prompt] == [0]
+
+
+def test_a_result_that_loaded_a_tool_is_not_cleared(http):
+    history = loop_of(*["find"] * 5)
+    history[2]["content"][0]["content"] = [{"type": "tool_reference", "tool_name": "patch"}]
+    tools = [FIND, FIND | {"name": "patch", "description": "PATCHES", "defer_loading": True}]
+    prompt = render(http, history, tools=tools, **clearing(trigger={"type": "tool_uses", "value": 1}))
+    assert "PATCHES" in prompt and "OUT1" not in prompt
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_message_and_a_count_say_what_was_cleared(http, stream):
     history, body = loop_of(*["find"] * 5), clearing(trigger={"type": "tool_uses", "value": 1})
