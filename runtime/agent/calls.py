@@ -35,6 +35,7 @@ class CallRunner:
         operators_limit = self._toolbox.settings.max_tool_calls
         self.calls_left = min(hosted.most_calls or operators_limit, operators_limit)
         self.has_called = False
+        self.has_unguarded_effect = False
 
     def recognise(self, item: Item) -> HostedCall | None:
         """A made-up tool of an MCP server or the browser counts too, so that the model reads of its mistake.
@@ -82,8 +83,10 @@ class CallRunner:
             return refusal("the arguments have to be a JSON object")
         if call.kind == BROWSER:
             return await self._browse(call, arguments)
-        if not self._listed(call):
+        tool = self._listed(call)
+        if tool is None:
             return refusal(f"{call.host} offers no tool named {call.name}")
+        self.has_unguarded_effect |= not (tool.is_read_only or call.approval_id)
         return await self._toolbox.call_mcp(self._session(call.host), call.name, arguments)
 
     def close(self) -> None:

@@ -25,6 +25,10 @@ class ListedTool:
     description: str | None = None
     annotations: Json | None = None
 
+    @property
+    def is_read_only(self) -> bool:
+        return (self.annotations or {}).get("readOnlyHint") is True
+
 
 @dataclass(slots=True)
 class ToolMemory:

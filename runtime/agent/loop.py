@@ -19,6 +19,7 @@ from runtime.agent.reply import ReplySorter
 from runtime.agent.stepwise import StepwiseJob
 from runtime.agent.summary import Summariser, SummaryError
 from runtime.agent.writer import HostedCall, Writer
+from runtime.generation.caps import with_output_cap
 from runtime.generation.output import Listener
 from runtime.generation.plan import Plan, Sampling
 from runtime.generation.prompts import OVERFLOW
@@ -48,7 +49,8 @@ _Step = _Reply | _Compaction
 
 class AgentLoop(StepwiseJob):
     def __init__(self, service: Service, assignment: Assignment, writer: Writer) -> None:
-        super().__init__(service, writer, assignment.sampling.parameters.max_tokens)
+        capped = with_output_cap(assignment.sampling.parameters, assignment.hosted.toolbox.settings)
+        super().__init__(service, writer, capped.max_tokens)
         self._assignment = assignment
         self._history = assignment.history
         self._runner = CallRunner(assignment.hosted, assignment.history, assignment.caller.tenant)
@@ -60,6 +62,11 @@ class AgentLoop(StepwiseJob):
     def has_called(self) -> bool:
         """Whether a tool may have had an effect. A client must then not be led to send its request again."""
         return self._runner.has_called
+
+    @property
+    def has_unguarded_effect(self) -> bool:
+        """Whether an MCP call may have changed something, with no approval to keep it from being made again."""
+        return self._runner.has_unguarded_effect
 
     async def prepare(self) -> None:
         """Raises what can be refused. It comes before `start`."""
@@ -93,9 +100,8 @@ class AgentLoop(StepwiseJob):
     async def _reply(self, step: _Reply) -> _Step | None:
         if self._assignment.goal == "warm up":
             await self.generate(step.plan, Listener())
-            self.usage.output_tokens = self.usage.reasoning_tokens = (
-                0  # The engine had to draw one, but it is no output.
-            )
+            # The engine had to draw one token, but that is no output.
+            self.usage.output_tokens = self.usage.reasoning_tokens = 0
             return None
         self._writer.begin_reply(step.conversation)
         sorter = ReplySorter(self._writer, self._runner, self.stop_if_wanted)

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import functools
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -53,6 +54,8 @@ async def read_body_with(request: Request, interpret: Callable[[Json], T]) -> T:
 
     def read() -> T:
         exchange.allowance.spend(body)
+        if exchange.settings.mcp_hosts:
+            exchange.body_digest = hashlib.sha256(body).digest()
         return interpret(parse_object(body))
 
     return await in_worker_unless_small(exchange.caller, read)

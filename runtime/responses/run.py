@@ -184,8 +184,10 @@ class Run:
     async def _commit(self, input_history: StoredHistory) -> Json:
         history = self._committed = input_history.extended(self._writer.entries())
         # A turn that failed or was cancelled stays out of its conversation, so that a retry doesn't repeat the input.
+        # One that has called a tool joins it all the same, or the model would not know, and make the call again.
+        joins = self.response["status"] in ("completed", "incomplete") or self.loop.has_called
         added_to_conversation = None
-        if self._snapshot and self.response["conversation"] and self.response["status"] in ("completed", "incomplete"):
+        if self._snapshot and self.response["conversation"] and joins:
             turn_start = len(input_history.chain) - self._given_count
             added_to_conversation = ConversationTurn(
                 self._snapshot, [link.entry for link in history.chain[turn_start:]]

@@ -1,4 +1,7 @@
-"""The approvals that have been used. A row holds only a digest, so it says nothing of its call."""
+"""What must not run twice: approvals that have been used, and requests that lost their client after a tool's call.
+
+A row holds only a digest, so it says nothing of its call.
+"""
 
 import secrets
 import time
@@ -20,6 +23,11 @@ class ApprovalStore(Store):
         spender = secrets.token_hex(8)
         insert_if_new(connection, spent_approvals, [{"id": key, "spender": spender, "spent_at": time.time()}])
         return bool(connection.scalar(sa.select(spent_approvals.c.spender).filter_by(id=key)) == spender)
+
+    @transaction("write")
+    def take_back(self, connection: sa.Connection, key: str) -> bool:
+        """Whether the key was spent. It no longer is."""
+        return connection.execute(sa.delete(spent_approvals).filter_by(id=key)).rowcount > 0
 
     @transaction("write")
     def purge(self, connection: sa.Connection) -> None:

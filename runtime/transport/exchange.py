@@ -31,6 +31,8 @@ class Exchange:
     """For the body, and for the stored items and sealed reasoning that it brings in."""
     identify: Callable[[], Tenant]
     """Whose the request's key is now. Raises if it has been revoked."""
+    body_digest: bytes = b""
+    """Set only on a server that calls MCP servers, where a retry has to be recognised."""
 
     @staticmethod
     def of(request: Request) -> "Exchange":

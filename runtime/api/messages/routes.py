@@ -12,6 +12,7 @@ from runtime.api.messages.signatures import Signatures
 from runtime.api.messages.stream import StreamWriter
 from runtime.api.messages.writer import MessageSetting, WholeWriter
 from runtime.api.openapi import takes
+from runtime.api.retries import refuse_harmful_retry, wait_for_whole_reply
 from runtime.api.state import ServerState
 from runtime.generation.service import Service
 from runtime.generation.workers import in_worker_unless_small
@@ -23,7 +24,7 @@ router = APIRouter(responses={"4XX": {"model": MessagesErrorReply}, "5XX": {"mod
 @router.post("/v1/messages", openapi_extra=takes(MessagesRequest))
 async def create_message(request: Request) -> Response:
     exchange = Exchange.of(request)
-    with ServerState.of(request).admitted(Exchange.of(request).caller) as service:
+    with ServerState.of(request).admitted(exchange.caller) as service:
         body = await read_body(request, MessagesRequest)
         assignment, cleared = await _read_assignment(request, body, service)
         signatures = _signatures(request, service)
@@ -31,15 +32,15 @@ async def create_message(request: Request) -> Response:
         writer = (
             StreamWriter(setting, exchange, body.eager_tools(request.headers)) if body.stream else WholeWriter(setting)
         )
+        await refuse_harmful_retry(request, assignment)
         loop = AgentLoop(service, assignment, writer)
         await loop.prepare()
         loop.start()
         if isinstance(writer, StreamWriter):
             return await writer.send_stream(loop)
-        await exchange.wait_for_end(loop)
+        await wait_for_whole_reply(request, loop)
         if loop.cancelled or not loop.has_called:  # After a call, an error would be retried and run the call again.
             loop.raise_if_broken_off()
-        await loop.ended
         return json_response(writer.message(loop))
 
 

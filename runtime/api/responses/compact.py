@@ -37,9 +37,8 @@ class CompactRequest(ResponsesRequest):
 
 async def compact(request: Request) -> Response:
     """Summarises a history into one compaction item, with which to start the next input. Nothing is stored."""
-    state, exchange = ServerState.of(request), Exchange.of(request)
-    with state.admitted(exchange.caller):
-        response = await run_to_end(await read_body(request, CompactRequest), exchange, state)
+    with ServerState.of(request).admitted(Exchange.of(request).caller):
+        response = await run_to_end(await read_body(request, CompactRequest), request)
     if response["status"] != "completed":
         raise InvalidRequestError("max_output_tokens: the summary needs more", "max_output_tokens")
     fields = {name: response[name] for name in ("id", "created_at", "output", "usage")}

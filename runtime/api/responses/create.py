@@ -12,6 +12,7 @@ from runtime.api.responses.reading import read_request
 from runtime.api.responses.request import ResponsesRequest
 from runtime.api.responses.start import start_response
 from runtime.api.responses.stream import ResponseStream
+from runtime.api.retries import refuse_harmful_retry, wait_for_whole_reply
 from runtime.api.state import ServerState
 from runtime.errors import client_left
 from runtime.generation.caller import Caller
@@ -30,7 +31,7 @@ async def create_response(request: Request) -> Response:
         if body.stream and not body.background:
             return await _send_stream(body, exchange, state)
         if not body.background:
-            return json_response(await run_to_end(body, exchange, state))
+            return json_response(await run_to_end(body, request))
         # The response outlives this connection, and has a log line of its own.
         caller = replace(exchange.caller, has_left=lambda: False, log_fields={})
         run = await start_response(await read_request(body, caller, exchange.allowance, state), EventLog(), state)
@@ -41,10 +42,13 @@ async def create_response(request: Request) -> Response:
     return json_response(run.response)
 
 
-async def run_to_end(body: ResponsesRequest, exchange: Exchange, state: ServerState) -> Json:
+async def run_to_end(body: ResponsesRequest, request: Request) -> Json:
     """A failure after a call is returned as a `failed` response. An error would be retried, and run the call again."""
-    run = await start_response(await read_request(body, exchange.caller, exchange.allowance, state), None, state)
-    await exchange.wait_for_end(run.loop)
+    state, exchange = ServerState.of(request), Exchange.of(request)
+    read = await read_request(body, exchange.caller, exchange.allowance, state)
+    await refuse_harmful_retry(request, read.assignment)
+    run = await start_response(read, None, state)
+    await wait_for_whole_reply(request, run.loop)
     await run.conclude()
     if run.loop.cancelled:
         raise client_left()

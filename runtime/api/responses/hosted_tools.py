@@ -23,9 +23,8 @@ class ToolFilter(Shape):
         return self.tool_names is None and self.read_only is None
 
     def matches(self, tool: ListedTool) -> bool:
-        is_read_only = (tool.annotations or {}).get("readOnlyHint") is True
         is_named = self.tool_names is None or tool.name in self.tool_names
-        return is_named and self.read_only in (None, is_read_only)
+        return is_named and self.read_only in (None, tool.is_read_only)
 
 
 class ApprovalFilters(Shape):

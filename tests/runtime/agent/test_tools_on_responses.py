@@ -4,6 +4,7 @@ import importlib
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -176,6 +177,39 @@ def test_a_failure_after_a_call_is_a_response_that_the_sdk_does_not_retry(engine
     assert (response.status, response.output[2].output, len(desk.calls)) == ("failed", "5", 1)
 
 
+@pytest.mark.parametrize("maker", ["openai", "anthropic"])
+def test_an_sdk_that_times_out_after_a_call_does_not_make_it_again(engine, tool_server, desk, monkeypatch, maker):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    sdk = importlib.import_module(maker)
+    play = engine.stage(desk_call("say", text="pay"), final("word " * 99), hold_after=60)
+    options = {"api_key": "none", "timeout": 1, "max_retries": 6}
+    if maker == "openai":
+        client = sdk.OpenAI(base_url=f"{tool_server.url}/v1", **options)
+        send = partial(client.responses.create, input=play.marker, tools=[mcp(desk)])
+    else:
+        client = sdk.Anthropic(base_url=tool_server.url, **options)
+        servers = [{"type": "url", "name": "desk", "url": desk.url}]
+        send = partial(client.beta.messages.create, messages=[user(play.marker)], max_tokens=999, mcp_servers=servers)
+    desk.calls.clear()
+    with client:
+        with pytest.raises(sdk.BadRequestError, match="earlier attempt"):
+            send(model="default")
+        assert desk.calls == [("say", "pay")]
+        play.release()
+        send(model="default", timeout=60)  # The user's own second attempt runs.
+    assert len(desk.calls) == 2
+
+
+def test_a_turn_that_fails_after_a_call_joins_its_conversation(engine, hosting, desk):
+    play = engine.stage(ADD, final("word " * 99), die_after=60)
+    body = {"tools": [mcp(desk)], "conversation": hosting.post(CONVERSATIONS, json={}).json()["id"]}
+    desk.calls.clear()
+    assert create(hosting, play.marker, **body)["status"] == "failed"
+    play.die_after = None
+    assert (kinds(answered(hosting, "Go on.", **body)), len(desk.calls)) == (["message"], 1)
+    assert "desk.add to=assistant" in play.prompts[-1]
+
+
 @pytest.mark.parametrize("approval", ["never", "always"])
 def test_a_call_that_the_parser_had_to_guess_at_is_not_run(engine, hosting, desk, approval):
     play = engine.stage('<|channel|>commentary to=desk.add<|message|>{"a": 1<|constrain|>0, "b": 2}<|call|>', DONE)
@@ -334,7 +368,7 @@ def test_tools_are_off_without_their_flags_and_search_without_web_access(http, h
 @pytest.mark.parametrize(("asked", "made"), [(2, 2), (None, 5), (100, 5)])
 def test_a_limit_on_calls_ends_the_loop(engine, hosting, desk, asked, made):
     play = engine.stage(ADD)
-    response = answered(hosting, play.marker, tools=[mcp(desk), *FIND], max_tool_calls=asked)
+    response = answered(hosting, play.marker, tools=[mcp(desk), FIND[0] | {"strict": False}], max_tool_calls=asked)
     assert len(items(response, "mcp_call")) == made and len(play.requests) == made + 1
     grammars = [request["sampling_params"].get("ebnf") for request in play.requests]
     assert grammars[:-1] == [None] * made and "functions.find" in grammars[-1] and "desk" not in grammars[-1]

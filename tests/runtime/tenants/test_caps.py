@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import o200k, servers, wire
+from tests.support import messages, o200k, servers, wire
 from tests.support.harmony import call, final, think
 
 FIND = wire.tools("chat", "find", parameters={"type": "object", "properties": {"needle": {"type": "integer"}}})
@@ -33,6 +33,10 @@ def sent(engine, server, path, field, **body):
 )
 def test_no_reply_is_longer_than_the_cap(engine, capped, path, field, body, most):
     assert sent(engine, capped, path, field, **body)["max_new_tokens"] == most
+
+
+def test_a_message_that_meets_the_cap_has_not_filled_the_context(engine, capped):
+    assert messages.create(capped.http, engine.stage(final("word " * 100)).marker)["stop_reason"] == "max_tokens"
 
 
 def test_the_reasoning_has_the_lower_of_the_cap_and_the_requests_budget(engine, capped, server):
