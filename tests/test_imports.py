@@ -1,7 +1,8 @@
-"""The rules on what may import what. Imports under `TYPE_CHECKING` and inside functions count too."""
+"""The rules on what may import what, and on names. Imports under `TYPE_CHECKING` and inside functions count too."""
 
 import ast
 import graphlib
+from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -92,3 +93,9 @@ def test_nothing_below_the_transport_knows_http():
 
 def test_only_the_engine_imports_sglang():
     assert [e for e in EDGES if within(e[1], "sglang", "torch") and not within(e[0], "runtime.engine")] == []
+
+
+def test_no_two_public_classes_share_a_name():
+    nodes = (node for path in FILES.values() for node in ast.parse(path.read_text()).body)
+    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef) and not node.name.startswith("_"))
+    assert [name for name, count in names.items() if count > 1] == []

@@ -16,7 +16,7 @@ from parsers.conversation import Conversation, Json, OutputFormat, TextFormat, T
 from parsers.errors import InvalidRequestError
 from parsers.grammar.blocks import CustomText
 from parsers.grammar.json_value import Schema
-from parsers.grammar.readings import Reading, Source, read
+from parsers.grammar.readings import GrammarSource, Reading, read
 
 MAX_SCHEMA_BYTES = 1 << 20
 MAX_REQUEST_BYTES = 4 << 20
@@ -31,11 +31,11 @@ _SAYS_MORE |= {"$ref", "allOf", "anyOf", "oneOf"}
 _UNREAD = Reading(fault="it has not been read")
 
 _read_here = functools.lru_cache(maxsize=4096)(read)
-_reader: ContextVar[Callable[[Source], Reading]] = ContextVar("reader", default=_read_here)
+_reader: ContextVar[Callable[[GrammarSource], Reading]] = ContextVar("reader", default=_read_here)
 
 
 @contextlib.contextmanager
-def using(readings: Mapping[Source, Reading]) -> Iterator[None]:
+def using(readings: Mapping[GrammarSource, Reading]) -> Iterator[None]:
     """Nothing is read meanwhile. What is not among the readings can't be enforced."""
     token = _reader.set(lambda source: readings.get(source, _UNREAD))
     try:
@@ -44,10 +44,10 @@ def using(readings: Mapping[Source, Reading]) -> Iterator[None]:
         _reader.reset(token)
 
 
-def sources_of(conversation: Conversation) -> tuple[list[Source], list[Source]]:
+def sources_of(conversation: Conversation) -> tuple[list[GrammarSource], list[GrammarSource]]:
     """Those that have to be enforced, and those that are enforced only if they can be."""
-    asked: list[Source | Reading] = []
-    unasked: list[Source | Reading] = []
+    asked: list[GrammarSource | Reading] = []
+    unasked: list[GrammarSource | Reading] = []
     if conversation.output_format and conversation.output_format.schema is not None:
         asked.append(_schema_source(conversation.output_format.schema))
     if conversation.text_format:
@@ -163,7 +163,7 @@ def _arguments(tool: Tool) -> Reading:
     return _reading_of(_arguments_source(tool))
 
 
-def _reading_of(source: Source | Reading) -> Reading:
+def _reading_of(source: GrammarSource | Reading) -> Reading:
     return source if isinstance(source, Reading) else _reader.get()(source)
 
 
@@ -174,15 +174,15 @@ def _refusing_fault(reading: Reading, place: str) -> Reading:
     return reading
 
 
-def _distinct_sources(sources: list[Source | Reading]) -> list[Source]:
-    return [source for source in dict.fromkeys(sources) if isinstance(source, Source)]
+def _distinct_sources(sources: list[GrammarSource | Reading]) -> list[GrammarSource]:
+    return [source for source in dict.fromkeys(sources) if isinstance(source, GrammarSource)]
 
 
-def _grammar_source(grammar: ToolGrammar) -> Source:
-    return Source(grammar.syntax, grammar.definition.encode(errors="replace"))
+def _grammar_source(grammar: ToolGrammar) -> GrammarSource:
+    return GrammarSource(grammar.syntax, grammar.definition.encode(errors="replace"))
 
 
-def _arguments_source(tool: Tool) -> Source | Reading:
+def _arguments_source(tool: Tool) -> GrammarSource | Reading:
     schema = {"properties": {}} if tool.parameters is None else tool.parameters
     types = schema.get("type", "object")
     if types != "object" and not (isinstance(types, list) and "object" in types):
@@ -193,7 +193,7 @@ def _arguments_source(tool: Tool) -> Source | Reading:
     return _schema_source(schema | {"type": "object"})
 
 
-def _schema_source(schema: Json) -> Source | Reading:
+def _schema_source(schema: Json) -> GrammarSource | Reading:
     """Or at once the reading, of a schema that is not worth sending to be read."""
     try:
         text = orjson.dumps(schema)
@@ -201,4 +201,4 @@ def _schema_source(schema: Json) -> Source | Reading:
         return Reading(fault=f"the schema is nested too deeply or holds an outsize value ({error})")
     if len(text) > MAX_SCHEMA_BYTES:
         return Reading(fault=f"a schema may have {MAX_SCHEMA_BYTES} bytes")
-    return Source("schema", text)
+    return GrammarSource("schema", text)

@@ -1,7 +1,7 @@
 """Reads one schema or grammar that a client wrote.
 
 That is like running a client's program: llguidance may take minutes or gigabytes over a few bytes, or end the process.
-So a server calls `read` only in a worker process. A `Source` and a `Reading` are what goes there and comes back.
+So a server calls `read` only in a worker process. A `GrammarSource` and a `Reading` are what goes there and comes back.
 """
 
 import math
@@ -20,7 +20,7 @@ from parsers.grammar.simple import is_simple, is_sure_to_compile
 from parsers.grammar.validation import GrammarError, fault_in, fits_no_value
 
 
-class Source(NamedTuple):
+class GrammarSource(NamedTuple):
     syntax: Literal["schema", "regex", "lark"]
     text: bytes
 
@@ -37,7 +37,7 @@ class Reading:
     """Where in the schema that fault is."""
 
 
-def read(source: Source) -> Reading:
+def read(source: GrammarSource) -> Reading:
     if source.syntax != "schema":
         return _read_grammar(ToolGrammar(source.syntax, source.text.decode()))
     schema = orjson.loads(source.text)

@@ -33,7 +33,7 @@ _OTHER_SPEAKER = {"user": "assistant", "assistant": "user"}
 _NOTHING_TO_SAY = "..."  # Some templates refuse an empty message.
 
 
-class Repeat(NamedTuple):
+class RepeatedReply(NamedTuple):
     """A reply that the prompt repeats by its ids."""
 
     transcript: Sequence[int]
@@ -62,7 +62,7 @@ class Messages:
         self._entries: list[_Entry] = []
         self._last_speaker = ""
         self._generated_ids: dict[str, str] = {}
-        self.repeats: list[Repeat] = []
+        self.repeats: list[RepeatedReply] = []
         """One for each `PLACEHOLDER` in the messages."""
 
         messages = conversation.messages
@@ -147,7 +147,7 @@ class Messages:
     def _add_reply(self, reply: Assistant, may_repeat: bool) -> None:
         previous_role = self._entries[-1].role if self._entries else "assistant"
         if may_repeat and reply.transcript and previous_role != "assistant":
-            self.repeats.append(Repeat(reply.transcript, previous_role))
+            self.repeats.append(RepeatedReply(reply.transcript, previous_role))
             self._add_stand_in(reply.calls, reply.transcript)
             return
         # A parser keeps the line breaks that stand before a tag, and the template writes them again.

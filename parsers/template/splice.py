@@ -15,7 +15,7 @@ import os.path
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from parsers.template.messages import PLACEHOLDER, Repeat
+from parsers.template.messages import PLACEHOLDER, RepeatedReply
 from parsers.template.wire import Wire
 from parsers.tokens.markup import encode_markup
 from parsers.tokens.vocabulary import TokenIds, token_ids
@@ -44,7 +44,7 @@ class Seam:
 
 
 def splice(
-    markup: str, repeats: list[Repeat], seam_after: Callable[[str], Seam], wire: Wire, has_calls: bool
+    markup: str, repeats: list[RepeatedReply], seam_after: Callable[[str], Seam], wire: Wire, has_calls: bool
 ) -> TokenIds | None:
     """None if the template wrote something that the probes didn't foresee.
 

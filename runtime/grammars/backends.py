@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from parsers.grammar.blocks import Block
 from parsers.grammar.ebnf.outline import Outline
 from parsers.grammar.ebnf.writer import control_spellings, to_ebnf
-from parsers.grammar.readings import Reading, Source, read
+from parsers.grammar.readings import GrammarSource, Reading, read
 from parsers.grammar.validation import UnenforceableError, fault_at_start
 from parsers.tokens.vocabulary import Vocabulary
 from runtime.grammars.workers import Workers
@@ -25,22 +25,22 @@ class Trial(NamedTuple):
     """The grammar as the engine reads it, unless that is the Lark itself."""
 
 
-class Backend(ABC):
+class GrammarBackend(ABC):
     workers: Workers
 
     @abstractmethod
-    def reading_task(self, source: Source) -> Callable[[], Reading]: ...
+    def reading_task(self, source: GrammarSource) -> Callable[[], Reading]: ...
 
     @abstractmethod
     def trial_task(self, grammar: Block, lark: str) -> Callable[[], Trial]: ...
 
 
-class Llguidance(Backend):
+class Llguidance(GrammarBackend):
     def __init__(self, has_own_limits: bool) -> None:
         self.workers = Workers(_load_llguidance)
         self._has_own_limits = has_own_limits
 
-    def reading_task(self, source: Source) -> Callable[[], Reading]:
+    def reading_task(self, source: GrammarSource) -> Callable[[], Reading]:
         return functools.partial(read, source)
 
     def trial_task(self, grammar: Block, lark: str) -> Callable[[], Trial]:
@@ -48,14 +48,14 @@ class Llguidance(Backend):
 
 
 def _load_llguidance() -> None:
-    read(Source("regex", b"."))
+    read(GrammarSource("regex", b"."))
 
 
 def _try_on_llguidance(lark: str, has_own_limits: bool) -> Trial:
     return Trial(fault_at_start(lark, has_own_limits))
 
 
-class Xgrammar(Backend):
+class Xgrammar(GrammarBackend):
     """Only the workers import it, and with it torch."""
 
     def __init__(self, vocabulary: Vocabulary, stop_tokens: Collection[int]) -> None:
@@ -67,7 +67,7 @@ class Xgrammar(Backend):
         self.workers = Workers(functools.partial(_load_xgrammar, sample, sorted(stop_tokens)))
         self._spellings = control_spellings(vocabulary)
 
-    def reading_task(self, source: Source) -> Callable[[], Reading]:
+    def reading_task(self, source: GrammarSource) -> Callable[[], Reading]:
         return functools.partial(_read_for_xgrammar, source, self._spellings)
 
     def trial_task(self, grammar: Block, lark: str) -> Callable[[], Trial]:
@@ -83,10 +83,10 @@ def _load_xgrammar(tokens: list[bytes], stop_tokens: list[int]) -> None:
 
     tokenizer = xgrammar.TokenizerInfo(tokens, stop_token_ids=stop_tokens or None)
     _loaded["compiler"] = xgrammar.GrammarCompiler(tokenizer, max_threads=1)
-    _read_for_xgrammar(Source("regex", b"."), ())
+    _read_for_xgrammar(GrammarSource("regex", b"."), ())
 
 
-def _read_for_xgrammar(source: Source, spellings: tuple[str, ...]) -> Reading:
+def _read_for_xgrammar(source: GrammarSource, spellings: tuple[str, ...]) -> Reading:
     reading = read(source)
     block = reading.schema.block() if reading.schema else reading.custom
     try:

@@ -28,15 +28,15 @@ from parsers.format import Format
 from parsers.grammar.blocks import Block
 from parsers.grammar.contents import ToolNotes, check_constraints, clear_implied_strictness, sources_of, using
 from parsers.grammar.lark import LarkWriter
-from parsers.grammar.readings import Reading, Source
+from parsers.grammar.readings import GrammarSource, Reading
 from parsers.interruption import InterruptedWorkError, interrupted_when
 from parsers.lru import SizedLru
 from parsers.plain import plain_grammar
 from runtime import limits
 from runtime.engine.base import Engine
 from runtime.errors import client_left
-from runtime.grammars.backends import USE_LLGUIDANCE, Backend, Llguidance, Trial, Xgrammar
-from runtime.grammars.lanes import Lane
+from runtime.grammars.backends import USE_LLGUIDANCE, GrammarBackend, Llguidance, Trial, Xgrammar
+from runtime.grammars.lanes import CompileLane
 from runtime.grammars.workers import WorkerEndedError
 from runtime.logs import log
 
@@ -84,8 +84,10 @@ class GrammarCompiler:
         self._engine = engine
         self._libraries: dict[str, _Library] = {}
         self._lock = threading.Lock()
-        self._quick = Lane(_QUICK_SECONDS, _QUICK_SECONDS, places=8, places_of_a_key=2)
-        self._slow = Lane(limits.MAX_GRAMMAR_SECONDS, limits.MAX_REQUEST_GRAMMAR_SECONDS, places=4, places_of_a_key=1)
+        self._quick = CompileLane(_QUICK_SECONDS, _QUICK_SECONDS, places=8, places_of_a_key=2)
+        self._slow = CompileLane(
+            limits.MAX_GRAMMAR_SECONDS, limits.MAX_REQUEST_GRAMMAR_SECONDS, places=4, places_of_a_key=1
+        )
 
     async def load(self) -> None:
         """Starts the workers' parent, so that no request waits for its imports."""
@@ -111,7 +113,7 @@ class GrammarCompiler:
         except InterruptedWorkError:
             raise client_left() from None
 
-    def _compile(self, demand: Demand, lane: Lane | None) -> Grammar:
+    def _compile(self, demand: Demand, lane: CompileLane | None) -> Grammar:
         conversation, library = demand.conversation, self._library()
         clear_implied_strictness(conversation)
         if library is None:
@@ -156,9 +158,9 @@ class GrammarCompiler:
 class _Library:
     """A back end, with what its workers have found."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: GrammarBackend) -> None:
         self.backend = backend
-        self.readings: SizedLru[Source, Reading] = SizedLru(_CACHE_BYTES)
+        self.readings: SizedLru[GrammarSource, Reading] = SizedLru(_CACHE_BYTES)
         self.trials: SizedLru[bytes, Trial] = SizedLru(_CACHE_BYTES)
         self.results: SizedLru[bytes, _Result] = SizedLru(_CACHE_BYTES)
 
@@ -166,7 +168,9 @@ class _Library:
 class _Attempt:
     """At one request's grammar, in a lane or, with none, from the caches alone."""
 
-    def __init__(self, demand: Demand, model: Format, library: _Library, lane: Lane | None, is_last: bool) -> None:
+    def __init__(
+        self, demand: Demand, model: Format, library: _Library, lane: CompileLane | None, is_last: bool
+    ) -> None:
         self._demand = demand
         self._format = model
         self._conversation = demand.conversation
@@ -189,7 +193,7 @@ class _Attempt:
                 return Grammar(text, is_implied=text is not None and not is_asked_for)
         return Grammar(self._write({source: readings[source] for source in asked}))
 
-    def _read(self, sources: list[Source]) -> dict[Source, Reading]:
+    def _read(self, sources: list[GrammarSource]) -> dict[GrammarSource, Reading]:
         cache = self._library.readings
         readings = {source: reading for source in sources if (reading := cache.get(source))}
         unread = [source for source in sources if source not in readings]
@@ -202,7 +206,7 @@ class _Attempt:
         reason = f"the request's schemas and grammars take over {limits.MAX_REQUEST_GRAMMAR_SECONDS} s to read"
         return dict.fromkeys(unread, Reading(fault=reason)) | readings
 
-    def _read_in_worker(self, sources: list[Source]) -> Generator[Reading, None, None]:
+    def _read_in_worker(self, sources: list[GrammarSource]) -> Generator[Reading, None, None]:
         """It stops early when the request's time is up, or after a source that ends the worker."""
         lane = self._needed_lane()
         results = self._backend.workers.run(list(map(self._backend.reading_task, sources)), lane.seconds_each)
@@ -217,7 +221,7 @@ class _Attempt:
             self._leave_unless_last()
             yield Reading(fault=_overrun())
 
-    def _write(self, readings: dict[Source, Reading]) -> str | None:
+    def _write(self, readings: dict[GrammarSource, Reading]) -> str | None:
         with using(readings), self._time_limit(readings):
             check_constraints(self._conversation)
             grammar = self._build()
@@ -251,7 +255,7 @@ class _Attempt:
         return trial
 
     @contextlib.contextmanager
-    def _time_limit(self, readings: dict[Source, Reading]) -> Iterator[None]:
+    def _time_limit(self, readings: dict[GrammarSource, Reading]) -> Iterator[None]:
         """A syntax that spells each argument on its own may make much of a small schema."""
         if self._lane:
             seconds = self._lane.seconds_each
@@ -274,7 +278,7 @@ class _Attempt:
             reason = f"The request's schemas take over {seconds:g} s to write in this model's syntax."
             raise InvalidRequestError(reason, "tools") from None
 
-    def _needed_lane(self) -> Lane:
+    def _needed_lane(self) -> CompileLane:
         if self._lane is None:
             raise _NeedsMoreError
         return self._lane
@@ -284,7 +288,7 @@ class _Attempt:
             raise _NeedsMoreError
 
 
-def _is_light(source: Source) -> bool:
+def _is_light(source: GrammarSource) -> bool:
     """Whether it is far from all that llguidance gives up on: hard patterns, and hundreds of optional properties."""
     return len(source.text) <= _LIGHT_BYTES and not _HAS_PATTERN.search(source.text)
 

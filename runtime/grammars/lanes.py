@@ -14,7 +14,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-class Lane:
+class CompileLane:
     def __init__(self, seconds_each: float, seconds_in_all: float, places: int, places_of_a_key: int) -> None:
         """The seconds are of CPU time: for one schema or grammar, and for all of a request's."""
         self.seconds_each = seconds_each

@@ -19,7 +19,7 @@ class TenantsFileError(Exception):
     """Its message quotes no key."""
 
 
-class Entry(pydantic.BaseModel, extra="forbid", frozen=True, hide_input_in_errors=True):
+class TenantEntry(pydantic.BaseModel, extra="forbid", frozen=True, hide_input_in_errors=True):
     keys: list[str] = []
     weight: Annotated[float, pydantic.Field(ge=0.001, le=1000)] = 1
     max_concurrent_requests: pydantic.PositiveInt | None = None
@@ -64,7 +64,7 @@ class _Loader(yaml.BaseLoader):
         return mapping
 
 
-def read_tenants(content: bytes) -> dict[str, Entry]:
+def read_tenants(content: bytes) -> dict[str, TenantEntry]:
     try:
         written = yaml.load(io.BytesIO(content), _Loader)  # Given the text itself, YAML would quote a faulty line.
     except yaml.MarkedYAMLError as error:
@@ -83,13 +83,13 @@ def read_tenants(content: bytes) -> dict[str, Entry]:
     return entries
 
 
-def _entry(name: str, fields: object) -> Entry:
+def _entry(name: str, fields: object) -> TenantEntry:
     if not NAME.fullmatch(name):
         raise TenantsFileError("a tenant's name needs 1 to 128 characters, on one line")
     try:
-        return Entry.model_validate(fields or {})
+        return TenantEntry.model_validate(fields or {})
     except pydantic.ValidationError as error:
         fault = error.errors()[0]
         if not fault["loc"] or fault["type"] == "extra_forbidden":
-            raise TenantsFileError(f"{name}: its fields can be {', '.join(Entry.model_fields)}") from None
+            raise TenantsFileError(f"{name}: its fields can be {', '.join(TenantEntry.model_fields)}") from None
         raise TenantsFileError(f"{name}: {fault['loc'][0]}: {fault['msg']}") from None

@@ -12,7 +12,7 @@ from pathlib import Path
 from runtime.errors import ApiError, StartupError
 from runtime.logs import log
 from runtime.settings import Settings
-from runtime.tenants.file import NAME, Entry, TenantsFileError, read_tenants
+from runtime.tenants.file import NAME, TenantEntry, TenantsFileError, read_tenants
 from runtime.tenants.tenant import Tenant, fingerprint, owner_of_key
 
 _POLL_SECONDS = 0.5
@@ -27,7 +27,7 @@ class Tenants:
         """Each adopted owner, with its tenant's."""
         self._former_owners: dict[str, list[str]] = {}
         self._adopted: set[str] = set()
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, TenantEntry] = {}
         self._names_by_key: dict[str, str] = {}
         self._own_tenants = {
             fingerprint(key.encode()): Tenant(owner_of_key(key.encode()), f"key-{number}", f"key-{number}")
@@ -111,7 +111,7 @@ class Tenants:
         if former_owner not in self._adopted:
             self.unsaved_adoptions.setdefault(former_owner, tenant.owner)
 
-    def _behind_gateway(self, gateway: Entry, gateways_own: Tenant, headers: Mapping[bytes, bytes]) -> Tenant:
+    def _behind_gateway(self, gateway: TenantEntry, gateways_own: Tenant, headers: Mapping[bytes, bytes]) -> Tenant:
         """A tenant that isn't listed has the gateway's settings and label, so a name can't grow `/metrics`."""
         assert gateway.tenant_header
         name = headers.get(gateway.tenant_header.encode(), b"").decode(errors="backslashreplace").strip()

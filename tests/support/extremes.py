@@ -5,7 +5,7 @@ from unittest import mock
 import orjson
 
 from parsers.grammar import validation
-from parsers.grammar.readings import Source, read
+from parsers.grammar.readings import GrammarSource, read
 
 NUMBERS = [0, 1, -1, 0.1, 1e-7, 5e-324, 1e-300, 1e15, 1e19, 1e22, -1e300, 1.7976931348623157e308, -0.0, 2**64 - 1]
 NUMBERS += [sign * (2**bits - less) for sign in (1, -1) for bits in (31, 32, 53, 63) for less in (0, 1)]
@@ -17,7 +17,7 @@ TOKENS = [*'()[]|?*+"/\n~#!', '"a"', '"é"i', "/[a-z]/", "/.*/", "start", "A", "
 def extreme_source(rng):
     syntax, make = rng.choice([("schema", _schema), ("schema", _schema), ("regex", _pattern), ("lark", _lark)])
     made = make(rng)
-    return Source(syntax, orjson.dumps(made) if syntax == "schema" else made.encode())
+    return GrammarSource(syntax, orjson.dumps(made) if syntax == "schema" else made.encode())
 
 
 def read_without_llguidance(source):

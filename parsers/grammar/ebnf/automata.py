@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from parsers.grammar.ebnf.expressions import Anchor, Chain, Characters, Choice, Counted, Expression, Ranges
+from parsers.grammar.ebnf.expressions import Alternation, Anchor, Chain, Characters, Counted, Expression, Ranges
 from parsers.grammar.validation import UnenforceableError
 
 MAX_NODES = 50_000
@@ -170,7 +170,7 @@ class _Graph:
             case Chain(parts):
                 for part in parts:
                     node = self._add(part, node)
-            case Choice(branches):
+            case Alternation(branches):
                 node = self._node(*[self._add(branch, node) for branch in branches])
             case Counted():
                 node = self._add_counted(expression, node)

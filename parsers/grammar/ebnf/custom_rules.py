@@ -10,7 +10,7 @@ from parsers.grammar.blocks import Block, CustomText, Repeat, Rule, TextMatching
 from parsers.grammar.custom import lark_tokens
 from parsers.grammar.ebnf import expressions
 from parsers.grammar.ebnf.automata import MAX_STATES, TooLargeError
-from parsers.grammar.ebnf.expressions import Chain, Characters, Choice, Counted, Expression
+from parsers.grammar.ebnf.expressions import Alternation, Chain, Characters, Counted, Expression
 from parsers.grammar.lark import NAME_MARK
 
 _INT = "[0-9]+"
@@ -102,12 +102,12 @@ class CustomRules:
                 parts.append(Counted(parts.pop(), counts[0], counts[-1]))
             else:
                 parts.append(self._definition(token) if token in self._bodies else Chain((_text(token),)))
-        return Choice(tuple(Chain(tuple(parts)) for parts in branches))
+        return Alternation(tuple(Chain(tuple(parts)) for parts in branches))
 
     def _block(self, expression: Expression) -> Block:
         """For a rule's body. There each terminal is a chain, and each reference to a rule is a placeholder."""
         match expression:
-            case Choice(branches):
+            case Alternation(branches):
                 chains = [branch.parts for branch in branches if isinstance(branch, Chain)]
                 return either(*(sequence(*map(self._block, parts)) for parts in chains))
             case Counted(part, least, most):

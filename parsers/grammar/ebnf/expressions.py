@@ -23,7 +23,7 @@ class Chain:
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class Alternation:
     branches: tuple["Expression", ...]
 
 
@@ -39,7 +39,7 @@ class Anchor:
     is_end: bool
 
 
-Expression = Characters | Chain | Choice | Counted | Anchor
+Expression = Characters | Chain | Alternation | Counted | Anchor
 COUNTS: dict[str, tuple[int, int | None]] = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 
 _ESCAPE = r"\\[pPxuU]\{[^{}]*+\}|\\[pP]\w|\\x\w{2}|\\u\w{4}|\\U\w{8}|\\."
@@ -79,7 +79,7 @@ def _choice(unread: list[str], flags: str) -> Expression:
             parts.append(literal(piece))
         else:
             parts.append(_characters(piece, flags))
-    return Choice(tuple(Chain(tuple(parts)) for parts in branches))
+    return Alternation(tuple(Chain(tuple(parts)) for parts in branches))
 
 
 def _with_flags(flags: str, change: str) -> str:

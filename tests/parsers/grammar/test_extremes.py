@@ -5,19 +5,19 @@ import random
 
 import pytest
 
-from parsers.grammar.readings import Source
+from parsers.grammar.readings import GrammarSource
 from runtime.grammars.workers import Workers
 from tests.support.extremes import extreme_source, read_without_llguidance
 
 # Each of these once took our own regexes seconds, or for ever.
 BACKTRACKERS = [
-    Source("regex", b"[" + rb"\p{L}" * 1900),
-    Source("regex", b"[" + rb"\777" * 2400),
-    Source("regex", b"[" * 9900),
-    Source("lark", b"start: a" + b"\n" * 99_000 + b'a: "a"'),
-    Source("lark", b"start: " + b'"\\' * 49_000),
-    Source("lark", b"start: " + b'"a"' * 30_000 + b"[" * 900 + b"]" * 900),
-    Source("lark", b"?" * 99_000),
+    GrammarSource("regex", b"[" + rb"\p{L}" * 1900),
+    GrammarSource("regex", b"[" + rb"\777" * 2400),
+    GrammarSource("regex", b"[" * 9900),
+    GrammarSource("lark", b"start: a" + b"\n" * 99_000 + b'a: "a"'),
+    GrammarSource("lark", b"start: " + b'"\\' * 49_000),
+    GrammarSource("lark", b"start: " + b'"a"' * 30_000 + b"[" * 900 + b"]" * 900),
+    GrammarSource("lark", b"?" * 99_000),
 ]
 
 
