@@ -20,10 +20,10 @@ class Approval:
 
     id: str
     key: str
-    """Names this approval of this call. It is the id of the `HostedCall` that really runs."""
+    """A digest of the approval and its call. The one `HostedCall` that really runs has it as its id."""
     call: Call
     spend: Callable[[], Coroutine[Any, Any, Outcome | None]]
-    """Returns None only once, to whichever request may run the call. Any other gets what to show in its place."""
+    """Uses the approval up. The first request gets None, and runs the call. Later ones get an outcome to show."""
 
 
 @dataclass(slots=True)
@@ -33,10 +33,10 @@ class Assignment:
     """The request field that holds the history, for error messages."""
     history: History
     frame: Conversation
-    """All but the history: the client's tools, the settings, and as messages the instructions of this request alone."""
+    """The conversation without its history: the client's tools, the settings and this request's own instructions."""
     choose: Callable[[Sequence[Tool], bool], ToolChoice]
-    """Checks all the tools, and gives the request's choice among them. It is told whether a call has run, since one
-    that is required is required only once."""
+    """Validates the tools, and returns the request's `tool_choice` among them. Its second argument says whether a tool
+    has run: a call that the request requires is required only until then."""
     hosted: HostedTools
     sampling: Sampling
     """Its `max_tokens` is for all the generations together."""

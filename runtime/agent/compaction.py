@@ -48,7 +48,10 @@ class Division:
 def divide(
     messages: Sequence[Message], vocabulary: Vocabulary, most_kept_tokens: int, is_answered_now: bool
 ) -> Division:
-    """The open request is kept if it is short enough. A new one that `is_answered_now` is kept at any length."""
+    """Splits off the open request, which is kept word for word if it has at most `most_kept_tokens`.
+
+    A request that the model has not begun on is kept at any length if `is_answered_now`.
+    """
     first = len(opening_instructions(messages))
     start, end = _open_request(messages, first)
     request = messages[start:end]

@@ -18,7 +18,7 @@ class Summary(User):
 
 @dataclass(frozen=True, slots=True)
 class ListedTool:
-    """As an MCP server describes it."""
+    """A tool as its MCP server describes it."""
 
     name: str
     input_schema: Json
@@ -41,7 +41,7 @@ class ToolMemory:
     container: str = ""
     browser_session: str = ""
     pages: list[Page] = field(default_factory=list)
-    """Those that the browser has shown, which the model may cite."""
+    """The pages that the browser has shown, which the model may cite."""
 
     def compacted(self) -> "ToolMemory":
         """The messages that described the loaded tools are gone, so those have to be declared."""
@@ -49,7 +49,7 @@ class ToolMemory:
         return replace(self, added=self.added | loaded, loaded={}, pages=self.pages[-_MOST_KEPT_PAGES:])
 
     def updated_by(self, sealed: "ToolMemory") -> "ToolMemory":
-        """`sealed` is a compaction's. A client may have dropped any of what came before that."""
+        """Merges in the memory sealed in a compaction, since the client may have dropped the items before that."""
         container = sealed.container or self.container
         session = sealed.browser_session or self.browser_session
         return ToolMemory(sealed.added | self.added, self.loaded, container, session, sealed.pages or self.pages)
@@ -60,7 +60,7 @@ class History:
     messages: list[Message]
     memory: ToolMemory = field(default_factory=ToolMemory)
     listings: dict[str, list[ListedTool]] = field(default_factory=dict)
-    """By the label of each MCP server whose tools are known."""
+    """The tools of each MCP server that has been listed, by the server's label."""
 
     def answer_late(self, call: Call, text: str) -> None:
         """Puts a result in the place of the note that says that its call has not run."""

@@ -57,7 +57,7 @@ class McpServer:
     """Whether the loop goes on without it if it can't be listed."""
 
     def usable(self, tools: Sequence[ListedTool]) -> list[ListedTool]:
-        """Those that the request allows, and whose names a model can write in a call."""
+        """The tools that the request allows, and whose names a model can write in a call."""
         by_name = {tool.name: tool for tool in tools}
         return [tool for tool in by_name.values() if self.allows(tool) and _CALLABLE_NAME.fullmatch(tool.name)]
 
@@ -70,14 +70,14 @@ class HostedTools:
     has_python: bool = False
     has_browser: bool = False
     most_calls: int | None = None
-    """The request's own limit. The operator's holds as well."""
+    """The request's limit on calls. The operator's `--max-tool-calls` applies as well."""
     most_searches: int | None = None
 
     def __bool__(self) -> bool:
         return bool(self.mcp_servers) or self.has_python or self.has_browser
 
     def add_server(self, server: McpServer, param: str) -> None:
-        """`param` is the request field with its label."""
+        """`param` is the request field that holds the server's label, for error messages."""
         if server.label in self.mcp_servers or server.label == "functions":
             raise InvalidRequestError(f"{param}: the name {server.label!r} is taken", param)
         if len(self.mcp_servers) == MAX_MCP_SERVERS:

@@ -24,7 +24,7 @@ class ReplySorter(Listener):
         self._open_call: HostedCall | None = None
 
     def message(self, output: Output) -> Assistant:
-        """The reply as the client knows it. The exact ids don't fit one from which a call was left out."""
+        """The reply as the client knows it. If an item was left out, the exact ids no longer fit, and are dropped."""
         if len(self._passed_on) == len(output.items):
             return output.to_message()
         return Assistant([item.to_part() for item in self._passed_on])

@@ -47,7 +47,7 @@ class Summariser:
     def __init__(
         self, service: Service, assignment: Assignment, conversation: Conversation, tokens_left: int | None
     ) -> None:
-        """Of the request's sampling, only how tokens are drawn applies. The summary is to leave half of the budget."""
+        """The summary is sampled like the reply, without its stops and limits. It is asked to fit half the budget."""
         self._service = service
         self._caller = assignment.caller
         self._param = assignment.param

@@ -20,7 +20,7 @@ class HostedCall:
     """One of `HOSTED_KINDS`."""
     id: str
     name: str
-    """That of the MCP server's tool, or of the browser's action."""
+    """The name of the MCP server's tool, or the browser's action."""
     host: str
     """The MCP server's label, the container or the browser's session."""
     is_raw: bool = False
@@ -31,9 +31,9 @@ class HostedCall:
 
     @property
     def parsed_arguments(self) -> Json | None:
-        """None unless they are an object. A raw call's text is its `code`.
+        """The arguments as a dict, or None if they are no JSON object. A raw call's text is its `code`.
 
-        This doesn't use orjson, which rounds long integers. What `json` takes beyond JSON fails to be written again.
+        orjson would round long integers. `json` also takes NaN and lone surrogates, which writing the value rules out.
         """
         if self.is_raw:
             return {"code": self.arguments}
@@ -59,7 +59,7 @@ class Writer(Listener):
         return ignore_delta
 
     def close_call(self, call: HostedCall, item: Item | None) -> None:
-        """The call is run once its reply has ended. One that an earlier reply made has no `item`."""
+        """The call's arguments are whole. `item` is None for an approved call, which an earlier response wrote."""
 
     def ask_approval(self, call: HostedCall) -> None:
         """Comes in the place of `open_call` and all that follows it."""
@@ -77,7 +77,7 @@ class Writer(Listener):
         pass
 
     def begin_compaction(self) -> Listener:
-        """Returns what hears of the summary while it is written, if it has not been written yet."""
+        """Returns a listener for the summary's tokens. An automatic compaction comes here with its summary written."""
         return Listener()
 
     async def end_compaction(self, compacted: Compacted) -> None:

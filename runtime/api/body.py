@@ -79,7 +79,7 @@ def validate(data: Json, shape: type[M]) -> M:
         faults = invalid.errors(include_url=False, include_input=False)
 
     def closeness(fault: Any) -> tuple[int, bool]:
-        """Of a union's members, the caller meant the one that got furthest, and that was at least of the right type."""
+        """A union fails once for each member. The caller most likely meant the member whose fault lies deepest."""
         return len(_path(data, fault["loc"], fault["type"])), not fault["type"].endswith("_type")
 
     fault = max(faults, key=closeness)

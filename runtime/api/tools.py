@@ -1,4 +1,4 @@
-"""Tools and the choice among them, as both APIs declare them."""
+"""Tools and the choice among them, as the APIs declare them."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -14,6 +14,14 @@ from runtime.limits import MAX_NAME_LENGTH, MAX_TOOLS
 # Wider than OpenAI's rule, for the dotted names of MCP tools. A name has to fit in a header and in a Python call.
 ToolName = Annotated[str, StringConstraints(pattern=r"^[\w.:/-]+$", max_length=MAX_NAME_LENGTH)]
 ChoiceMode = Literal["auto", "none", "required"]
+STRING = {"type": "string"}
+INTEGER = {"type": "integer"}
+
+
+def closed_object(required: Json, **optional: Json) -> Json:
+    """A schema with just these properties, for a tool that a request names only by its type."""
+    properties = required | optional
+    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
 
 
 def _needs_direct_calls(callers: list[str] | None) -> list[str] | None:

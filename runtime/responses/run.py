@@ -38,7 +38,7 @@ class RunInput:
     entries: Sequence[Entry]
     """All the items that the response reads."""
     stored: StoredHistory | None
-    """Those items in the form in which the store keeps them, unless the request says not to store them."""
+    """`entries` in the form in which the store keeps them. None if the request has `store: false`."""
     given_count: int
     """How many of the last items came in this request."""
 
@@ -49,7 +49,7 @@ class HeldHistory:
 
     entries: Sequence[Entry] = ()
     stored: StoredHistory | None = None
-    """Those items in the store's form, if the response was stored."""
+    """`entries` in the store's form, if the response was stored."""
     size: int = 0
 
 
@@ -62,7 +62,7 @@ class RunOutput(Protocol):
     """The response's output so far."""
 
     def entries(self) -> list[Entry]:
-        """That output in the form in which it is stored."""
+        """`items` in the form in which the store keeps them."""
 
     def discard_partial_items(self, response_id: str) -> None:
         """From now on, an item that is cut off is left out of the output."""

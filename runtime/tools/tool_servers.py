@@ -29,7 +29,7 @@ class ToolServer:
     def __init__(self, url: URL, instructions: str, idle_seconds: float, key: str | None = None) -> None:
         self.instructions = instructions
         self.sessions: Pool[McpSession] = Pool(MAX_TOOL_SERVER_SESSIONS, idle_seconds)
-        """They stay open between responses, because a server may keep pages or variables for each session."""
+        """Sessions stay open between responses, because a server may keep pages or variables for each session."""
         self._new_session = functools.partial(_session, url, key)
 
     async def call(self, key: str, name: str, arguments: Json, seconds: float, weight: float) -> str:

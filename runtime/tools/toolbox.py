@@ -89,7 +89,7 @@ class Toolbox:
         return await self._attempt("browser", call)
 
     def mcp_session(self, url: URL, headers: Mapping[str, str]) -> "McpSession":
-        """It has to be handed to `dismiss` in the end."""
+        """The caller has to hand the session to `dismiss` in the end."""
         from runtime.tools.mcp_session import McpSession
 
         return McpSession(url, self.settings.mcp_hosts, headers)

@@ -3,6 +3,7 @@ The client runs them like any tool. Other models are shown functions with the sa
 """
 
 from parsers.conversation import Json, Tool
+from runtime.api.tools import INTEGER, STRING, closed_object
 
 _BASH = (
     "Runs a command in a bash shell on the user's machine, and returns its output. The shell keeps its state from one "
@@ -21,39 +22,33 @@ _MEMORY = (
 )
 _MORE_MEMORY = "\n- delete: removes a file or a directory.\n- rename: moves old_path to new_path."
 _EDITORS_WITH_UNDO = ("text_editor_20241022", "text_editor_20250124")
-_STRING = {"type": "string"}
-_FILE_INPUTS = {
-    "path": _STRING,
-    "view_range": {"type": "array", "items": {"type": "integer"}},
-    "file_text": _STRING,
-    "old_str": _STRING,
-    "new_str": _STRING,
-    "insert_line": {"type": "integer"},
+_FILE_INPUTS: Json = {
+    "view_range": {"type": "array", "items": INTEGER},
+    "file_text": STRING,
+    "old_str": STRING,
+    "new_str": STRING,
+    "insert_line": INTEGER,
 }
 FAMILIES = ("bash", "text_editor", "memory")
 
 
 def client_tool(family: str, tool_type: str, name: str) -> Tool:
     if family == "bash":
-        return Tool(name, _BASH, _object({"command": _STRING, "restart": {"type": "boolean"}}, []))
+        return Tool(name, _BASH, closed_object({}, command=STRING, restart={"type": "boolean"}))
     commands = ["view", "create", "str_replace", "insert"]
     # The editors before July 2025 take the inserted text as new_str.
     inserted = "new_str" if family == "text_editor" and tool_type < "text_editor_20250728" else "insert_text"
     description = _FILE_COMMANDS + _INSERT.format(field=inserted)
-    inputs = _FILE_INPUTS | {inserted: _STRING}
+    inputs = _FILE_INPUTS | {inserted: STRING}
     if family == "memory":
-        inputs = {"command": _one_of([*commands, "delete", "rename"]), **inputs}
-        inputs |= {"old_path": _STRING, "new_path": _STRING}
-        return Tool(name, _MEMORY + description + _MORE_MEMORY, _object(inputs, ["command"]))
+        command = _one_of([*commands, "delete", "rename"])
+        parameters = closed_object({"command": command}, path=STRING, **inputs, old_path=STRING, new_path=STRING)
+        return Tool(name, _MEMORY + description + _MORE_MEMORY, parameters)
     if tool_type in _EDITORS_WITH_UNDO:
         commands.append("undo_edit")
         description += "\n- undo_edit: takes back the file's last change."
-    return Tool(name, _EDITOR + description, _object({"command": _one_of(commands), **inputs}, ["command", "path"]))
+    return Tool(name, _EDITOR + description, closed_object({"command": _one_of(commands), "path": STRING}, **inputs))
 
 
 def _one_of(words: list[str]) -> Json:
     return {"type": "string", "enum": words}
-
-
-def _object(properties: Json, required: list[str]) -> Json:
-    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}

@@ -121,7 +121,7 @@ async def clear_old_results(edit: ClearingEdit, assignment: Assignment, service:
 
 
 def _clearable(messages: Sequence[Message], places: Sequence[int]) -> list[int]:
-    """Not a result that the model has yet to read, nor one that is the only description of a tool that it loaded."""
+    """Leaves out results that the model has yet to read, and those with the only description of a loaded tool."""
     last_reply = max(index for index, message in enumerate(messages) if isinstance(message, Assistant))
     return [place for place in places if place < last_reply and not _describes_tools(messages[place])]
 
@@ -134,7 +134,7 @@ def _describes_tools(result: Message) -> bool:
 def _without_results(
     messages: Sequence[Message], places: Sequence[int], edit: ClearingEdit, hosted: HostedTools
 ) -> tuple[list[Message], int]:
-    """Returns how many were cleared too."""
+    """Returns the messages with the results at `places` cleared, and how many results that was."""
     shortened = list(messages)
     excluded = set(edit.exclude_tools or ())
     inputs_of = set(edit.clear_tool_inputs) if isinstance(edit.clear_tool_inputs, list) else set()

@@ -41,7 +41,7 @@ BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\n*")
 _REMINDER = "<system-reminder>"
 
 PlacedBlocks = list[tuple[str, Block]]
-"""Each with its place in the request, for error messages."""
+"""Blocks, each with its place in the request, for error messages."""
 
 
 class HistoryReader:
@@ -143,7 +143,7 @@ class HistoryReader:
         self._add_reply(written, results)
 
     def _add_reply(self, written: PlacedBlocks, results: PlacedBlocks) -> None:
-        """With the results of the calls that the server ran, and a note for any that it didn't finish."""
+        """Adds a reply, and then the result of each call that the server ran. An unfinished call gets a note."""
         self._messages.append(self._reply(written))
         by_id = {block.tool_use_id: block for _, block in results if isinstance(block, HostedResultBlock)}
         memory = self._history.memory
@@ -161,7 +161,7 @@ class HistoryReader:
                 memory.pages += filter(None, [page_of(text)])
 
     def _reply(self, blocks: PlacedBlocks) -> Assistant:
-        """What the client changed wins over what a signature holds."""
+        """The reply from its signature, with the exact ids, unless the client has changed its blocks."""
         parts: list[Part] = []
         signed_reply = None
         reply_id = ""
@@ -203,7 +203,7 @@ def _turns(messages: Sequence[InputMessage]) -> Iterator[tuple[str, PlacedBlocks
 
 
 def _shown(messages: Sequence[InputMessage]) -> Iterator[tuple[int, InputMessage]]:
-    """Each with its index, less the system messages that a later user message has cleared."""
+    """The messages with their indexes, less the system messages that a later user message has cleared."""
     last_user = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
     for index, message in enumerate(messages):
         is_cleared = message.role == "system" and message.clear_at == "next_user_message" and index < last_user

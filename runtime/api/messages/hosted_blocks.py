@@ -75,7 +75,7 @@ def read_call(block: HostedUseBlock, model_format: Format) -> Call | None:
 
 
 def read_result(block: HostedResultBlock, signatures: Signatures) -> str:
-    """Of Anthropic's own search results, only the titles and URLs can be read."""
+    """The text that the model read. A search that Anthropic ran is encrypted, but for its titles and URLs."""
     content = block.content
     if block.text is not None:
         return block.text

@@ -45,7 +45,7 @@ class Signatures:
         return self.sealer.seal(self.caller.owner, {"text": text, "record": record, "id": reply_id})
 
     async def fetch_keys(self, signatures: Sequence[str]) -> None:
-        """Gets the keys of the replicas that made these. Those of the latest come first."""
+        """Fetches the sealing keys of the replicas that made these signatures, starting from the latest."""
         ours = (signature for signature in reversed(signatures) if signature.startswith((REASONING, COMPACTION)))
         headers = dict.fromkeys(signature[:_HEADER_LENGTH] for signature in ours)
         with contextlib.suppress(StoreUnavailableError):  # Nothing else here needs the store, so the request goes on.
@@ -65,7 +65,7 @@ class Signatures:
         return self.sealer.seal(self.caller.owner, compacted.to_record(), COMPACTION)
 
     def open_compaction(self, sealed: str, param: str) -> Compacted | None:
-        """None for another provider's. One of Descant's has to open, since it holds messages that the block doesn't."""
+        """None if another provider sealed it. Descant's own must open, since it holds messages that the block lacks."""
         if not sealed.startswith(COMPACTION):
             return None
         return Compacted.from_record(self._parse(self.sealer.open(self.caller.owner, sealed, param, COMPACTION)), param)

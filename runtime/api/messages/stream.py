@@ -34,7 +34,7 @@ class MessageStream(EventStream):
     _opening_message: Callable[[], Json]
 
     async def follow_with_opening(self, loop: AgentLoop, opening_message: Callable[[], Json]) -> None:
-        """That is asked only as the stream opens. By then the engine has usually said how much was cached."""
+        """`opening_message` is called as the stream opens, when the engine has usually said how much was cached."""
         self._opening_message = opening_message
         try:
             await self.follow(loop)
@@ -62,9 +62,9 @@ class StreamWriter(MessageWriter):
         self.flush = self._stream.flush  # type: ignore[method-assign]
         self._eager_tools = eager_tools
         self._index = -1
-        """That of the latest block."""
+        """The index of the latest block."""
         self._input = InputStream()
-        """That of the latest call that was not held."""
+        """The input of the latest call that is streamed as it is written."""
         self._unsigned: Item | None = None
         """The thinking whose block is still open, though its text has ended."""
         self._held: list[Item | HostedCall] = []

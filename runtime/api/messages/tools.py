@@ -73,7 +73,7 @@ class MessagesToolChoice(Shape):
         return choice
 
     def _address(self, tools: Sequence[Tool]) -> tuple[str | None, str]:
-        """Of the browser's tools, the first is its search."""
+        """The forced tool's namespace and name. `web_search` forces the browser's first tool, which is `search`."""
         if self.name is None:
             raise InvalidRequestError("tool_choice: the name field is missing", "tool_choice.name")
         hosted = next((tool for tool in tools if tool.kind == _HOSTED_KINDS.get(self.name)), None)
@@ -130,7 +130,7 @@ class ToolCatalog:
 
 
 def _can_be_loaded(definitions: Sequence[ToolDefinition]) -> bool:
-    """It takes a search tool that the client runs. Descant doesn't run Anthropic's own."""
+    """Whether the client may have a tool that loads deferred ones. Anthropic's own tool search is not served."""
     if any(tool.type and tool.type.startswith("tool_search_tool") for tool in definitions):
         return False
     return any(tool.runs_on_client and not tool.defer_loading for tool in definitions)

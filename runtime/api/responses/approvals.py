@@ -35,7 +35,7 @@ def approvals_in(
 
 
 def approved_item_id(key: str) -> str:
-    """That of the item with the call's real result, by which a repeated approval finds it."""
+    """The id of the `mcp_call` that really ran, by which a repeated approval finds its result."""
     return f"mcp_{key}"
 
 
@@ -49,7 +49,7 @@ async def _spend(key: str, owner: str, allowance: Allowance, backend: Backend) -
 
 
 def _approved_requests(entries: Sequence[Entry]) -> list[McpItem]:
-    """Those that were approved since the model last wrote, and whose calls the history doesn't have."""
+    """The requests that were approved since the model last wrote, and that no `mcp_call` has answered."""
     requests: dict[str | None, McpItem] = {}
     approved: dict[str, McpItem] = {}
     answered = set()

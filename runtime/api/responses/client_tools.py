@@ -11,12 +11,11 @@ import orjson
 
 from parsers.conversation import Json, Tool
 from runtime.api.body import Shape, read_if_valid
+from runtime.api.tools import INTEGER, STRING, closed_object
 
 CLIENT_TOOLS = {"shell": "sh", "local_shell": "lsh", "apply_patch": "apc", "tool_search": "tsc"}
 """The prefix of its items' ids, by each type of tool."""
-_STRING = {"type": "string"}
-_STRINGS = {"type": "array", "items": _STRING}
-_INTEGER = {"type": "integer"}
+_STRINGS = {"type": "array", "items": STRING}
 _SHELL = "Runs shell commands on the user's machine, one after another, and returns each one's output and exit code."
 _LOCAL_SHELL = 'Runs one program on the user\'s machine and returns its output. For a shell, use ["bash", "-lc", "…"].'
 _APPLY_PATCH = (
@@ -58,18 +57,18 @@ class ClientTool(Shape):
         tool = Tool(self.type, strict=True, kind=self.type, place=place)
         if self.type == "shell":
             tool.description = _SHELL + self._skills()
-            tool.parameters = _object({"commands": _STRINGS}, timeout_ms=_INTEGER, max_output_length=_INTEGER)
+            tool.parameters = closed_object({"commands": _STRINGS}, timeout_ms=INTEGER, max_output_length=INTEGER)
         elif self.type == "local_shell":
             tool.description = _LOCAL_SHELL
-            tool.parameters = _object({"command": _STRINGS}, working_directory=_STRING, timeout_ms=_INTEGER)
+            tool.parameters = closed_object({"command": _STRINGS}, working_directory=STRING, timeout_ms=INTEGER)
         elif self.type == "apply_patch":
             operations = {"type": "string", "enum": ["create_file", "update_file", "delete_file"]}
             tool.description = _APPLY_PATCH
-            tool.parameters = _object({"type": operations, "path": _STRING}, diff=_STRING)
+            tool.parameters = closed_object({"type": operations, "path": STRING}, diff=STRING)
         else:
             tool.strict = False
             tool.description = (self.description or _TOOL_SEARCH) + _index(deferred)
-            tool.parameters = self.parameters or _object({"query": _STRING})
+            tool.parameters = self.parameters or closed_object({"query": STRING})
         return tool
 
     def echo(self) -> Json:
@@ -121,11 +120,6 @@ def _fields(kind: str, given: Json) -> Json | None:
     if kind == "tool_search":
         return {"arguments": given, "execution": "client"}
     return None
-
-
-def _object(required: Json, **optional: Json) -> Json:
-    properties = required | optional
-    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
 
 
 def _index(deferred: Sequence[Tool]) -> str:

@@ -164,7 +164,7 @@ class ItemWriter(Writer):
         return entries
 
     def _new_id(self, prefix: str, call_id: str, stamp: Stamp | None = None) -> str:
-        """For the reply's next item. One that is no call gets an id like a call's, for the sake of its stamp."""
+        """An id for the reply's next item. All are made from call ids, so that each carries the session's stamp."""
         position = self._call_count
         self._call_count += bool(call_id)
         return item_id(prefix, call_id or new_call_id(stamp), position)
@@ -197,7 +197,7 @@ class ItemWriter(Writer):
         self._held.discard(len(self.items))
 
     def _take_logprobs(self, item: Item) -> orjson.Fragment:
-        """Those of the delta that is being written."""
+        """The logprobs of the delta that is being written."""
         entries = [logprob_entry(row, self._options.format.vocabulary) for row in item.logprobs.take()]
         encoded = orjson.dumps(entries)
         if entries:

@@ -90,7 +90,7 @@ class MessageReader:
             self._results.append(unpaired_result(call.id, [result]))
 
     def _is_of_same_reply(self, item: Json) -> bool:
-        """Some clients drop an item's id, but a record has the ids of all its reply's calls."""
+        """An item's id tells whether it follows a call in its reply. If the client dropped that, a record tells."""
         _, position = read_item_id(item.get("id"))
         recorded_ids = [part["id"] for record in self._records for part in record.get("parts", ()) if "id" in part]
         return position > 0 or item.get("call_id") in recorded_ids
@@ -112,7 +112,7 @@ class MessageReader:
         self._records = []
 
     def _as_generated(self, sent: Assistant) -> Assistant:
-        """With its exact ids, if a record has them and the client has changed nothing."""
+        """The reply with its exact ids, if a record has them and the client has changed nothing."""
         for record in self._records:
             generated = from_record(record, self._format)
             if is_unchanged(sent, generated):

@@ -39,7 +39,7 @@ def last_compaction(entries: Sequence[Entry]) -> int | None:
 
 
 def read_and_unread(entries: Sequence[Entry], position: int) -> tuple[list[Entry], list[Entry]]:
-    """What comes before a compaction item. The unread items joined its conversation while it was being written."""
+    """Splits the entries before a compaction: those that it summarised, and those that were added while it ran."""
     unread_ids = set((entries[position].record or {}).get("unread", ()))
     read = [entry for entry in entries[:position] if entry.item.get("id") not in unread_ids]
     unread = [entry for entry in entries[:position] if entry.item.get("id") in unread_ids]
@@ -52,7 +52,10 @@ def is_instruction(item: Json) -> bool:
 
 
 def digest_of_messages(entries: Sequence[Entry]) -> str | None:
-    """None unless they are all given messages. Ids don't count, since clients drop them."""
+    """A digest of messages that were given to the model, or None if any entry is something else.
+
+    It leaves out their ids, since clients drop those.
+    """
     if not all(_is_given(entry.item) for entry in entries):
         return None
     return hashlib.sha256(orjson.dumps([_words(entry.item) for entry in entries])).hexdigest()[:32]

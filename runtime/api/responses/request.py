@@ -85,7 +85,7 @@ class ResponsesRequest(PromptFields):
 
     @property
     def items(self) -> list[InputItem]:
-        """Those that join the history, which a closing trigger doesn't."""
+        """The input items, without a `compaction_trigger` at their end."""
         if isinstance(self.input, str):
             return [MessageItem(role="user", content=self.input)]
         items = self.input or []
@@ -165,7 +165,7 @@ class ResponsesRequest(PromptFields):
         return self.sampling(self.max_output_tokens, (self.top_logprobs or 0) if wants_logprobs else None)
 
     def echo(self, assignment: Assignment, defaults: SamplingParameters) -> Json:
-        """All but the tools. `defaults` are the model's sampling defaults."""
+        """The settings that the response repeats, but for its tools. `defaults` are the model's sampling defaults."""
         sampling = assignment.sampling.parameters.with_defaults(defaults).with_defaults(_NEUTRAL_SAMPLING)
         return {
             "model": assignment.caller.model_name,

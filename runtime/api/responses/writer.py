@@ -33,12 +33,12 @@ class ResponseWriter(ItemWriter):
     def __init__(
         self, events: Events, options: WriterOptions, client_tools: Collection[str], entries: Sequence[Entry]
     ) -> None:
-        """`entries` are those that the response reads."""
+        """`entries` are the response's whole input."""
         super().__init__(events, options)
         self._client_tools = client_tools
         self._input = entries
         self._indexes: dict[HostedCall | str, int] = {}
-        """Of the item for each call, and for each MCP server's label."""
+        """Where in `items` each call is, and each MCP server's listing, by the server's label."""
 
     def open_item(self, output: Output, item: Item) -> WriteDelta:
         return ignore_delta if self._is_for_client_tool(item) else super().open_item(output, item)

@@ -92,6 +92,6 @@ class LaneSink:
         return FramedTemplate(template[:-1] + (self._ending or b"}"), self._send)
 
     def send_error(self, error: ApiError) -> None:
-        """It stands for an HTTP error, and has that status."""
+        """The event has the status that the error would have over HTTP."""
         self.send("error", orjson.dumps({"type": "error", "status": error.status} | openai_error(error)))
         self.flush()

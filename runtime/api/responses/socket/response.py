@@ -33,7 +33,7 @@ class SocketResponse:
         self.can_be_steered = not (body.conversation_id or body.only_compacts or body.only_warms_up)
         self.steers: list[Steer] = []
         self.run: Run | None = run
-        """None once it has ended. The two below are known from then on."""
+        """None once the response has ended, which sets `history` and `required_input`."""
         self.history = HeldHistory()
         self.required_input: list[Json] = []
         """A stub for each result or approval that the client owes."""
@@ -72,7 +72,7 @@ class SocketResponse:
         self.steers = []
 
     def with_steers(self, successor: ResponsesRequest) -> ResponsesRequest:
-        """They go before the successor's own input, but after its opening results, which belong with their calls."""
+        """Adds the steers to the successor's input: first, but for results, which have to follow their calls."""
         if not self.steers:
             return successor
         own = successor.input if isinstance(successor.input, list) else successor.items

@@ -52,7 +52,7 @@ async def serve_socket(request: Request) -> Response:
 class SocketSession:
     def __init__(self, state: ServerState, exchange: Exchange, websocket: WebSocket) -> None:
         self._capacity = state.settings.max_body_mb << 20
-        """Of each of these: the histories in memory, the creates that wait, and the steers of all lanes."""
+        """A limit in bytes, for each of: the histories in memory, the creates that wait, and all lanes' steers."""
         self._websocket = websocket
         self._ending: asyncio.Future[ApiError] = asyncio.get_running_loop().create_future()
         self._context = LaneContext(state, exchange, websocket, Memory(self._capacity), self._ending)
