@@ -184,7 +184,7 @@ def _server_flags(add: _Add) -> None:
     add("--ssl-keyfile-password", metavar="TEXT", help="that key's password")
     add("--api-key", dest="api_keys", metavar="KEY", help="require one of these keys", **several)
     add("--tenants", type=Path, metavar="FILE", help="a YAML file of tenants and their keys, read again as it changes")
-    add("--admin-api-key", metavar="KEY", help="require this key, and no other, for /flush_cache")
+    add("--admin-api-key", metavar="KEY", help="the only key for /flush_cache; it also reads all recorded sessions")
     add(
         "--share-cache", action="store_true", help="let API keys share cached prefixes, and so learn of others' prompts"
     )
@@ -229,6 +229,9 @@ def _state_flags(add: _Add) -> None:
         metavar="DAYS",
         help="how long a conversation is kept after its last change (default: until it is deleted)",
     )
+    add("--record-sessions", action="store_true", help="store each step's prompt, output and timings, on every API")
+    add("--record-days", type=_positive(float), metavar="DAYS", help="how long recorded steps are kept")
+    add("--record-mb", type=_positive(int), metavar="MIB", help="the most room that they take in the store")
     help_text = "seal reasoning with the first, open it with any (default: one is made and kept)"
     add("--encryption-key", dest="encryption_keys", action="extend", nargs="+", metavar="KEY", help=help_text)
     add("--reasoning-events", choices=get_args(ReasoningEvents), help="how Responses shows reasoning")

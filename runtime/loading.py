@@ -33,7 +33,7 @@ async def load(state: ServerState) -> asyncio.Task[None]:
         state.loaded_backend = await Backend.open(settings, state.metrics, state.tenants)
         model_format = await in_parent_thread(functools.partial(_read_format, settings))
         state.engine = _embedded(server_args, settings) if server_args else _remote(model_format, settings)
-        state.loaded_service = Service(model_format, state.engine, settings, state.metrics)
+        state.loaded_service = Service(model_format, state.engine, settings, state.metrics, state.backend.recorder)
         state.loading_grammars = asyncio.create_task(_load_grammars(state.loaded_service, is_attached=not server_args))
     state.loaded = True
     return asyncio.create_task(state.engine.run())

@@ -74,6 +74,7 @@ class Metrics(Collector):
         self.calls_not_json = 0
         self.tenant_tokens: dict[str, Counter[str]] = {}
         self.open_websockets = 0
+        self.unrecorded_steps = 0
         self.tool_runs = Counter[str]()
         self.tool_failures = Counter[str]()
         self.tool_seconds = defaultdict[str, float](float)
@@ -114,6 +115,7 @@ class Metrics(Collector):
         running = self._count_running()
         yield GaugeMetricFamily("descant_running_requests", "Requests admitted and not yet ended.", running)
         yield GaugeMetricFamily("descant_open_websockets", "WebSocket connections.", self.open_websockets)
+        yield CounterMetricFamily("descant_unrecorded_steps", "Those the store didn't take.", self.unrecorded_steps)
         yield self.session_wait.family("descant_session_wait_seconds", "How long prompts waited for room in the cache.")
         yield from _session_families(self.count_sessions())
 

@@ -24,6 +24,7 @@ from runtime.loading import load
 from runtime.logs import log
 from runtime.metrics import Metrics
 from runtime.settings import Settings
+from runtime.spans import SpanExport
 from runtime.tenants.registry import Tenants
 from runtime.transport.connection import Connection
 
@@ -46,6 +47,7 @@ async def serve(settings: Settings) -> int:
     admission = Admission(settings.max_concurrent_requests)
     try:
         state = ServerState(settings, Tenants(settings), admission, Metrics(lambda: admission.taken))
+        state.spans = SpanExport.from_environment()
         listener, http = _listen(settings), _http_server(state)
     except StartupError as error:
         log.error("Can't start: %s", error)
@@ -143,6 +145,9 @@ async def _close(state: ServerState) -> None:
         await state.loaded_backend.close()
     if state.engine:
         await state.engine.close()
+    if state.spans:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.to_thread(state.spans.close), _LAST_WORDS_SECONDS)
 
 
 def _tune_process() -> None:

@@ -65,6 +65,9 @@ class Settings:
     store: str | None = field(default=None, repr=False)
     retention_days: float = 30
     conversation_retention_days: float | None = None
+    record_sessions: bool = False
+    record_days: float = 7
+    record_mb: int = 1024
     encryption_keys: Sequence[str] = field(default=(), repr=False)
     reasoning_events: ReasoningEvents = "text"
 

@@ -11,8 +11,8 @@ from parsers.harmony import built_in
 from runtime.agent.history import History, ListedTool
 from runtime.agent.hosted import BROWSER, MCP, PYTHON, HostedTools, browser_address, python_address
 from runtime.agent.writer import HostedCall, Writer
+from runtime.generation.caller import Caller
 from runtime.generation.output import Item
-from runtime.tenants.tenant import Tenant
 from runtime.tools.outcome import MAX_NOTE_CHARACTERS, Outcome, ToolError, refusal
 
 if TYPE_CHECKING:
@@ -24,11 +24,12 @@ _LOST_STATE = "[The variables and files of earlier calls have expired.]\n"
 
 
 class CallRunner:
-    def __init__(self, hosted: HostedTools, history: History, tenant: Tenant) -> None:
+    def __init__(self, hosted: HostedTools, history: History, caller: Caller) -> None:
         self._hosted = hosted
         self._toolbox = hosted.toolbox
         self._history = history
-        self._tenant = tenant
+        self._tenant = caller.tenant
+        self._span = caller.span
         self._sessions: dict[str, McpSession] = {}
         self._search_count = 0
         self._counts_on_variables = bool(history.memory.container)
@@ -74,6 +75,23 @@ class CallRunner:
 
     async def run(self, call: HostedCall) -> Outcome:
         self.has_called = True
+        if self._span is None:
+            return await self._run(call)
+        name = self._name_for_span(call)
+        span, error = self._span.child(f"execute_tool {name}"), "cancelled"
+        try:
+            outcome = await self._run(call)
+            error = outcome.error["type"] if outcome.error else ""
+            return outcome
+        finally:
+            attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.type": "extension"}
+            span.end(attributes | {"gen_ai.tool.name": name, "gen_ai.tool.call.id": call.id}, error or None)
+
+    def _name_for_span(self, call: HostedCall) -> str:
+        """A name that no server has listed is the model's own text."""
+        return call.name if call.kind == MCP and self._listed(call) else call.kind
+
+    async def _run(self, call: HostedCall) -> Outcome:
         arguments = call.parsed_arguments
         if call.is_guessed:
             return _GUESSED

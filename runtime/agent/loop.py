@@ -53,7 +53,7 @@ class AgentLoop(StepwiseJob):
         super().__init__(service, writer, capped.max_tokens)
         self._assignment = assignment
         self._history = assignment.history
-        self._runner = CallRunner(assignment.hosted, assignment.history, assignment.caller.tenant)
+        self._runner = CallRunner(assignment.hosted, assignment.history, assignment.caller)
         self._first_step: _Step | None = None
         self.needs_client = False
         """Whether the last reply has a call for the client to run or approve."""

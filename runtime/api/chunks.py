@@ -63,6 +63,7 @@ class ChunkWriter(Listener, ABC):
             "created": int(time.time()),
             "model": plan.caller.model_name,
         }
+        plan.caller.log_fields["response_id"] = self._envelope["id"]
         if self._includes_usage:
             self._envelope["usage"] = None
         self._exact_tokens_sent = Counter[int]()

@@ -14,6 +14,7 @@ from runtime.generation.service import Service
 from runtime.metrics import Metrics
 from runtime.responses.backend import Backend
 from runtime.settings import Settings
+from runtime.spans import Span, SpanExport
 from runtime.tenants.registry import Tenants
 from runtime.transport.exchange import Exchange
 
@@ -34,6 +35,7 @@ class ServerState:
     tenants: Tenants
     admission: Admission
     metrics: Metrics
+    spans: SpanExport | None = None
     engine: Engine | None = None
     loaded_service: Service | None = None
     loaded_backend: Backend | None = None
@@ -71,6 +73,9 @@ class ServerState:
         self.check_can_serve()
         with self.admission.place(caller.tenant):
             yield self.service
+
+    def begin_span(self, traceparent: str | None) -> Span | None:
+        return self.spans.begin_request(traceparent) if self.spans else None
 
     def check_can_serve(self) -> None:
         service = self.service

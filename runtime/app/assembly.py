@@ -13,7 +13,7 @@ from runtime.api.openapi import ErrorReply, install_spec
 from runtime.api.responses import conversation_routes
 from runtime.api.responses import routes as responses
 from runtime.api.state import ServerState
-from runtime.app import codex, operations, render, status, tokens
+from runtime.app import codex, operations, render, sessions, status, tokens
 from runtime.app.gate import Gate
 from runtime.playground import routes as playground
 
@@ -32,12 +32,14 @@ def create_app(state: ServerState) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        # SGLang's --enable-trace sets a global provider, to which FastAPI would send URLs and errors' messages.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         responses={"4XX": {"model": ErrorReply}, "5XX": {"model": ErrorReply}},
         exception_handlers={HTTPException: _leave_to_gate, RequestValidationError: _leave_to_gate},
     )
     app.state.descant = state
     apis = chat, responses, messages, completions, conversation_routes
-    for module in *apis, render, tokens, status, operations, codex:
+    for module in *apis, render, tokens, sessions, status, operations, codex:
         app.include_router(module.router)
     install_spec(app)
     open_paths = _PROBE_PATHS

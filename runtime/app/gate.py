@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import re
 import secrets
 from collections.abc import Mapping, Set
@@ -11,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from runtime.api.accounting import account_for
 from runtime.api.conventions import OPENAI, Conventions
 from runtime.api.state import ServerState
+from runtime.app import sessions
 from runtime.app.errors import error_response, explain
 from runtime.errors import ApiError
 from runtime.generation.caller import Caller
@@ -23,6 +25,8 @@ from runtime.transport.origins import Origins
 
 _ADMIN_PATHS = {"/flush_cache"}
 _REQUEST_ID = re.compile(rb"[\w.:=/+-]{1,128}")
+_SESSION_HEADERS = b"session-id", b"session_id", b"x-claude-code-session-id", b"x-session-affinity", b"x-session-id"
+_SESSION_NAME = re.compile(rb"[\w.:-]{1,128}")
 _TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
@@ -48,20 +52,25 @@ class Gate:
         connection = Connection.of(scope)
         caller = Caller(traceparent=_matching(_TRACEPARENT, headers.get(b"traceparent")), has_left=connection.lost.done)
         request_id = _matching(_REQUEST_ID, headers.get(b"x-request-id")) or f"req_{secrets.token_hex(12)}"
+        caller.request_id, caller.named_session = request_id, _named_session(headers)
         reply = _Reply(send, request_id, self._state, conventions)
 
         settings = self._state.settings
         identify = functools.partial(self._identify, headers, conventions)
-        exchange = Exchange(request_id, caller, connection, reply.send, settings, request_allowance(settings), identify)
+        exchange = Exchange(caller, connection, reply.send, settings, request_allowance(settings), identify)
+        scope = {**scope, SCOPE_KEY: exchange}
         if not is_open:
             self._state.open_requests += 1
+            caller.span = self._state.begin_span(caller.traceparent)
         try:
             self._origins.check(headers, is_public=is_open)
             if path in _ADMIN_PATHS:
                 self._authenticate_admin(headers)
+            elif path.startswith(sessions.PATH) and self._has_admin_key(headers):
+                exchange.is_admin = True
             elif not is_open:
                 caller.tenant = await self._authenticate(headers, conventions)
-            await self._app({**scope, SCOPE_KEY: exchange}, receive, reply.send)
+            await self._app(scope, receive, reply.send)
         except Exception as failure:
             error = explain(failure, path)
             caller.log_refusal(error)
@@ -78,7 +87,8 @@ class Gate:
             if not is_open:
                 self._state.open_requests -= 1
                 status = 101 if connection.is_switched else reply.status
-                account_for(caller, request_id, scope["method"], scope["path"], status, self._state.metrics)
+                route = scope["route"].path if "route" in scope else None
+                account_for(caller, scope["method"], scope["path"], route, status, self._state.metrics)
 
     def _conventions_of(self, path: str) -> Conventions:
         for prefix, conventions in self._conventions_by_path.items():
@@ -104,13 +114,17 @@ class Gate:
 
     def _authenticate_admin(self, headers: dict[bytes, bytes]) -> None:
         """Without an admin key the API key will do, as at SGLang, unless there are several: those are tenants'."""
-        if admin_key := self._state.settings.admin_api_key:
-            if not is_among(admin_key, OPENAI.offered_keys(headers)):
+        if self._state.settings.admin_api_key:
+            if not self._has_admin_key(headers):
                 raise ApiError(401, "invalid_api_key", f"send the admin key as {OPENAI.how_to_give_a_key}")
             return
         self._identify(headers, OPENAI)
         if self._state.settings.has_several_tenants:
             raise ApiError(403, "admin_key_needed", "with several API keys, this route needs --admin-api-key")
+
+    def _has_admin_key(self, headers: dict[bytes, bytes]) -> bool:
+        admin_key = self._state.settings.admin_api_key
+        return admin_key is not None and is_among(admin_key, OPENAI.offered_keys(headers))
 
 
 class _Reply:
@@ -133,6 +147,14 @@ class _Reply:
                 headers.append((b"connection", b"close"))
             message = {**message, "headers": headers}
         await self._send(message)
+
+
+def _named_session(headers: dict[bytes, bytes]) -> str | None:
+    """What is not a plain id may be a user's text, so only its hash reaches the log."""
+    value = next(filter(None, map(headers.get, _SESSION_HEADERS)), None)
+    if value is None:
+        return None
+    return _matching(_SESSION_NAME, value) or hashlib.sha256(value).hexdigest()[:32]
 
 
 def _matching(pattern: re.Pattern[bytes], header: bytes | None) -> str | None:

@@ -91,6 +91,8 @@ class Prefill(NamedTuple):
     """From the prompt's second token on, if the request `scores_prompt`."""
     host_tokens: int = 0
     """Of the cached tokens, those that were loaded from the host tier."""
+    queue_seconds: float = 0
+    """In the engine's own queue. An attached engine says so only with --enable-metrics."""
 
 
 class Receiver(Protocol):

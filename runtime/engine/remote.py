@@ -313,7 +313,8 @@ async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Json]:
 
 def _prefill(meta: Json) -> Prefill:
     host_tokens = (meta.get("cached_tokens_details") or {}).get("host", 0)
-    return Prefill(meta["prompt_tokens"], meta.get("cached_tokens", 0), _of_prompt(meta), host_tokens)
+    queue_seconds = meta.get("queue_time") or 0
+    return Prefill(meta["prompt_tokens"], meta.get("cached_tokens", 0), _of_prompt(meta), host_tokens, queue_seconds)
 
 
 def _of_prompt(meta: Json) -> list[Logprob] | None:

@@ -6,6 +6,8 @@ from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from runtime.errors import ApiError
 from runtime.generation.output import Usage
+from runtime.sessions.lineage import SessionStep
+from runtime.spans import Span
 from runtime.tenants.tenant import Tenant
 
 
@@ -26,6 +28,13 @@ class Caller:
     adapter: str | list[str | None] | None = None
     """A LoRA adapter's name, or one for each prompt."""
     priority: int | None = None
+    request_id: str = ""
+    named_session: str | None = None
+    """From the client's session header."""
+    last_step: SessionStep | None = None
+    """That of the request's latest generation."""
+    span: Span | None = None
+    """The request's, if spans are exported."""
 
     @property
     def owner(self) -> str:

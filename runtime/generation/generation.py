@@ -26,8 +26,11 @@ from runtime.generation.job import Job
 from runtime.generation.output import Listener
 from runtime.generation.plan import Plan
 from runtime.generation.recall import Recall
+from runtime.generation.recorder import Recorder
+from runtime.generation.step_report import StepReport, log_steps
 from runtime.metrics import Metrics
 from runtime.sessions.dispatch import Submission
+from runtime.sessions.lineage import Lineage
 from runtime.sessions.placement import Place, Placement
 
 
@@ -41,6 +44,8 @@ class Shared:
     metrics: Metrics
     placement: Placement
     ahead: PrefillAhead
+    lineage: Lineage
+    recorder: Recorder | None
 
 
 class Generation(Job):
@@ -51,7 +56,8 @@ class Generation(Job):
         self._shared = shared
         self._metrics = metrics = shared.metrics
         self._places: list[Place] = []
-        """One for each prompt."""
+        self._reports: list[StepReport] = []
+        """Both have one for each prompt."""
         self._submissions: dict[int, Submission] = {}
         self._aborts: dict[int, Abort] = {}
         self._second_tries: set[asyncio.Task[None]] = set()
@@ -74,7 +80,24 @@ class Generation(Job):
             first_index = number * plan.sampling.choices
             place = shared.placement.place(plan.caller.tenant, request, plan.history_tokens)
             self._places.append(place)
+            self._reports.append(self._begin_step(place))
             shared.placement.enter(place, functools.partial(self._on_admitted, first_index), self.fail)
+        plan.caller.last_step = self._reports[0].step
+        plan.caller.log_fields.setdefault("session", plan.caller.last_step.strand.session)
+
+    def _begin_step(self, place: Place) -> StepReport:
+        caller, replies, lineage = self._plan.caller, self._plan.reply_marks, self._shared.lineage
+        prompt, pause = place.ticket.prompt, place.ticket.previous
+        if previous := caller.last_step:
+            step = lineage.extend(previous.strand, prompt)
+        else:
+            marks = [replies.of_last_reply if replies else None, pause.ending if pause else None]
+            step, previous = lineage.follow(caller.owner, caller.named_session, filter(None, marks), prompt)
+        lineage.mark(caller.owner, caller.named_session, prompt.ending(), step)
+        return StepReport(caller, step, previous, "chat" if replies else "text_completion")
+
+    def _report_of(self, index: int) -> StepReport:
+        return self._reports[index // self._plan.sampling.choices]
 
     def _exact_receivers(self) -> list[ExactReceiver]:
         sampling = self._plan.sampling
@@ -104,7 +127,13 @@ class Generation(Job):
         place.rank.dispatcher.add(self._submissions[index], place.ticket.precedence)
 
     def _send(self, index: int, request: EngineRequest) -> None:
-        self._aborts[index] = submit_watched(self._shared.engine, request, self._receivers[index])
+        report, receiver = self._report_of(index), self._receivers[index]
+        report.note_sent()
+        if report.span:
+            request.traceparent = report.span.traceparent
+        if self._shared.recorder:
+            receiver = report.keeping_tokens(receiver, index % self._plan.sampling.choices, request.prompt)
+        self._aborts[index] = submit_watched(self._shared.engine, request, receiver)
 
     def _leave_engine(self, index: int) -> None:
         if submission := self._submissions.pop(index, None):
@@ -127,7 +156,7 @@ class Generation(Job):
         if prefilled.cancelled() or self.ended.done():
             return
         prefill = prefilled.result()
-        self._shared.placement.note_prefill(place, prefill)
+        self._report_of(first_index).note_prefill(prefill, self._shared.placement.note_prefill(place, prefill))
         if submission := self._submissions.get(first_index):
             place.rank.dispatcher.note_prefill(submission)
         for index in range(first_index + 1, first_index + self._plan.sampling.choices):
@@ -173,13 +202,15 @@ class Generation(Job):
         self._choices_running[number] -= 1
         if not self._choices_running[number]:
             self._leave_place(number)
-        output = self.outputs[index]
+        output, caller = self.outputs[index], self._plan.caller
+        reply = output.to_message()
+        if replies := self._plan.reply_marks:
+            step = self._reports[number].step
+            self._shared.lineage.mark(caller.owner, caller.named_session, replies.of_next(reply), step)
         if output.finish_reason == "tool_calls":
-            self._shared.recall.remember(self._plan.caller.owner, output.to_message())
+            self._shared.recall.remember(caller.owner, reply)
         elif output.finish_reason == "stop" and index == 0 and (conversation := self._plan.conversation_to_extend):
-            self._shared.ahead.add(
-                FinishedTurn(conversation, output.to_message(), self._plan.prompts[0], self._places[0])
-            )
+            self._shared.ahead.add(FinishedTurn(conversation, reply, self._plan.prompts[0], self._places[0]))
         if error := ended.result():
             self.fail(error)
         elif not any(self._choices_running) and not self.ended.done():
@@ -202,6 +233,11 @@ class Generation(Job):
     def _end(self, outcome: str) -> None:
         self._count_tokens()
         self._plan.caller.log_outcome(outcome, self.usage)
+        for report in self._reports:
+            report.end(outcome, self.error)
+            if self._shared.recorder:
+                self._shared.recorder.add(report, self._shared.vocabulary)
+        log_steps(self._reports)
         try:
             self._listener.end_generation()
             self._listener.flush()
@@ -217,11 +253,14 @@ class Generation(Job):
 
     def _count_tokens(self) -> None:
         usage, metrics = self.usage, self._metrics
-        for choice in self._choices:
+        for index, choice in enumerate(self._choices):
+            report, repairs = self._report_of(index), [*choice.earlier_repairs, *choice.parser.repairs]
+            report.output_tokens.update(choice.token_counts)
+            report.repairs.update(repairs)
             usage.output_tokens += sum(choice.token_counts.values())
             usage.reasoning_tokens += choice.token_counts["reasoning"]
             metrics.output_tokens.update(choice.token_counts)
-            metrics.repairs.update([*choice.earlier_repairs, *choice.parser.repairs])
+            metrics.repairs.update(repairs)
             metrics.tool_calls += len(choice.output.calls)
             metrics.calls_not_json += sum(item.has_broken_arguments() for item in choice.output.items)
         metrics.prompt_tokens += usage.prompt_tokens

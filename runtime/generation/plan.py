@@ -11,6 +11,7 @@ from runtime.engine.base import EngineRequest
 from runtime.engine.parameters import SamplingParameters
 from runtime.generation.caller import Caller
 from runtime.generation.second_try import SecondTry
+from runtime.sessions.lineage import ReplyMarks
 
 # Large and odd, so that the choices of requests with neighbouring seeds don't share any.
 _SEED_STRIDE = 0x9E3779B97F4A7C15
@@ -58,6 +59,8 @@ class Plan:
     """For the ids of its calls."""
     history_tokens: int | None = None
     """How much of the prompt comes before the request's newest input. None for a bare prompt."""
+    reply_marks: ReplyMarks | None = None
+    """None for a bare prompt."""
     conversation_to_extend: Conversation | None = None
     """Set if its next turn is to be prefilled ahead."""
     second_try: SecondTry | None = None

@@ -28,6 +28,7 @@ from runtime.generation.models import ServedModels
 from runtime.generation.output import Listener
 from runtime.generation.plan import Plan, Sampling, Truncation
 from runtime.generation.recall import Recall
+from runtime.generation.recorder import Recorder
 from runtime.generation.sampling import (
     check_scoring,
     check_stop_tokens,
@@ -45,12 +46,20 @@ from runtime.grammars.compiler import Demand, Grammar, GrammarCompiler
 from runtime.logs import notice_once
 from runtime.metrics import Metrics
 from runtime.sessions.clock import LoopClock
+from runtime.sessions.lineage import Lineage, ReplyMarks
 from runtime.sessions.placement import Placement
 from runtime.settings import Settings
 
 
 class Service:
-    def __init__(self, model_format: Format, engine: Engine, settings: Settings, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        model_format: Format,
+        engine: Engine,
+        settings: Settings,
+        metrics: Metrics,
+        recorder: Recorder | None = None,
+    ) -> None:
         self.models = ServedModels(settings.served_model_names, model_format.files.name, engine)
         self.name = self.models.names[0]
         self.format = model_format
@@ -68,7 +77,9 @@ class Service:
         self.placement = Placement(engine, metrics, LoopClock(), longest_wait, settings.has_several_tenants)
         metrics.count_sessions = self.placement.count_sessions
         ahead = PrefillAhead(model_format, engine, metrics, self.placement)
-        self._shared = Shared(engine, self.vocabulary, self._recall, metrics, self.placement, ahead)
+        self._shared = Shared(
+            engine, self.vocabulary, self._recall, metrics, self.placement, ahead, Lineage(), recorder
+        )
 
     def check_engine(self) -> None:
         if not self.engine.ready:
@@ -126,6 +137,7 @@ class Service:
             if may_try_again(completed, sampling.is_exact, bool(sampling.parameters.stop_tokens)):
                 plan.second_try = SecondTry(caller, completed, self.format, self.grammars, self._context())
             plan.history_tokens = prompts.history_length(completed, len(prompt), self.vocabulary)
+            plan.reply_marks = ReplyMarks(completed.messages)
             if self._settings.prefill_ahead and not (completed.images or completed.prefill):
                 plan.conversation_to_extend = completed
             return plan

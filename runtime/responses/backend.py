@@ -1,10 +1,11 @@
-"""The Responses API's state: the stores, the sealer, the tools, the responses running here, and their upkeep."""
+"""What outlasts a request: the stores, the sealer, the tools, the responses running here, and their upkeep."""
 
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from runtime.generation.recorder import Recorder
 from runtime.generation.sealing import Sealer, key_id
 from runtime.logs import log
 from runtime.metrics import Metrics
@@ -15,6 +16,7 @@ from runtime.store.approvals import ApprovalStore
 from runtime.store.conversations import ConversationStore
 from runtime.store.database import Database, StoreUnavailableError
 from runtime.store.keys import KeyStore, data_folder, own_key
+from runtime.store.recordings import RecordingStore
 from runtime.store.responses import LEASE_SECONDS, ResponseStore
 from runtime.tenants.registry import Tenants
 from runtime.tools.toolbox import Toolbox
@@ -23,15 +25,18 @@ POLL_SECONDS = 0.25
 _RETRY_SECONDS = 1
 _ADOPTIONS_SECONDS = 2
 _PURGE_SECONDS = 600
+_RECORDING_SECONDS = 0.5
+_LAST_RECORDING_SECONDS = 5
 _DAY = 86400
 
 
 class Backend:
-    def __init__(self, settings: Settings, toolbox: Toolbox, tenants: Tenants) -> None:
+    def __init__(self, settings: Settings, toolbox: Toolbox, tenants: Tenants, metrics: Metrics) -> None:
         self._database = Database(settings.store or f"sqlite:///{data_folder() / 'responses.db'}")
         retention = settings.retention_days * _DAY
         conversation_retention = settings.conversation_retention_days and settings.conversation_retention_days * _DAY
-        self._purge_seconds = min(_PURGE_SECONDS, retention, conversation_retention or retention)
+        record_retention = settings.record_days * _DAY
+        self._purge_seconds = min(_PURGE_SECONDS, retention, record_retention, conversation_retention or retention)
         self._keys = KeyStore(self._database)
         self._tenants = tenants
         self._adoptions = AdoptionStore(self._database)
@@ -40,6 +45,8 @@ class Backend:
         self.responses = ResponseStore(self._database, retention)
         self.conversations = ConversationStore(self._database, conversation_retention)
         self.approvals = ApprovalStore(self._database, retention)
+        self.recordings = RecordingStore(self._database, record_retention, settings.record_mb << 20)
+        self.recorder = Recorder(self.recordings, metrics) if settings.record_sessions else None
         secrets = settings.encryption_keys or [str(self._unpublished_key)]
         self.sealer = Sealer(secrets, self._keys.find, tenants.former_owners)
         self.toolbox = toolbox
@@ -49,7 +56,7 @@ class Backend:
     async def open(cls, settings: Settings, metrics: Metrics, tenants: Tenants) -> "Backend":
         toolbox = Toolbox(settings, metrics)
         await toolbox.open()
-        backend = cls(settings, toolbox, tenants)
+        backend = cls(settings, toolbox, tenants, metrics)
         with contextlib.suppress(StoreUnavailableError):
             await backend._database.migrate()
             await backend._publish_key()
@@ -57,6 +64,8 @@ class Backend:
         tenants.check_own_keys()
         if tenants.file:
             backend._repeat(backend.share_adoptions, _ADOPTIONS_SECONDS)
+        if backend.recorder:
+            backend._repeat(backend.recorder.write_waiting, _RECORDING_SECONDS)
         backend._repeat(backend._publish_key, _RETRY_SECONDS)
         backend._repeat(backend._renew_leases, LEASE_SECONDS / 4)
         backend._repeat(backend._serve_other_replicas, POLL_SECONDS)
@@ -80,6 +89,9 @@ class Backend:
         self._tenants.note_adoptions(await self._adoptions.all())
 
     async def close(self) -> None:
+        if self.recorder:
+            with contextlib.suppress(StoreUnavailableError, TimeoutError):
+                await asyncio.wait_for(self.recorder.write_waiting(), _LAST_RECORDING_SECONDS)
         for task in self._tasks:
             task.cancel()
         await self.toolbox.close()
@@ -124,3 +136,4 @@ class Backend:
         await self.responses.purge()
         await self.conversations.purge()
         await self.approvals.purge()
+        await self.recordings.purge()

@@ -30,6 +30,8 @@ class Pause:
     follows_call: bool
     began_at: float
     prompt_tokens: int
+    ending: int
+    """That of the prompt which it follows."""
     turn_start: int
     """The ending of the turn's first prompt. After an answer most formats drop the reasoning, and branch off there."""
     ended_at: float | None = None
@@ -68,9 +70,10 @@ class Pauses:
 
     def begin(self, tenant: Tenant, prompt: PromptChecksums, previous: Pause | None, follows_call: bool) -> Pause:
         """`previous` is the pause that `prompt` ended."""
-        turn_start = previous.turn_start if previous and previous.follows_call else prompt.ending()
-        pause = Pause(tenant, follows_call, self._clock.time(), len(prompt), turn_start)
-        self.expect(prompt.ending(), pause)
+        ending = prompt.ending()
+        turn_start = previous.turn_start if previous and previous.follows_call else ending
+        pause = Pause(tenant, follows_call, self._clock.time(), len(prompt), ending, turn_start)
+        self.expect(ending, pause)
         if not follows_call:
             self.expect(turn_start, pause)
         return pause

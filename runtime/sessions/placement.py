@@ -8,6 +8,7 @@ prompt that would have to wait goes wherever the line is shortest.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from runtime.engine.base import Engine, EngineRequest, Prefill
 from runtime.engine.scheduling import Scheduling
@@ -48,6 +49,13 @@ class Rank:
     def count_session(self, now: float) -> None:
         self._new_sessions = self.recent_sessions(now) + 1
         self._counted_at = now
+
+
+class Miss(NamedTuple):
+    """Tokens of earlier prompts and turns that were prefilled again."""
+
+    cause: str
+    tokens: int
 
 
 @dataclass(slots=True)
@@ -113,13 +121,15 @@ class Placement:
             self._metrics.session_wait.observe(0)
             on_admitted()
 
-    def note_prefill(self, place: Place, prefill: Prefill) -> None:
+    def note_prefill(self, place: Place, prefill: Prefill) -> Miss | None:
         ticket, line = place.ticket, place.rank.line
+        miss = None
         place.rank.seen.add(ticket.prompt)
         place.image_tokens = max(prefill.prompt_tokens - len(ticket.prompt), 0)
         # Checksums don't cover images, and scoring a prompt takes a whole prefill, whatever is cached.
         if not place.image_tokens and not prefill.logprobs:
-            self._count_prefilled_again(place, prefill)
+            if miss := _miss(place, prefill):
+                self._metrics.prefilled_again[miss.cause] += miss.tokens
             # A rewind can miss in a cache of any size, since windows and states are kept at few points of a history.
             if ticket.previous and ticket.is_first_to_continue and ticket.repeats_previous_prompt():
                 nearly_all = ticket.previous.prompt_tokens - 2 * BLOCK_TOKENS
@@ -127,6 +137,7 @@ class Placement:
                     ticket.previous, ticket.expected_cached_tokens >= nearly_all, prefill.cached_tokens >= nearly_all
                 )
         line.note_prefill(ticket, prefill.prompt_tokens - prefill.cached_tokens)
+        return miss
 
     def leave(self, place: Place, output_tokens: int, ends_in_call: bool) -> None:
         """Whether the prompt still waits or has run. Only the first call counts."""
@@ -194,20 +205,21 @@ class Placement:
             return max(open_ranks, key=lambda rank: (rank.line.cache.cached_tokens(ticket.prompt), -self._load(rank)))
         return min(self._ranks, key=lambda rank: (len(rank.line), self._load(rank)))
 
-    def _count_prefilled_again(self, place: Place, prefill: Prefill) -> None:
-        again = max(place.ticket.seen_tokens, place.history_tokens) - prefill.cached_tokens
-        if again >= BLOCK_TOKENS:  # Neither figure is exact, and the engine caches whole pages only.
-            self._metrics.prefilled_again[_cause(place, prefill)] += again
-
 
 def _no_room() -> ApiError:
     message = f"more sessions are at work than the cache holds. Please try again in {_RETRY_AFTER_SECONDS}s"
     return ApiError(429, "rate_limit_exceeded", message, retry_after=_RETRY_AFTER_SECONDS)
 
 
-def _cause(place: Place, prefill: Prefill) -> str:
-    if place.seen_here - prefill.cached_tokens >= BLOCK_TOKENS:
-        return "evicted"
-    if place.ticket.seen_tokens - prefill.cached_tokens >= BLOCK_TOKENS:
-        return "other_rank"
-    return "history_changed"
+def _miss(place: Place, prefill: Prefill) -> Miss | None:
+    """Its cause is the one that explains the most tokens."""
+    cached, seen_anywhere = prefill.cached_tokens, place.ticket.seen_tokens
+    tokens = max(seen_anywhere, place.history_tokens) - cached
+    if tokens < BLOCK_TOKENS:  # Neither figure is exact, and the engine caches whole pages only.
+        return None
+    by_cause = {
+        "evicted": place.seen_here - cached,
+        "other_rank": seen_anywhere - max(place.seen_here, cached),
+        "history_changed": place.history_tokens - max(seen_anywhere, cached),
+    }
+    return Miss(max(by_cause, key=by_cause.__getitem__), tokens)

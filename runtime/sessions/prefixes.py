@@ -21,20 +21,28 @@ _CHECKSUMS_PER_HALF = 100_000
 class PromptChecksums:
     def __init__(self, prompt: TokenIds, salt: str) -> None:
         """Prompts with different salts have nothing in common."""
-        self._prompt = memoryview(prompt)
+        self.tokens = memoryview(prompt)
         checksum = checksum_of(salt.encode())
         self.blocks = [checksum]
         """At index n, the checksum of the first n blocks."""
         for end in range(BLOCK_TOKENS, len(prompt) + 1, BLOCK_TOKENS):
-            checksum = checksum_of(self._prompt[end - BLOCK_TOKENS : end], checksum)
+            checksum = checksum_of(self.tokens[end - BLOCK_TOKENS : end], checksum)
             self.blocks.append(checksum)
 
     def __len__(self) -> int:
-        return len(self._prompt)
+        return len(self.tokens)
 
     def up_to(self, length: int) -> int:
         whole_blocks = length // BLOCK_TOKENS
-        return checksum_of(self._prompt[whole_blocks * BLOCK_TOKENS : length], self.blocks[whole_blocks])
+        return checksum_of(self.tokens[whole_blocks * BLOCK_TOKENS : length], self.blocks[whole_blocks])
+
+    def shared_with(self, other: "PromptChecksums") -> int:
+        """How many first tokens the two have in common. With different salts, it finds a block's at most."""
+        blocks = range(min(len(self.blocks), len(other.blocks)))
+        first_unequal = bisect.bisect(blocks, False, lo=1, key=lambda index: self.blocks[index] != other.blocks[index])
+        start = (first_unequal - 1) * BLOCK_TOKENS
+        end = min(start + BLOCK_TOKENS, len(self), len(other))
+        return next((at for at in range(start, end) if self.tokens[at] != other.tokens[at]), end)
 
     def ending(self) -> int:
         """The checksum of all that the session's next prompt will repeat."""

@@ -104,3 +104,31 @@ adoptions = Table(
     Column("former_owner", String, primary_key=True),
     Column("owner", String, nullable=False, index=True),
 )
+
+recorded_chains = Table(
+    "recorded_chains",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("session_id", String, nullable=False, index=True),
+    Column("owner", String, nullable=False, index=True),
+    Column("tenant", String, nullable=False),
+    Column("session", String, nullable=False, index=True),  # Its name, as in the log.
+    Column("model", String, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("ended_at", Double, nullable=False, index=True),
+    Column("steps", Integer, nullable=False),
+    Column("misses", Integer, nullable=False),
+    Column("bytes", BigInteger, nullable=False),
+)
+
+recorded_steps = Table(
+    "recorded_steps",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("chain", String, ForeignKey("recorded_chains.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("base", String),  # The step that its prompt is packed against. Null for a chain's first.
+    Column("started_at", Double, nullable=False),
+    Column("summary", LargeBinary, nullable=False),
+    Column("prompt", LargeBinary, nullable=False),
+    Column("outputs", LargeBinary, nullable=False),
+)

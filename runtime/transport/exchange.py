@@ -22,7 +22,6 @@ SCOPE_KEY = "descant.exchange"
 
 @dataclass(slots=True)
 class Exchange:
-    request_id: str
     caller: Caller
     connection: Connection
     send: Send
@@ -31,6 +30,7 @@ class Exchange:
     """For the body, and for the stored items and sealed reasoning that it brings in."""
     identify: Callable[[], Tenant]
     """Whose the request's key is now. Raises if it has been revoked."""
+    is_admin: bool = False
     body_digest: bytes = b""
     """Set only on a server that calls MCP servers, where a retry has to be recognised."""
 

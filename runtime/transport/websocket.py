@@ -49,7 +49,7 @@ class WebSocket:
             raise ApiError(400, "invalid_handshake", bytes(reply.body).decode().strip()[:400])
         if self._connection.lost.done():
             raise client_left()
-        reply.headers["x-request-id"] = self._exchange.request_id
+        reply.headers["x-request-id"] = self._exchange.caller.request_id
         self._connection.switch_protocol(reply.serialize(), self._on_data)
         self._connection.lost.add_done_callback(self._on_lost)
         self._check_later()

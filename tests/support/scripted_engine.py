@@ -1,4 +1,4 @@
-"""A stand-in for an SGLang server's native API that plays staged tokens. It has no grammars and no cache.
+"""A stand-in for an SGLang server's native API that plays staged tokens. It has no grammars.
 
 It runs on a thread of the test's own process, so a test can look at what it was sent.
 """
@@ -56,7 +56,11 @@ class Play:
 class ScriptedEngine:
     """A context manager. After `stop()`, `start()` brings it back on the same port."""
 
-    def __init__(self, model_folder=None, incremental=True, api_key=None, **server_info):
+    def __init__(self, model_folder=None, incremental=True, api_key=None, has_cache=False, **server_info):
+        """Unless it `has_cache`, it says of every prompt that `CACHED_TOKENS` were cached."""
+        self.cache = [] if has_cache else None
+        """Each salt and sequence that it has served."""
+        self.queue_seconds = 0
         self.model_folder = model_folder or o200k.model_folder()
         self.running = set()
         self.headers = {}
@@ -184,6 +188,7 @@ class ScriptedEngine:
             return
         tokens, ending = self._until_stop(tokens, body["sampling_params"], play)
         sent, finish = 0, None
+        prefill = {"cached_tokens": self._look_up(body, tokens), "queue_time": self.queue_seconds}
         while not finish:
             await asyncio.sleep(play.pause)
             while body["rid"] in self.running and play.hold_after is not None and sent >= play.hold_after:  # noqa: ASYNC110
@@ -195,8 +200,16 @@ class ScriptedEngine:
             if body["rid"] not in self.running:
                 play.aborts += 1
                 finish = {"type": "abort", "message": "Aborted", "status_code": None}
-            yield _event(body, tokens[sent if self._incremental else 0 : end], end, finish)
+            yield _event(body, tokens[sent if self._incremental else 0 : end], end, finish, prefill)
             sent = end
+
+    def _look_up(self, body, tokens):
+        if self.cache is None:
+            return CACHED_TOKENS
+        salt, prompt = body.get("cache_salt"), body["input_ids"]
+        shared = [shared_length(prompt[:-1], ids) for other, ids in self.cache if other == salt]
+        self.cache.append((salt, prompt + tokens))
+        return max(shared, default=0)
 
     def _until_stop(self, tokens, params, play):
         stops = self._eos | set(params.get("stop_token_ids") or ())
@@ -214,11 +227,15 @@ class ScriptedEngine:
         return tokens, {"type": "length", "length": len(tokens)}
 
 
+def shared_length(one, other):
+    return next((at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
+
+
 class _Death(Exception):
     pass
 
 
-def _event(body, shown, total, finish):
+def _event(body, shown, total, finish, prefill):
     meta = {"finish_reason": finish, "prompt_tokens": len(body["input_ids"]), "completion_tokens": total}
     if body.get("return_logprob"):
         ranks = range(body["top_logprobs_num"])
@@ -228,4 +245,4 @@ def _event(body, shown, total, finish):
         first, *rest = body["input_ids"]
         meta["input_token_logprobs"] = [[None, first, None], *([-0.25, token, None] for token in rest)]
         meta["input_top_logprobs"] = [None, *([[-0.25 - rank, token + rank, None] for rank in ranks] for token in rest)]
-    return {"output_ids": shown, "meta_info": meta | {"cached_tokens": CACHED_TOKENS}}
+    return {"output_ids": shown, "meta_info": meta | prefill}

@@ -41,6 +41,7 @@ class MessageWriter(Writer, ABC):
     def __init__(self, setting: MessageSetting) -> None:
         self._setting = setting
         self._envelope = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant"}
+        setting.assignment.caller.log_fields["response_id"] = self._envelope["id"]
         self._envelope["model"] = setting.assignment.caller.model_name
         thinking = setting.body.thinking
         self._hides_thinking = bool(thinking and thinking.type == "disabled")

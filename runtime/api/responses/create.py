@@ -34,9 +34,10 @@ async def create_response(request: Request) -> Response:
             return json_response(await run_to_end(body, request))
         # The response outlives this connection, and has a log line of its own.
         caller = replace(exchange.caller, has_left=lambda: False, log_fields={})
+        caller.span = caller.span and caller.span.child("background")
         run = await start_response(await read_request(body, caller, exchange.allowance, state), EventLog(), state)
         exchange.caller.log_fields["response_id"] = run.id
-        state.backend.spawn(_conclude_in_background(run, caller, exchange.request_id, place.pop_all()))
+        state.backend.spawn(_conclude_in_background(run, caller, place.pop_all()))
     if body.stream:
         return await ResponseStream(exchange).send_relayed(relay_of(run), start=0)
     return json_response(run.response)
@@ -67,8 +68,8 @@ async def _send_stream(body: ResponsesRequest, exchange: Exchange, state: Server
     return await stream.close()
 
 
-async def _conclude_in_background(run: Run, caller: Caller, request_id: str, place: contextlib.ExitStack) -> None:
+async def _conclude_in_background(run: Run, caller: Caller, place: contextlib.ExitStack) -> None:
     """The response keeps its place in the admission limit after its request has been answered."""
     with place:
         await run.conclude()
-    log_background_end(caller, request_id, run.error)
+    log_background_end(caller, run.error)

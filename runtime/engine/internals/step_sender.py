@@ -104,12 +104,13 @@ class StepSender:
 
     def _add_rows(self, batch: Any) -> None:
         last_rows = []
+        time_stats = self._structs.unwrap_from_pickle(batch.time_stats)
         columns = zip(batch.rids, batch.output_ids, batch.completion_tokens, batch.finished_reasons, strict=True)
         for row, (rid, tokens, total, finish_reason) in enumerate(columns):
             if not tokens and not finish_reason:  # The overlap scheduler retracted it, perhaps before its first token.
                 continue
             is_first = total == len(tokens)
-            prefill = _prefill(batch, row) if is_first else None
+            prefill = _prefill(batch, row, time_stats[row].get_queueing_time()) if is_first else None
             has_logprobs = batch.output_token_logprobs_val and batch.output_token_logprobs_val[row]
             logprobs = _logprobs(batch, row) if has_logprobs else None
             self._step.other_rows.append(Row(key_of(rid), list(tokens), prefill, logprobs, finish_reason))
@@ -119,9 +120,9 @@ class StepSender:
             self._for_manager.append((batch, last_rows))
 
 
-def _prefill(batch: Any, row: int) -> Prefill:
+def _prefill(batch: Any, row: int, queue_seconds: float) -> Prefill:
     host_tokens = (batch.cached_tokens_details[row] or {}).get("host", 0)
-    prefill = Prefill(batch.prompt_tokens[row], batch.cached_tokens[row], host_tokens=host_tokens)
+    prefill = Prefill(batch.prompt_tokens[row], batch.cached_tokens[row], None, host_tokens, queue_seconds)
     tokens = batch.input_token_logprobs_idx[row] if batch.input_token_logprobs_idx else None
     if not tokens:
         return prefill

@@ -45,6 +45,8 @@ class LaneContext:
     def new_request(self) -> tuple[Caller, Allowance]:
         handshake = self.exchange.caller
         caller = Caller(handshake.tenant, handshake.traceparent, has_left=self.websocket.closed.done)
+        caller.request_id, caller.named_session = handshake.request_id, handshake.named_session
+        caller.span = self.state.begin_span(handshake.traceparent)
         return caller, request_allowance(self.state.settings)
 
     def account_for(self, caller: Caller, error: ApiError | None) -> None:
@@ -52,7 +54,7 @@ class LaneContext:
             caller.log_refusal(error)
             self.state.metrics.refusals[error.code] += 1
         status = error.status if error else 200
-        account_for(caller, self.exchange.request_id, "WS", "/v1/responses", status, self.state.metrics)
+        account_for(caller, "WS", "/v1/responses", "/v1/responses", status, self.state.metrics)
 
 
 class Lane:
