@@ -56,6 +56,10 @@ def divide(
     start, end = _open_request(messages, first)
     request = messages[start:end]
     is_new = end == len(messages)
+    if _is_reminder(messages, start, end):
+        while _is_reminder(messages, start, end):
+            start, end = _last_given_run(messages, first, start)
+        request, is_new = [*messages[start:end], *request], False
     if not (is_new and is_answered_now) and _is_longer(request, most_kept_tokens, vocabulary):
         return Division(messages, [], False)
     if is_new and request and start > first:
@@ -68,6 +72,16 @@ def _open_request(messages: Sequence[Message], first: int) -> tuple[int, int]:
     end = len(messages)
     if messages and isinstance(messages[-1], Assistant) and messages[-1].ends_turn:
         return end, end
+    return _last_given_run(messages, first, end)
+
+
+def _is_reminder(messages: Sequence[Message], start: int, end: int) -> bool:
+    """Whether this run is only instructions that follow a tool's result. The request is then an earlier run."""
+    follows_result = 0 < start < end and isinstance(messages[start - 1], ToolResult)
+    return follows_result and all(isinstance(message, Instruction) for message in messages[start:end])
+
+
+def _last_given_run(messages: Sequence[Message], first: int, end: int) -> tuple[int, int]:
     while end > first and not _is_given(messages[end - 1]):
         end -= 1
     start = end

@@ -93,6 +93,16 @@ def test_a_compaction_keeps_the_tools_that_a_search_loaded(engine, http):
     assert "type patch" in render(http, [assistant(*message["content"])], tools=tools)
 
 
+def test_a_reminder_after_a_result_does_not_take_the_place_of_the_open_request(engine, http):
+    history = loop_of("find", "find")
+    history[0] = user(f"TASK {engine.stage(' GIST<|return|>').marker}")
+    history.insert(3, {"role": "system", "content": "EARLIER"})
+    history.append({"role": "system", "content": "LATEST"})
+    message = create(http, history, compaction={"type": "summarize"})
+    prompt = render(http, [assistant(*message["content"])])
+    assert prompt.index("TASK") < prompt.index("LATEST") < prompt.index("GIST") and "EARLIER" not in prompt
+
+
 def loop_of(*names):
     turns = [user("Hi.")]
     for number, name in enumerate(names):
