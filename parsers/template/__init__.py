@@ -79,7 +79,9 @@ class Template(Format):
     def _reasoning_markup(self, conversation: Conversation, reasoning: str) -> str:
         wire, opening = self.wire, self._renderer.opening(conversation)
         markup = wire.message_starts[-1] if opening.lacks_message_start else ""
-        thought = shield(reasoning, self.vocabulary) + wire.thought.closing + wire.turn.between
+        closing = wire.thought.closing
+        space_before_tag = closing.removesuffix(closing.lstrip())  # The reasoning may have come with it already.
+        thought = shield(reasoning.removesuffix(space_before_tag), self.vocabulary) + closing + wire.turn.between
         if opening.is_thinking:
             markup += thought
         elif reasoning and wire.can_think and not opening.has_thought:

@@ -5,6 +5,8 @@ import json
 import random
 
 from parsers.calls.functions import ShownCall
+from parsers.calls.key_value import KeyValue
+from parsers.calls.tree import Tree
 from parsers.conversation import (
     Assistant,
     Call,
@@ -20,6 +22,7 @@ from parsers.conversation import (
 from parsers.tokens.vocabulary import token_ids
 from tests.support import typical_schemas
 from tests.support.constraints import STRING
+from tests.support.every_format import byte_tokens
 from tests.support.parsing import parse, respell
 from tests.support.text_formats import tokens_of
 
@@ -148,3 +151,10 @@ def written_reply(model, conversation, reasoning="", text="", calls=()):
 
 def opening_of(model, conversation):
     return model.parser(conversation)._opening
+
+
+def value_ending(case):
+    """The tokens that close a string in the family's calls. A random walk would never spell them."""
+    body = case.model.wire.family.calls[0].body
+    closing = body.closing if isinstance(body, KeyValue) else {Tree: ">"}.get(type(body), "'")
+    return byte_tokens(case.model.vocabulary, closing)

@@ -6,15 +6,12 @@ import random
 
 import pytest
 
-from parsers.calls.key_value import KeyValue
-from parsers.calls.tree import Tree
 from parsers.conversation import Assistant, Speech, Tool, ToolChoice, ToolGrammar
 from parsers.errors import InvalidRequestError
 from parsers.grammar.contents import check_constraints
 from parsers.prefill import reply_parser
 from tests.support import grammar_walk
 from tests.support.constraints import assert_as_asked, closed_object
-from tests.support.every_format import byte_tokens
 from tests.support.families import CASE, CASES, DISTINCT, with_speed_marks
 from tests.support.family_checks import (
     ask,
@@ -22,6 +19,7 @@ from tests.support.family_checks import (
     assert_typical_schemas_can_be_filled,
     markup_of_reply,
     tokens_of,
+    value_ending,
 )
 from tests.support.grammar_requests import REQUESTS, WEATHER
 from tests.support.parsing import parse
@@ -32,10 +30,7 @@ WALKS = 3
 
 def walks(case, conversation, count=WALKS, walker_of=grammar_walk.walker):
     walker, grammar = walker_of(case.tokens.small_folder()), case.model.grammar(conversation)
-    body = case.model.wire.family.calls[0].body
-    closing = body.closing if isinstance(body, KeyValue) else {Tree: ">"}.get(type(body), "'")
-    ending = byte_tokens(case.model.vocabulary, closing)
-    return [walker.walk(grammar, seed, ending=ending) for seed in range(count)]
+    return [walker.walk(grammar, seed, ending=value_ending(case)) for seed in range(count)]
 
 
 @pytest.mark.parametrize("case", with_speed_marks(CASES))

@@ -7,6 +7,7 @@ import pytest
 from tests.support import grammar_walk, messages, wire
 from tests.support.every_format import SETUPS, ask
 from tests.support.families import DISTINCT, with_speed_marks
+from tests.support.family_checks import value_ending
 from tests.support.grammar_requests import WEATHER
 from tests.support.harmony import NEXT, call, final
 from tests.support.parsing import parse
@@ -46,7 +47,14 @@ def test_every_format_goes_on_to_a_call_or_an_answer(setup, reasoning):
 def test_every_family_goes_on_to_a_call_or_an_answer(case):
     walker = grammar_walk.walker(case.tokens.small_folder())
     for reasoning in "", "Let me see.":
-        assert_only_a_call_or_an_answer_follows(case.model, walker, ask(WEATHER, options=case.options), reasoning)
+        conversation = ask(WEATHER, options=case.options)
+        assert_only_a_call_or_an_answer_follows(case.model, walker, conversation, reasoning, value_ending(case))
+
+
+@pytest.mark.parametrize("case", with_speed_marks(DISTINCT))
+def test_the_line_break_that_a_model_wrote_before_its_closing_tag_is_not_doubled(case):
+    closed = case.model.closed_reasoning(ask(WEATHER, options=case.options), "Let me see.\n")
+    assert "see.\n\n" not in case.model.vocabulary.decode(closed)
 
 
 @pytest.mark.parametrize("stop", ["<|return|>", "<|call|>", f"{NEXT}<|channel|>final<|message|><|return|>"])
