@@ -1,6 +1,8 @@
 """The Codex CLI, configured as docs/clients.md says."""
 
 import json
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -98,6 +100,18 @@ def test_it_applies_a_patch_and_is_not_offered_images(codex_exec, engine, server
     assert second.startswith(first + turn) and "metadata" not in done.stderr
     grammar = play.requests[0]["sampling_params"]["ebnf"]
     assert "Begin Patch" in grammar
+
+
+def test_it_outlasts_a_wait_that_is_longer_than_its_idle_timeout(codex_exec, engine):
+    """It takes neither a comment nor a ping for a sign of life."""
+    impatient = "--config", "model_providers.descant.stream_idle_timeout_ms=1500"
+    with servers.attached(engine, "--keep-alive-seconds", 0.03) as server, ThreadPoolExecutor(1) as pool:
+        play = engine.stage(LAST_TURN, hold_after=0)
+        running = pool.submit(codex_exec, server, *impatient, play.marker)
+        servers.eventually(lambda: play.requests, 60)
+        time.sleep(3)
+        play.release()
+        assert (running.result().stdout, len(play.requests)) == ("It is 42 🦆\n", 1)
 
 
 def test_it_shows_why_the_engine_refused(codex_exec, engine, server):

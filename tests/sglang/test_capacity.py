@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import real_engine, release_marker, wire
 from tests.support.agents import Agent, numbers
+from tests.support.dialogue import logged
 from tests.support.harmony import final
 from tests.support.plugins import install_plugin
 from tests.support.replay import Replay
@@ -72,6 +73,18 @@ def test_at_the_floor_long_prompts_and_full_batches_finish(at_floor, staging):
     sizes = [(15_000, 600), *((prompt, 500) for prompt in (10, 127, 130, 600, 1500, 4000) * 4), (15_000, 600)]
     with ThreadPoolExecutor(len(sizes)) as pool:
         list(pool.map(lambda seed: play(at_floor, staging, seed, *sizes[seed]), range(len(sizes))))
+
+
+def test_the_log_counts_the_wait_in_the_engines_queue(at_floor, staging):
+    """Together these would not fit in the window pool, though Descant lets them all in."""
+
+    def waited(_):
+        response = wire.send(at_floor.http, "chat", staging.stage(final(numbers(random.Random(0), 200))))
+        line = logged(at_floor, response.headers["x-request-id"])
+        return line["queue_ms"] / line["first_token_ms"]
+
+    with ThreadPoolExecutor(24) as pool:
+        assert 0.5 < max(pool.map(waited, range(24))) <= 1
 
 
 def test_the_host_tier_counts_as_cache(at_floor):
