@@ -3,6 +3,8 @@
 It is JSON with bare keys, and with a control token for a quote, so a string needs no escapes. Models often leave a
 string's opening quote out. The tool's schema then says that it is a string, and the closing quote says where it ends.
 They also fall into Python: `name(key="text")`, or keys in quotes.
+
+Where any other quote or bracket is missing, a value may have taken in the next argument. Such a call is abandoned.
 """
 
 import re
@@ -25,8 +27,11 @@ from parsers.reading.strings import read_string
 
 _CLOSERS = {"{": "}", "(": ")"}
 _QUOTES = ('"', "'")
+_LONGEST_KEY = 128
 _PUNCTUATION = re.compile(r"[\s,\[\]{})]*")
 _WORD = re.compile(rf"[^\n:=,\]}}{MARKS}]{{0,128}}")
+_BARE_MEMBER = re.compile(r"[\w-]+[:=](?!//)")
+_KEY_AT_END = re.compile(rf"(?:,|[{MARKS}])\s*([\w-]+)[:=]?[\s\[]*\Z")
 _VALUE_START = re.compile(r"(?:\A\s*[\w-]+:|[{(,]\s*[\w-]+[:=])[\s\[]*\Z")
 
 
@@ -83,7 +88,10 @@ class _Reader:
         self._stream = ArgumentStream(site.parser, site.name)
         self._delimiters = ",}]"
         self._writes_no_quotes = False
-        self._is_unreadable = False
+        self._taken_in: set[str] = set()
+        """The keys that stand in a string, before a quote that it holds."""
+        self._has_stray_member = False
+        """Whether an inner object has an undeclared key. If a brace is missing, that member belongs outside it."""
 
     def read(self) -> Reading[None]:
         cursor, parser = self._cursor, self._parser
@@ -96,7 +104,8 @@ class _Reader:
         complete = not bracket or (yield from self._members(self._stream.expected, 1, _CLOSERS[bracket]))
         if complete:
             yield from cursor.symbol(")")
-        if self._is_unreadable or (complete and not (yield from cursor.preview(self._is_over()))):
+        self._stream.is_in_doubt |= self._has_stray_member and not complete
+        if self._stream.is_in_doubt or not (yield from cursor.preview(self._is_over())):
             yield from self._stream.abandon(self._site)
             return
         self._stream.close("}", complete)
@@ -105,17 +114,17 @@ class _Reader:
             parser.repair("extra_brace")
 
     def _is_over(self) -> Reading[bool]:
-        """After the last bracket. If that came too early, more arguments follow it."""
+        """After the last bracket, or where reading came to a halt. If that was too early, more arguments follow."""
         cursor = self._cursor
         while (yield from cursor.symbol("}")):
             pass
         return bool((yield from cursor.first_ahead(self._site.closers)) or (yield from self._site.is_between_calls()))
 
-    def _value(self, expected: Expected, depth: int) -> Reading[bool]:
+    def _value(self, expected: Expected, depth: int, is_item: bool = False) -> Reading[bool]:
         cursor = self._cursor
         yield from cursor.space()
         if (yield from cursor.accept(self._quote)):
-            return (yield from self._string())
+            return (yield from self._string(depth, is_item))
         is_string = expected.types <= {"string", "null"}
         if not is_string and depth < MAX_DEPTH:
             if (yield from cursor.accept("{")):
@@ -127,24 +136,28 @@ class _Reader:
                 return (yield from self._array(expected, depth + 1))
         if "string" in expected.types and (yield from self._lacks_opening_quote(is_string)):
             self._parser.repair("missing_quote")
-            return (yield from self._string())
-        return (yield from self._bare_value(expected))
+            return (yield from self._string(depth, is_item))
+        return (yield from self._bare_value(expected, is_item))
 
     def _members(self, expected: Expected, depth: int, closer: str) -> Reading[bool]:
         """Reads on from the opening bracket, to the end of the closing one."""
-        is_first = True
+        written: set[str] = set()
         while not (yield from self._cursor.symbol(closer, "}")):
             if (yield from self._cursor.upcoming(*self._call_ends)):
                 return False
             key = yield from self._key(expected)
-            if key is None:
-                self._is_unreadable = True
+            if key is None or ("," in key and expected.is_stranger(key) and not self._parser.constrained):
+                self._stream.is_in_doubt = True
                 return False
-            self._stream.key(key, is_first)
-            is_first = False
+            self._has_stray_member |= depth > 1 and expected.is_stranger(key)
+            self._stream.key(key, written)
             if not (yield from self._value(expected.member(key), depth)):
+                # The output may end in the middle of a value, since a stop token that a string only quotes ends it too.
+                self._stream.is_in_doubt |= (yield from self._cursor.peek()) == END
                 return False
             yield from self._cursor.symbol(",")
+        if self._taken_in:
+            self._stream.is_in_doubt |= not self._taken_in.isdisjoint(expected.property_names() - written)
         return True
 
     def _array(self, expected: Expected, depth: int) -> Reading[bool]:
@@ -157,7 +170,7 @@ class _Reader:
                 break
             if index:
                 self._stream.punctuation(", ")
-            complete = yield from self._value(expected.item(index), depth)
+            complete = yield from self._value(expected.item(index), depth, is_item=True)
             index += 1
             yield from self._cursor.symbol(",")
         self._stream.close("]", complete)
@@ -190,21 +203,52 @@ class _Reader:
                 start += self._cursor.advance(len(found) - 1)
         pieces[:] = [start.rstrip()]
 
-    def _string(self) -> Reading[bool]:
-        cursor = self._cursor
-        self._stream.punctuation('"')
-        is_quoting = False
-        while (found := (yield from cursor.until_character("", self._stream.characters))) != END:
+    def _string(self, depth: int, is_item: bool) -> Reading[bool]:
+        cursor, stream = self._cursor, self._stream
+        stream.punctuation('"')
+        tail = ""
+
+        def add(text: str) -> None:
+            nonlocal tail
+            tail = (tail + text)[-_LONGEST_KEY:]
+            stream.characters(text)
+
+        is_quoting = holds_call = False
+        stops = "}" if depth == 1 and not self._parser.constrained else ""
+        while (found := (yield from cursor.until_character(stops, add))) != END:
+            if found == "}" and (yield from cursor.preview(self._is_last_brace(is_quoting))):
+                self._parser.repair("missing_quote")
+                stream.punctuation('"')
+                return True
             may_end = found == self._quote or found in self._call_ends
-            if may_end and (yield from cursor.preview(self._ends_string(is_quoting))):
+            if may_end and (yield from cursor.preview(self._ends_string(is_quoting, is_item))):
                 break
-            is_quoting |= may_end or found == self._call_start
-            self._stream.characters(cursor.spelled(cursor.advance(1)))
+            if found == self._quote and not holds_call:
+                self._note_quote_in_string(tail, is_item)
+            holds_call |= found == self._call_start
+            is_quoting |= may_end or holds_call
+            tail += found
+            stream.characters(cursor.spelled(cursor.advance(1)))
         complete = bool((yield from cursor.accept(self._quote)))
-        self._stream.close('"', complete)
+        stream.is_in_doubt |= not complete and depth > 1
+        stream.close('"', complete)
         return complete
 
-    def _ends_string(self, is_quoting: bool) -> Reading[bool]:
+    def _note_quote_in_string(self, text_before: str, is_item: bool) -> None:
+        """It may really open the next value, after a string that lacks its closing quote or its comma."""
+        if is_item and text_before.rstrip().endswith((",", self._quote)):
+            self._stream.is_in_doubt = True
+        elif key := _KEY_AT_END.search(text_before):
+            self._taken_in.add(key[1])
+
+    def _is_last_brace(self, is_quoting: bool) -> Reading[bool]:
+        """At a brace in a string: whether the call ends with it, so that the string lacks its closing quote."""
+        self._cursor.advance(1)
+        if not (yield from self._cursor.first_ahead(self._site.closers)):
+            return False
+        return (yield from self._ends_string(is_quoting, is_item=False))
+
+    def _ends_string(self, is_quoting: bool, is_item: bool) -> Reading[bool]:
         """At a quote or the call's closing tag. Either is text if the string goes on to another end.
 
         `is_quoting` says that the string has held such a token before, and so may hold a whole call.
@@ -215,6 +259,8 @@ class _Reader:
             return True
         if is_quoting and ((yield from cursor.unopened(self._calls)) > is_quote or self._parser.cut_off):
             return False
+        if is_quote and is_item and (yield from cursor.upcoming(",")):  # The next item may lack its opening quote.
+            return True
         if is_quote and (yield from self._follows_a_value()):
             return True
         # The next quote either closes this string, or opens that of a later argument.
@@ -258,16 +304,18 @@ class _Reader:
         self._writes_no_quotes = not is_closing and not is_other_type
         return is_closing
 
-    def _bare_value(self, expected: Expected) -> Reading[bool]:
+    def _bare_value(self, expected: Expected, is_item: bool) -> Reading[bool]:
         cursor = self._cursor
         if quote := (yield from cursor.accept(*_QUOTES)):
             self._stream.punctuation('"')
             complete = yield from read_string(cursor, quote, self._stream.characters)
+            self._stream.is_in_doubt |= not complete
             self._stream.close('"', complete)
             return complete
         pieces: list[str] = []
         complete = not is_mark((yield from cursor.until_character(self._delimiters, pieces.append)))
         text = "".join(pieces).strip()
+        self._stream.is_in_doubt |= is_item and bool(_BARE_MEMBER.match(text))
         is_string = expected.types == {"string"} and text != "null"
         value = RawValue(self._stream, STRING_ONLY if is_string else NO_STRING)
         value.add(text)

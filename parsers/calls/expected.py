@@ -53,6 +53,11 @@ class Expected:
     def property_names(self) -> set[str]:
         return {name for schema in self._schemas for name in _setting(schema, "properties", dict)}
 
+    def is_stranger(self, key: str) -> bool:
+        """Whether the schema names properties, and this is none of them."""
+        named = [properties for schema in self._schemas if (properties := _setting(schema, "properties", dict))]
+        return bool(named) and not any(key in properties for properties in named)
+
     def required_nullables(self) -> list[str]:
         """The keys that have to be there and may be null. Of a union of objects, none are known."""
         records = [schema for schema in self._schemas if "properties" in schema]

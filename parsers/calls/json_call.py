@@ -2,6 +2,8 @@
 
 import re
 
+from parsers.calls.expected import Expected
+from parsers.conversation import Tool
 from parsers.reading.cursor import END, MARKS, Reading, discard, is_mark
 from parsers.reading.parser import TextParser
 from parsers.reading.strings import read_string
@@ -92,12 +94,33 @@ def read_arguments(parser: TextParser, name: str, raw_ending: str) -> Reading[bo
         complete = yield from _raw_input(parser)
     elif first in "{[":
         complete = yield from cursor.json_value(parser.add_arguments)
+        if complete and tool and not parser.constrained and (yield from cursor.preview(_goes_on(parser, tool))):
+            yield from _pass_on_rest(parser)
+            return False
     else:
         scalar = (yield from cursor.run(_SCALAR)).strip()
         parser.add_arguments("" if scalar == "null" else scalar)
         complete = not is_mark(cursor.unread[0])
     parser.close_call(complete)
     return complete
+
+
+def _goes_on(parser: TextParser, tool: Tool) -> Reading[bool]:
+    """After the arguments' closing brace: whether it came too early, since another of the tool's parameters follows."""
+    cursor = parser.cursor
+    if not (yield from cursor.symbol(",", "{")) or not (yield from cursor.symbol('"')):
+        return False
+    key = yield from cursor.run(_NAME)
+    return f'"{key}"' not in CALL_KEYS and key in Expected(tool.parameters or {}).property_names()
+
+
+def _pass_on_rest(parser: TextParser) -> Reading[None]:
+    """The arguments are then no valid JSON, so that no client runs the call without that parameter."""
+    cursor = parser.cursor
+    yield from cursor.space()
+    complete = yield from cursor.json_value(parser.add_arguments, depth=int(cursor.unread[0] == ","))
+    parser.repair("malformed_argument")
+    parser.close_call(complete)
 
 
 def read_verbatim(parser: TextParser, ending: str) -> Reading[None]:

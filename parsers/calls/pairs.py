@@ -7,6 +7,7 @@ may have left out or misspelt its closing one. The rules:
 - So does a misspelt one. With none at all, the end of the call does, and so does the pair of a parameter still due.
 - Those two cases are in doubt. So is a closing tag before a pair that is not due, or after the value has opened a pair
   of its own. The reader then waits for the rest of the output. If more closes there than opens, the value goes on.
+- A call is abandoned if a value has no end at all, or if it may have taken in an argument that lacked its opening tag.
 
 Under a grammar there is no doubt. A value ends where the grammar says that it does.
 """
@@ -20,10 +21,10 @@ from parsers.calls.expected import Expected
 from parsers.calls.json_call import read_arguments
 from parsers.calls.pair_form import PairForm
 from parsers.calls.raw_values import NO_STRING, STRING_ONLY, ArgumentStream, RawValue, close_arguments, expected_of
-from parsers.reading.cursor import END, MARKS, Phrase, Reading, has_mark, is_mark
+from parsers.reading.cursor import END, MARKS, Phrase, Reading, discard, has_mark, is_mark
 from parsers.reading.markers import Markers, split_form
 
-_Closing = Literal["proper", "misspelt", "missing"]
+_Closing = Literal["proper", "misspelt", "cut short", "missing"]
 _BETWEEN_PAIRS = re.compile(r"[ \t\r\n,;>]*")
 _OPENING_TAG = re.compile(r"(?:<(?!/)[^<>\n]{0,160}>?)?")
 _CLOSING_TAG = re.compile(rf"[{MARKS}]|(?:</?[{MARKS}]?[\w =/:.-]{{0,60}}>?)?")
@@ -50,6 +51,7 @@ class _Tags:
         start, slots = split_form(syntax.opening)
         self.pair_start = markers.phrase(start)
         self.after_key = markers.phrase(slots[0][1])
+        self.gap_after_key = "\n" * ("\n" in slots[0][1])
         self.stem = re.split(r'(?<=\w)[ ="]', markers.marked(start))[0]
         """What any spelling of a pair's opening starts with."""
         self.closing = markers.phrase(syntax.closing)
@@ -118,6 +120,8 @@ class PairReader:
         self._given_later: set[str] = set()
         self._quoted_pairs = 0
         """How many pairs the value has opened in its own text, and not closed."""
+        self._has_passed_a_closing = False
+        """Whether a value went on after a tag that looked just like its end, with text that opens no pair."""
 
     def read(self) -> Reading[bool]:
         cursor, parser = self._cursor, self._parser
@@ -130,15 +134,15 @@ class PairReader:
             return False
         stream = ArgumentStream(parser, name)
         stream.punctuation("{")
-        is_first = True
-        while pair := (yield from self._opening()):
+        written: set[str] = set()
+        while pair := (yield from self._opening()) or (yield from cursor.attempt(self._opening_after_early_end())):
             if not pair.is_proper:
                 parser.repair("argument_tag")
             self._due.discard(pair.key)
-            stream.key(pair.key, is_first)
-            is_first = False
-            yield from self._value(pair, RawValue(stream, self._expected(stream, pair), self._syntax.words))
+            stream.key(pair.key, written)
+            yield from self._value(pair, stream)
             yield from cursor.run(_BETWEEN_PAIRS)
+        stream.is_in_doubt |= self._has_passed_a_closing and bool(self._due)
         yield from close_arguments(self._site, stream)
         return True
 
@@ -161,12 +165,22 @@ class PairReader:
     def _whole_object(self, name: str) -> Reading[bool]:
         cursor, markers = self._cursor, self._site.markers
         opening, _, closing = self._syntax.whole.partition("{json}")
-        if not (yield from cursor.skip(markers.phrase(opening))) and (yield from cursor.peek()) != "{":
+        is_tagged = yield from cursor.skip(markers.phrase(opening))
+        if not is_tagged and not (yield from cursor.preview(self._is_only_an_object())):
             return False
         yield from read_arguments(self._parser, name, END)
         yield from cursor.space()
         yield from cursor.skip(markers.phrase(closing))
         return True
+
+    def _is_only_an_object(self) -> Reading[bool]:
+        """If more follows it, it is rather the value of a pair that lacks its opening."""
+        cursor = self._cursor
+        if (yield from cursor.peek()) != "{":
+            return False
+        yield from cursor.json_value(discard)
+        yield from cursor.space()
+        return not (yield from cursor.first_ahead((self._tags.closing, self._tags.pair_start)))
 
     def _starts_like_a_body(self) -> Reading[bool]:
         cursor = self._cursor
@@ -191,6 +205,13 @@ class PairReader:
             return (yield from cursor.attempt(self._opening_that_lacks_a_token()))
         return (yield from cursor.attempt(self._misspelt_opening()))
 
+    def _opening_after_early_end(self) -> Reading[_Pair | None]:
+        """The model has closed its call, and goes on with a parameter that is still due."""
+        if self._parser.constrained or not self._due or not (yield from self._site.pass_endings()):
+            return None
+        pair = yield from self._proper_opening()
+        return pair._replace(is_proper=False) if pair and pair.key in self._due else None
+
     def _proper_opening(self) -> Reading[_Pair | None]:
         if not (yield from self._cursor.skip(self._tags.pair_start)):
             return None
@@ -210,11 +231,14 @@ class PairReader:
         key = yield from cursor.match(_BARE_KEY)
         if not key or not (has_start or key in self._due):
             return None
-        has_end = False
-        for token in self._tags.after_key:
-            has_end |= bool((yield from cursor.attempt(cursor.symbol(token))))
-        if not has_end or (self._parser.cut_off and (yield from cursor.preview(cursor.symbol(END)))):
+        has_end = yield from cursor.attempt(cursor.symbol(self._tags.after_key[0]))
+        has_value_start = yield from cursor.attempt(cursor.symbol(self._tags.value_start))
+        if not (has_end or has_value_start):
             return None
+        if self._parser.cut_off and (yield from cursor.preview(cursor.symbol(END))):
+            return None
+        if self._tags.gap_after_key and not has_value_start:
+            yield from cursor.accept(self._tags.gap_after_key)
         return _Pair(key, is_proper=False)
 
     def _misspelt_opening(self) -> Reading[_Pair | None]:
@@ -232,11 +256,14 @@ class PairReader:
         stated = _STATED_TYPE.search(tag) if self._syntax.type_words else None
         return _Pair(key, stated[1] if stated else None, is_proper=False)
 
-    def _value(self, pair: _Pair, value: RawValue) -> Reading[None]:
+    def _value(self, pair: _Pair, stream: ArgumentStream) -> Reading[None]:
+        value = RawValue(stream, self._expected(stream, pair), self._syntax.words)
         if self._syntax.opening.endswith("\n"):
             yield from self._cursor.accept("\n")
         closing = yield from self._up_to_exact_end(value) if self._parser.constrained else self._up_to_end(pair, value)
-        is_at_end = closing == "missing" and self._cursor.unread[0] == END
+        is_at_end = closing in ("cut short", "missing") and self._cursor.unread[0] == END
+        # A stop token that a value only quotes ends the output too.
+        stream.is_in_doubt |= closing == "missing" and (is_at_end or self._has_passed_a_closing)
         if closing != "proper":
             self._parser.repair("unfinished_call" if is_at_end else "argument_tag")
         value.finish(is_cut_off=self._parser.cut_off and is_at_end)
@@ -269,7 +296,19 @@ class PairReader:
                 self._quoted_pairs += 1
             elif self._quoted_pairs and (yield from cursor.ahead(tags.closing)):
                 self._quoted_pairs -= 1
+            elif not (self._quoted_pairs or value.is_in_json_string()):
+                self._has_passed_a_closing |= yield from cursor.preview(self._closes_before_text())
             value.add(cursor.spelled(cursor.advance(1)))
+
+    def _closes_before_text(self) -> Reading[bool]:
+        """Whether the closing tag comes next, exactly as the syntax writes it, and then text that could be a value."""
+        cursor, closing = self._cursor, self._site.markers.marked(self._syntax.closing)
+        if not (yield from cursor.accept(closing)):
+            return False
+        if not closing.endswith("\n"):
+            return (yield from cursor.peek()).isalnum()
+        yield from cursor.space()
+        return cursor.unread[0] != "<"
 
     def _ending(self, pair: _Pair, value: RawValue, at_line_end: bool) -> Reading[_Closing | None]:
         """Reads the value's closing tag, if it has one, and says what it was like. None if the value goes on."""
@@ -279,7 +318,9 @@ class PairReader:
         closing: _Closing = "missing"
         if (yield from cursor.skip(tags.closing)):
             closing = "proper"
-        elif (yield from cursor.skip(tags.closing, or_cut_short=True)) or cursor.unread[0] == END:
+        elif (yield from cursor.skip(tags.closing, or_cut_short=True)):
+            return "cut short"
+        elif cursor.unread[0] == END:
             return "missing"
         elif (yield from cursor.attempt(self._misspelt_closing(pair))):
             closing = "misspelt"
@@ -293,8 +334,12 @@ class PairReader:
         cursor = self._cursor
         if (yield from cursor.first_ahead((self._tags.pair_start, *self._site.endings))):
             return False
+        if is_mark(self._tags.closing[-1]) and (yield from cursor.skip(self._tags.closing[:-1])):
+            return True
         written = cursor.spelled((yield from cursor.match(_CLOSING_TAG)))
         proper = cursor.spelled("".join(self._tags.closing))
+        if written == proper.replace("/", "") and not is_mark(self._tags.value_start):
+            return True
         if written == f"</{pair.key}>" or written.startswith(proper[:-1]):
             return True
         return bool(written) and resembles(written, proper, 0.7) and "=" not in written
@@ -345,11 +390,15 @@ class PairReader:
         is_between_calls = yield from site.is_between_calls()
         if cursor.unread[0] == END:
             return not (is_quoting and self._parser.cut_off)
-        if is_between_calls and has_endings and closing == "proper" and not is_quoting:
+        is_orderly = has_endings and closing == "proper" and not is_quoting
+        if is_between_calls and is_orderly:
             return True
         has_token = has_mark("".join(first_ending or ()))
         if closing != "proper" and not (is_between_calls or has_token or (closing == "misspelt" and has_endings)):
             return False
-        if (yield from cursor.unopened(self._tags.calls)):
+        # A later call that lacks its opening has a closing too many, but its values have none.
+        if (yield from cursor.unopened(self._tags.calls)) and (
+            not is_orderly or (yield from cursor.unopened(self._tags.values))
+        ):
             return False
         return not self._parser.cut_off or (closing == "proper" and not is_quoting)

@@ -2,8 +2,10 @@
 
 import re
 
+from parsers.calls.expected import Expected
 from parsers.calls.json_call import read_verbatim
 from parsers.calls.python_literal import read_literal, read_quoted
+from parsers.conversation import Tool
 from parsers.reading.cursor import END, Reading, Sink
 from parsers.reading.parser import TextParser
 
@@ -69,7 +71,7 @@ def read_python_arguments(
     if tool and tool.raw:
         complete = yield from _raw_input(parser, call.add)
     else:
-        complete = yield from _keywords(parser, call.add)
+        complete = yield from _keywords(parser, tool, call.add)
     if complete or call.is_open:
         call.open()
         parser.close_call(complete)
@@ -88,14 +90,34 @@ def _raw_input(parser: TextParser, sink: Sink) -> Reading[bool]:
     return (yield from read_quoted(cursor, sink)) and bool((yield from cursor.symbol(")")))
 
 
-def _keywords(parser: TextParser, sink: Sink) -> Reading[bool]:
+def _ends_keywords(parser: TextParser, tool: Tool | None) -> Reading[bool]:
+    """Reads a closing parenthesis. If another of the parameters follows it, it came too early, and ends nothing."""
+    cursor = parser.cursor
+    if not (yield from cursor.symbol(")")):
+        return False
+    if parser.constrained or not (yield from cursor.preview(_parameter_follows(parser, tool))):
+        return True
+    parser.repair("argument_tag")
+    return False
+
+
+def _parameter_follows(parser: TextParser, tool: Tool | None) -> Reading[bool]:
+    cursor = parser.cursor
+    if not tool or not (yield from cursor.accept(",")):
+        return False
+    yield from cursor.space()
+    keyword = yield from cursor.run(_KEYWORD)
+    return bool((yield from cursor.accept("="))) and keyword in Expected(tool.parameters or {}).property_names()
+
+
+def _keywords(parser: TextParser, tool: Tool | None, sink: Sink) -> Reading[bool]:
     cursor = parser.cursor
     if (yield from cursor.symbol("**")):
         is_object = (yield from cursor.peek()) == "{" and (yield from read_literal(cursor, sink))
         return is_object and bool((yield from cursor.symbol(")")))
     sink("{")
     separator = ""
-    while not (yield from cursor.symbol(")")):
+    while not (yield from _ends_keywords(parser, tool)):
         if separator and not (yield from cursor.symbol(",")):
             return False
         if (yield from cursor.symbol(")")):

@@ -44,14 +44,19 @@ class ArgumentStream:
         self._parser = parser
         self.is_raw = tool is not None and tool.raw
         self.expected = expected_of(tool)
+        self.is_in_doubt = False
+        """Whether part of an argument may be lost, or may have ended up in another. Such a call is abandoned."""
         parser.open_call(name)
 
     def punctuation(self, text: str) -> None:
         if not self.is_raw:
             self._parser.add_arguments(text)
 
-    def key(self, key: str, is_first: bool) -> None:
-        separator = "" if is_first else ", "
+    def key(self, key: str, written: set[str]) -> None:
+        """`written` has the object's keys so far, and gets this one. Clients lose a value of a repeated key."""
+        separator = ", " if written else ""
+        self.is_in_doubt |= key in written and not self._parser.constrained
+        written.add(key)
         self.punctuation(f"{separator}{encode_basestring(key)}: ")
 
     def characters(self, text: str) -> None:
@@ -83,7 +88,8 @@ def close_arguments(site: CallSite, stream: ArgumentStream) -> Reading[None]:
     """After the last argument that could be read. Only the end of the call may come next."""
     parser = site.parser
     complete = bool((yield from parser.cursor.first_ahead(site.closers)))
-    if (yield from parser.cursor.preview(site.pass_endings())) or (yield from site.is_between_calls()):
+    is_over = (yield from parser.cursor.preview(site.pass_endings())) or (yield from site.is_between_calls())
+    if is_over and not stream.is_in_doubt:
         stream.close("}", complete)
         parser.close_call(complete)
     else:

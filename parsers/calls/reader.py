@@ -149,7 +149,7 @@ class CallReader:
         name = slots.get("name", "")
         if "id" in slots:
             name = yield from self._name_beside_id(parser, name, slots["id"])
-        if name and name not in parser.tools and not is_announced:
+        if name and name not in parser.tools and not (is_announced and re.search(r"\w", name)):
             return False
         site = CallSite(
             parser,

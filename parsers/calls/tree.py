@@ -7,8 +7,10 @@ elements make an array, and what an empty element is. Nulls are left out, so a r
 may be null is null.
 
 Models leave out an argument's opening tag, mostly the first. Its closing tag then says whose value it was.
+They also leave out closing tags, and a tag's prefix. A call in which that makes a value doubtful is abandoned.
 """
 
+import itertools
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -75,6 +77,7 @@ class _Reader:
         self._stream = ArgumentStream(site.parser, site.name)
         self._declared = self._stream.expected.property_names()
         self._may_lack_tags = not site.parser.constrained
+        self._open_keys: list[str] = []
 
     def read(self) -> Reading[bool]:
         self._stream.punctuation("{")
@@ -112,6 +115,7 @@ class _Reader:
         self._parser.repair("argument_tag")
         if not (yield from cursor.upcoming(f"{self._prefix}<")):
             yield from cursor.accept(self._prefix)
+        yield from cursor.accept(f"<{key}>")
         cursor.give_back(f"{self._prefix}<{key}>")
 
     def _opening_tag(self) -> Reading[str | None]:
@@ -125,40 +129,38 @@ class _Reader:
         yield from cursor.until_character(">\n", pieces.append)
         return "".join(pieces) if (yield from cursor.accept(">")) else None
 
-    def _members(self, key: str | None, expected: Expected, depth: int) -> Reading[None]:
-        """Reads on from the opening tag of the first."""
+    def _members(self, key: str | None, expected: Expected, depth: int) -> Reading[set[str]]:
+        """Reads on from the opening tag of the first, and returns their keys."""
         written: set[str] = set()
         while key is not None:
-            self._stream.key(key, is_first=not written)
-            written.add(key)
+            self._stream.key(key, written)
             yield from self._element(key, expected.member(key), depth)
             key = yield from self._next_key(depth)
         if not (self._parser.cut_off and self._cursor.unread[0] == END):
             self._add_nulls(expected, written)
+        return written
 
     def _add_nulls(self, expected: Expected, written: set[str]) -> None:
         for name in expected.required_nullables():
             if name not in written:
-                self._stream.key(name, is_first=not written)
+                self._stream.key(name, written)
                 self._stream.punctuation("null")
-                written.add(name)
 
     def _items(self, expected: Expected, depth: int) -> Reading[None]:
         """Reads on from the opening tag of the first."""
-        key: str | None = _ITEM
-        index = 0
-        while key is not None:
-            if index:
-                self._stream.punctuation(", ")
-            yield from self._element(key, expected.item(index), depth)
-            index += 1
-            key = yield from self._next_key(depth)
+        for index in itertools.count():
+            yield from self._element(_ITEM, expected.item(index), depth)
+            if not (yield from self._cursor.symbol(f"{self._prefix}<{_ITEM}>")):
+                return
+            self._stream.punctuation(", ")
 
     def _element(self, key: str, expected: Expected, depth: int) -> Reading[None]:
         """Reads on from the opening tag, to the end of the closing one."""
         cursor = self._cursor
         space = yield from cursor.space()
         child = None
+        child_keys: set[str] = set()
+        self._open_keys.append(key)
         if depth < MAX_DEPTH and not expected.types <= {"string", "null"}:
             child = yield from cursor.attempt(self._opening_tag())
         if child is None:
@@ -169,9 +171,13 @@ class _Reader:
             self._stream.close("]", complete=False)
         else:
             self._stream.punctuation("{")
-            yield from self._members(child, expected, depth + 1)
+            child_keys = yield from self._members(child, expected, depth + 1)
             self._stream.close("}", complete=False)
-        yield from self._closing_tag(key)
+        self._open_keys.pop()
+        if not (yield from self._closing_tag(key)):
+            # It may have taken in the elements after it, or have been cut short by a stop token that it only quotes.
+            is_last = yield from cursor.preview(cursor.symbol(END, self._prefix + END, f"{self._prefix}<{END}"))
+            self._stream.is_in_doubt |= bool(is_last) or any(map(expected.is_stranger, child_keys))
 
     def _leaf(self, key: str, space: str, expected: Expected) -> Reading[None]:
         cursor, stream = self._cursor, self._stream
@@ -188,12 +194,34 @@ class _Reader:
         value = RawValue(stream, expected)
         value.add(space)
         is_quoting = False
-        while (found := (yield from cursor.until_character("", value.add))) != END:
+        while (found := (yield from cursor.until_character("" if self._parser.constrained else "<", value.add))) != END:
+            if found == "<" and (yield from cursor.preview(self._lacks_prefix(key, is_quoting))):
+                self._parser.repair("argument_tag")
+                cursor.give_back(self._prefix)
+                break
             if found == self._prefix and (yield from self._ends_leaf(key, is_quoting)):
                 break
-            is_quoting |= found == self._prefix
+            if found == self._prefix and not is_quoting:
+                is_quoting = True
+                stream.is_in_doubt |= "string" not in expected.types or (yield from cursor.preview(self._runs_on(key)))
             value.add(cursor.spelled(cursor.advance(1)))
         value.finish(is_cut_off=self._parser.cut_off and found == END)
+
+    def _runs_on(self, key: str) -> Reading[bool]:
+        """Whether the leaf closes here, and is followed at once by what may be another that lacks its opening."""
+        if not (yield from self._cursor.accept(f"{self._prefix}</{key}>")):
+            return False
+        following = yield from self._cursor.peek()
+        return following.isalnum() or following == "<"
+
+    def _lacks_prefix(self, key: str, is_quoting: bool) -> Reading[bool]:
+        """Whether the leaf's closing tag comes next without its prefix, and nothing else closes it."""
+        cursor = self._cursor
+        if not (yield from cursor.accept(f"</{key}>")) or not (yield from cursor.upcoming(self._prefix)):
+            return False
+        if (yield from cursor.upcoming(f"{self._prefix}</{key}>")):
+            return False
+        return (yield from self._ends_leaf(key, is_quoting))
 
     def _ends_leaf(self, key: str, is_quoting: bool) -> Reading[bool]:
         """At the prefix. It is part of the text if the element's own closing tag is still to come."""
@@ -210,17 +238,19 @@ class _Reader:
         cursor = self._cursor
         return bool((yield from cursor.accept(f"{self._prefix}</{key}>")) and (yield from cursor.symbol(self._prefix)))
 
-    def _closing_tag(self, key: str) -> Reading[None]:
-        """Any name closes an element but the call's own, whose tag means that this one was left open."""
+    def _closing_tag(self, key: str) -> Reading[bool]:
+        """Whether it is proper. Any name closes an element but that of one around it, or the call's own."""
         cursor = self._cursor
         if (yield from cursor.accept(f"{self._prefix}</{key}>")):
-            return
-        if (yield from cursor.first_ahead(self._site.endings)) or not (yield from cursor.accept(f"{self._prefix}</")):
+            return True
+        outer_tags = (*((f"{self._prefix}</{outer}>",) for outer in self._open_keys), *self._site.endings)
+        if (yield from cursor.first_ahead(outer_tags)) or not (yield from cursor.accept(f"{self._prefix}</")):
             self._parser.repair("unfinished_call" if cursor.unread[0] == END else "argument_tag")
-            return
+            return False
         self._parser.repair("argument_tag")
         yield from cursor.until_character(">\n", discard)
         yield from cursor.accept(">")
+        return False
 
 
 class _Grammar(SpelledGrammar):

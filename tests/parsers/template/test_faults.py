@@ -64,6 +64,8 @@ OUTPUTS = [
     ("gemma4", gemma_call('city:"Rome"'), "", "", [ROME]),
     ("gemma4", f"call:weather{{city:{QUOTE}Rome{QUOTE}}}<tool_call|>", "", "", [ROME]),
     ("gemma4", gemma_call(f"'city':{QUOTE}Rome{QUOTE}"), "", "", [ROME]),
+    ("glm4.7", "</think>Write <tool_call>\n...", "", "Write <tool_call>\n...", []),
+    ("qwen3-coder", f"<tool_call>\n{QWEN_CALL}\n</tool_call>\n{QWEN_CALL}", "", "", [ROME, ROME]),
     ("gemma4", "call: me later", "", "call: me later", []),
     ("llama4", '[weather(city="Rome"), ping()]', "", "", [ROME, PING]),
     ("llama4", "<|python_start|>[weather(city='Rome')]<|python_end|>", "", "", [ROME]),
@@ -82,6 +84,8 @@ FRAMES = {
     "qwen3": '<tool_call>\n{"name": "weather", "arguments": %s}\n</tool_call>',
     "qwen3-coder": "<tool_call>\n<function=weather>\n%s</function>\n</tool_call>",
     "qwen3-coder-text-tags": "<tool_call>\n<function=weather>\n%s</function>\n</tool_call>",
+    "glm4.5": "\n<think></think>\n<tool_call>weather\n%s</tool_call>",
+    "mistral-medium": "[TOOL_CALLS]weather[ARGS]%s",
     "glm4.7": "</think><tool_call>weather%s</tool_call>",
     "minimax-m2": '</think>\n<minimax:tool_call>\n<invoke name="weather">\n%s</invoke>\n</minimax:tool_call>',
     "deepseek-v4": f'</think><{D}tool_calls>\n<{D}invoke name="weather">\n%s</{D}invoke>\n</{D}tool_calls>',
@@ -97,7 +101,15 @@ SLIPS = [
     *(
         (label, body)
         for label in ("qwen3-coder", "qwen3-coder-text-tags")
-        for closing in ("", "</parameter/>\n", "</paramter>\n", "</param>\n", "</parameter\n", "</city>\n")
+        for closing in (
+            "",
+            "</parameter/>\n",
+            "</paramter>\n",
+            "</param>\n",
+            "</parameter\n",
+            "</city>\n",
+            "<parameter>\n",
+        )
         for body in (QWEN_CITY + closing + QWEN_DAYS, QWEN_DAYS + QWEN_CITY + closing)
     ),
     ("qwen3-coder", f"{QWEN_DAYS}<parameter=city\nRome\n</parameter>\n"),
@@ -105,6 +117,12 @@ SLIPS = [
     ("qwen3-coder", f'<parameter="city">\nRome\n</parameter>\n{QWEN_DAYS}'),
     ("qwen3-coder", "<city>Rome</city>\n<days>2</days>\n"),
     ("qwen3-coder", f"<parameter=arguments>\n{WRAPPED}\n</parameter>\n"),
+    ("qwen3-coder", f"{QWEN_CITY}</parameter>\n</function>\n{QWEN_DAYS}"),
+    ("glm4.5", f"<arg_key>city</arg_key>\nRome</arg_value>\n{GLM_DAYS}\n"),
+    ("minimax-m3", f"{P}<city>Rome</city>{P}<days>2{P}</days>"),
+    ("minimax-m3", f"<city>Rome{P}</city>{P}<days>2{P}</days>"),
+    ("gemma4", f"{{days:2,city:{QUOTE}Rome}}"),
+    ("lfm2.5", "city='Rome'), days=2"),
     *(("minimax-m2", M2_CITY + closing + M2_DAYS) for closing in ("\n", "</parameters>\n")),
     ("minimax-m2", f"{M2_DAYS}<parameter name=city>Rome</parameter>\n"),
     *(("deepseek-v4", DSML_CITY + closing + DSML_DAYS) for closing in ("\n", f"</{D}param>\n", "</parameter>\n")),
@@ -150,6 +168,12 @@ LOSSES = [
     ("gemma4", f"{{days:2}},city:{QUOTE}Rome{QUOTE}}}"),
     ("gemma4", f"[{QUOTE}Rome{QUOTE}]"),
     ("lfm2.5", "days=2, 'Rome'"),
+    ("qwen3-coder", f"{QWEN_CITY}</parameter>\n<parameter=city>\nBern\n</parameter>\n"),
+    ("qwen3-coder", f"{QWEN_CITY}</parameter>\nAnd then:\n{QWEN_DAYS}"),
+    ("gemma4", "{detail:{ratio:1,days:2}"),
+    ("qwen3", '{"city": "Rome"}, "days": 2}'),
+    ("mistral-medium", '{"city": "Rome"}, "days": 2}'),
+    ("mistral-medium", '{"city": "Rome"} {"days": 2}'),
 ]
 
 
