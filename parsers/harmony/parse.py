@@ -8,8 +8,9 @@ out as they come. The rules:
   text, and everything else is reasoning.
 - A header that is closed before `<|message|>` has its body after its fields.
 - Output with no header is held to the end. It is the answer if there is no other, and otherwise reasoning.
-- In a body, `<|channel|>` starts the next message only if a whole header follows. Other control tokens are dropped.
-- A control token right after an opening quote is text.
+- In a body, `<|channel|>` starts the next message only if a whole header follows.
+- A control token is text in a call's JSON string and right after an opening quote. So is one that closes nothing, after
+  a space or in a custom tool's input. Any other is dropped.
 
 Along the way it builds the transcript: the same ids, with a well-formed header in place of each irregular one.
 """
@@ -21,7 +22,8 @@ from parsers.events import Arguments, CallClosed, CallOpened, Event, Reasoning, 
 from parsers.format import Channel, Parser
 from parsers.harmony.header import Header, Recipients, is_well_formed, read_header
 from parsers.harmony.syntax import Syntax
-from parsers.reading.shown import opening_quote
+from parsers.reading.json_scanner import JsonScanner
+from parsers.reading.shown import leads_to_mention, opening_quote
 from parsers.tokens.vocabulary import Decoder, TokenIds, token_ids
 
 _BodyKind = type[Reasoning] | type[Text] | type[Arguments]
@@ -49,6 +51,9 @@ class HarmonyParser(Parser):
         self._transcript = token_ids()
         self._body_start = 0
         """Where the open body starts in the transcript."""
+        self._scanner = JsonScanner()
+        self._scanned = 0
+        """How far into the transcript the scanner has read a call's body."""
         for token in syntax.opening(conversation):
             self.feed(token)
 
@@ -174,31 +179,57 @@ class HarmonyParser(Parser):
         if needs_role:
             self._transcript += syntax.assistant
         self._transcript += token_ids([*fields, syntax.message]) if well_formed else regular
-        self._body_start = len(self._transcript)
+        self._body_start = self._scanned = len(self._transcript)
+        self._scanner = JsonScanner()
 
     def _control_in_body(self, token: int) -> Sequence[Event]:
         syntax = self._syntax
-        if self._body_kind and self._is_quoted(token):
-            self._transcript.append(token)
-            return (self._body_kind(syntax.vocabulary.control_names[token]),)
+        if self._is_quoted(token):
+            return self._as_text(token)
         if token in syntax.closers:
             call_terminator = syntax.call if token in syntax.stops else syntax.end
             events = self._close_body(call_terminator, cut_off=False)
             self._after_start = token == syntax.start
             return events
-        self.repairs.append("stray_token")
         if token == syntax.channel:
             self._held.append(token)
+            return ()
+        return self._idle_control(token)
+
+    def _idle_control(self, token: int) -> Sequence[Event]:
+        """One that opens and closes nothing."""
+        is_in_input = self._tool is not None and self._tool.raw and len(self._transcript) > self._body_start
+        if token in self._syntax.vocabulary.control_names and (is_in_input or leads_to_mention(self._end_of_body())):
+            return self._as_text(token)
+        self.repairs.append("stray_token")
         return ()
+
+    def _as_text(self, token: int) -> Sequence[Event]:
+        assert self._body_kind
+        self._transcript.append(token)
+        return (self._body_kind(self._decoder.flush() + self._syntax.vocabulary.control_names[token]),)
+
+    def _end_of_body(self) -> str:
+        start = max(self._body_start, len(self._transcript) - 2)
+        return self._syntax.vocabulary.decode(self._transcript[start:])
 
     def _is_quoted(self, token: int) -> bool:
         """A message may well end with a quotation mark, so only a backtick makes text of a token that would end it."""
         syntax = self._syntax
         if self._is_constrained or token in syntax.stops or token not in syntax.vocabulary.control_names:
             return False
-        start = max(self._body_start, len(self._transcript) - 2)
-        quote = opening_quote(syntax.vocabulary.decode(self._transcript[start:]))
+        if self._tool and not self._tool.raw:
+            return self._is_in_json_string()
+        quote = opening_quote(self._end_of_body())
         return quote == "`" if token in syntax.closers else bool(quote)
+
+    def _is_in_json_string(self) -> bool:
+        text = self._syntax.vocabulary.decode(self._transcript[self._scanned :])
+        self._scanned = len(self._transcript)
+        position: int | None = 0
+        while position is not None:
+            position = self._scanner.feed(text, position)
+        return self._scanner.in_string
 
     def _in_possible_header(self, token: int) -> Sequence[Event]:
         """After a `<|channel|>` in a body, until it is clear whether the next message has begun."""
@@ -206,6 +237,7 @@ class HarmonyParser(Parser):
         if token == syntax.message:
             header = read_header(self._held, syntax, reached_message=True)
             if header.channel or header.recipients:
+                self.repairs.append("stray_token")
                 return self._close_body(syntax.end, cut_off=False) + self._open_body(header)
         elif token not in syntax.closers and len(self._held) < _LONGEST_HEADER:
             self._held.append(token)
@@ -221,8 +253,7 @@ class HarmonyParser(Parser):
         """What looked like a header was part of the body."""
         events: list[Event] = []
         for token in self._take_held():
-            if token in self._syntax.vocabulary.pieces:
-                events += self.feed(token)
+            events += self.feed(token) if token in self._syntax.vocabulary.pieces else self._idle_control(token)
         return events
 
     def _close_body(self, call_terminator: int, cut_off: bool) -> list[Event]:

@@ -15,7 +15,7 @@ from parsers.conversation import Conversation
 from parsers.events import Arguments, CallClosed, CallOpened, Event, Reasoning, Text
 from parsers.format import Parser
 from parsers.reading.cursor import END, Cursor, Phrase, Reading, Sink, T, is_mark
-from parsers.reading.shown import Shown
+from parsers.reading.shown import Shown, leads_to_mention
 from parsers.reading.unwrapper import Unwrapper
 from parsers.tokens.vocabulary import Decoder, Vocabulary, token_ids
 
@@ -38,12 +38,15 @@ class TextParser(Parser):
     ) -> None:
         """`marks` has the control tokens that the format reads, and `call_closers` the marks that can end a call.
 
-        Any other control token is text if it is inside a call or among `text_tokens`, and is dropped if not.
+        Any other control token is text inside a call, after a space or an opening quote, or if it is among
+        `text_tokens`. Elsewhere it is dropped.
         """
         super().__init__()
         vocabulary = model.vocabulary
         self.tools = {tool.qualified_name: tool for tool in conversation.callable_tools}
         self.constrained = conversation.is_constrained
+        self.reads_quotes = not self.constrained
+        """Whether a tag between quotes is text."""
         self.cut_off = False
         spellings = {mark: vocabulary.control_names[token] for token, mark in marks.items()}
         self.cursor = Cursor(spellings, () if self.constrained else call_closers)
@@ -104,7 +107,8 @@ class TextParser(Parser):
             return self._marks[token]
         vocabulary = self._vocabulary
         is_text_to_grammar = self.constrained and token in vocabulary.textlike_tokens
-        if token in vocabulary.control_names and (self._is_in_call or is_text_to_grammar or token in self._text_tokens):
+        is_text = self._is_in_call or is_text_to_grammar or token in self._text_tokens
+        if token in vocabulary.control_names and (is_text or leads_to_mention(vocabulary.decode(self._tokens[-3:-1]))):
             return vocabulary.control_names[token]
         self.repair("stray_token")
         return ""
@@ -176,7 +180,7 @@ class TextParser(Parser):
 
     def is_quoted(self, tag: Phrase, before: Shown | None = None) -> Reading[bool]:
         """Whether the tag that comes next stands between two quotes of its own."""
-        quote = "" if self.constrained else (before or self.shown).opening_quote()
+        quote = (before or self.shown).opening_quote() if self.reads_quotes else ""
         if not quote:
             return False
         cursor = self.cursor

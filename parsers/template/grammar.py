@@ -62,7 +62,7 @@ class TemplateGrammar(ReplyGrammar):
 
     def text_answer(self, must_speak: bool) -> Block:
         ending = self._block(self._turn.answer.closing + self._turn.ending)
-        return sequence(self._answer_opening(), self._prose.block(must_speak, ending))
+        return sequence(self._answer_opening(), self._prose.block(must_speak, ending, self._example()))
 
     def json_answer(self, value: Block) -> Block:
         return sequence(self._framed(value), self._block(self._turn.ending))
@@ -74,13 +74,16 @@ class TemplateGrammar(ReplyGrammar):
         rest = sequence(
             self._block(turn.answer.closing + turn.between), self._announced_calls(), self._block(turn.ending)
         )
-        return sequence(opening, self._prose.block(must_speak=False, then=rest))
+        return sequence(opening, self._prose.block(must_speak=False, then=rest, example=self._example()))
 
     @functools.cached_property
     def _calls(self) -> dict[int, Block]:
         """The grammar of each of the family's syntaxes, by its place in the row."""
         syntaxes = enumerate(self._wire.family.calls)
         return {index: syntax.grammar(self.conversation, self._wire.markers) for index, syntax in syntaxes}
+
+    def _example(self) -> Block | None:
+        return self._calls[0] if self.conversation.callable_tools and self._wire.example_ending else None
 
     def _announced_calls(self) -> Block:
         syntaxes = self._wire.family.calls

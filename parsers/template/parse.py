@@ -10,7 +10,8 @@ and otherwise reads text up to the next tag. `parsers.calls.reader` reads the ca
   nothing is reported until that is known.
 - Blank lines after a tag are framing.
 
-Under a grammar the parser has to agree with it on what is a call, so there it doesn't look at quotes or code.
+Under a grammar the parser has to agree with it on what is a call. So there a call is an example only if the code closes
+right after it, and a quoted tag is text only if the grammar would have held all that follows it to the same rules.
 """
 
 import re
@@ -34,6 +35,8 @@ class TemplateParser(TextParser):
         self._opening = opening
         self._is_parallel = conversation.tool_choice.parallel
         self._keeps_space = conversation.text_format is not None
+        has_free_answer = not (conversation.output_format or conversation.text_format)
+        self.reads_quotes |= has_free_answer and conversation.reasoning_budget is None
         self._call_count = 0
         self._may_call = True
         self._is_reporting_call = True
@@ -140,10 +143,12 @@ class TemplateParser(TextParser):
 
     def _passes_example(self, is_framed: bool) -> Reading[bool]:
         """At the start of a call: if it is inside code or a frame which closes, reports all up to there as text."""
-        if self.constrained:
-            return False
-        backticks = self.shown.open_code()
-        closing = (backticks,) if backticks else self._wire.answer_closing if is_framed else ()
+        wire, backticks = self._wire, self.shown.open_code()
+        closing: Phrase = ()
+        if not self.constrained:
+            closing = (backticks,) if backticks else wire.answer_closing if is_framed else ()
+        elif backticks and wire.example_ending:
+            closing = (*wire.example_ending, backticks)
         example = yield from self.enclosed(closing)
         self.say(example)
         self._has_shown_call_tag |= bool(example)

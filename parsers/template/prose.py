@@ -13,6 +13,8 @@ from parsers.template.wire import Wire
 
 BLANK = Pattern(r"[ \t\r\n]*")
 _MENTION_START = Pattern(r"""[ `'"(*]""")
+_CODE_START = Pattern(r"`([a-z]{0,20}\n {0,8})?")
+_CODE_END = Pattern(r"(\n {0,8})?`")
 
 
 class Prose:
@@ -44,20 +46,28 @@ class Prose:
         """Those that would start something. They are text only if a sentence goes on after them."""
         self._idle_tokens = markers.any_of(sorted(markers.marks.keys() - {*framing, *markers.tokens_in(tags)}))
 
-    def block(self, must_speak: bool, then: Block | None = None) -> Block:
-        """`then` is what follows the text. If it starts with text too, the two have to be one terminal."""
+    def block(self, must_speak: bool, then: Block | None = None, example: Block | None = None) -> Block:
+        """`then` is what follows the text. If it starts with text too, the two have to be one terminal.
+
+        `example` has the calls that may stand in Markdown code. They are held to their schemas, as it may never close.
+        """
         any_text = TextWithout(self._avoided)
-        after_idle, after_guarded = Rule(), Rule()
+        after_idle, after_guarded, after_example = Rule(), Rule(), Rule()
 
         def going_on(text: Block) -> list[Block]:
             ways = [sequence(text, then)]
             ways += [sequence(text, self._before_mention, tag, after_guarded) for tag in self._guarded_tags]
+            if example:
+                ways.append(sequence(text, _CODE_START, example, after_example))
             return [*ways, sequence(text, self._idle_tokens, after_idle)] if self._idle_tokens else ways
 
         after_idle.block = either(*going_on(any_text))
         after_guarded.block = either(*going_on(sequence(Pattern(MENTION_END), any_text)))
+        after_example.block = either(*going_on(sequence(_CODE_END, any_text)))
 
         ways = going_on(self._spoken())
+        if example:
+            ways.append(sequence(BLANK, _CODE_START, example, after_example))
         if self._names:
             ways.append(sequence(BLANK, "[", Rule(sequence(self._rest_of_list(), then))))
         if not must_speak:

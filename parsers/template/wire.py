@@ -48,6 +48,9 @@ class Wire:
         endings = (phrase for reader in self.readers for phrase in reader.endings)
         self.call_endings = tuple(phrase for phrase in dict.fromkeys(endings) if has_mark("".join(phrase)))
         """The closing tags of a call that have a control token, in their order."""
+        last_endings = [each for each in self.readers[0].endings[-1:] if has_mark("".join(each))]
+        self.example_ending = last_endings[0] if last_endings and not self.answer_opening else ()
+        """The last tag of calls, if a grammar lets them be an example in Markdown code. No argument can hold it."""
         self.stray_closers = self.call_endings
         """What is dropped at the start of a part, where it closes nothing."""
         if has_mark("".join(self.thought_closing)):

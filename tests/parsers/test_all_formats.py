@@ -1,6 +1,7 @@
 """What every format owes, checked in the same way for each."""
 
 import dataclasses
+import json
 import random
 import re
 import typing
@@ -35,6 +36,12 @@ FRAGMENTS = [
     *('{"name": "box.run", ', '{"input": "', "{", "}", "[", "]", '"', "\\", "\\u", ",", ";", "<co>", "</co: 0:[0]>"),
     *("Münster", "日本語", "🙂"),
 ]
+THOUGHTS = {
+    "harmony": "<|channel|>analysis<|message|>%s<|end|><|start|>assistant",
+    "command3": "<|START_THINKING|>%s<|END_THINKING|>",
+    "command4": "%s",
+    "qwen3": "<think>%s</think>",
+}
 SPLIT = "Grüße aus 東京 🙂👩‍🔬"
 
 
@@ -87,8 +94,9 @@ def test_any_tokens_parse_and_prose_shows_no_special_token(setup, mode):
         tokens = soup(model.vocabulary, controls, rng)
         parsed = parse(model.parser(conversation), tokens, cut_off=rng.random() < 0.3)
         shown = "\n".join([parsed.reasoning, parsed.text, *(part for call in parsed.calls for part in call)])
-        # A token after a quotation mark is text, and so is an action that Command drafts.
-        prose = (parsed.reasoning.partition("<|START_ACTION|>")[0] + parsed.text).replace('"<', "")
+        # A token after a space or a quotation mark is text, and so is an action that Command drafts.
+        parts = parsed.reasoning.partition("<|START_ACTION|>")[0], parsed.text
+        prose = "".join(re.sub('[ "]<', "", part) for part in parts)
         assert not [name for name in telling if name in prose], model.vocabulary.decode(tokens)
         assert mode == "auto" or not parsed.calls, model.vocabulary.decode(tokens)
         assert shown.encode()
@@ -197,15 +205,20 @@ def read_markup(model, markup):
     return parse(model.parser(ask(*TOOLS)), byte_tokens(model.vocabulary, markup))
 
 
-def test_a_control_token_in_backticks_is_text(setup):
+def test_control_tokens_come_back_from_reasoning_answers_and_arguments(setup):
+    """All but the stop tokens, at which the engine ends the output."""
     model = setup.load()
-    tags = model.vocabulary.control_pattern.findall(setup.answer + setup.call + "<|python_tag|><|end|><|start|>")
-    for tag in tags:
-        if model.vocabulary.controls[tag] not in model.stop_tokens:
-            text = f"Split at `{tag}` there."
-            assert read_markup(model, setup.answer % text).text == text
-            arguments = f'{{"q": "{text}"}}'
-            assert read_markup(model, setup.call % arguments).calls == [("find", arguments)]
+    tags = [model.vocabulary.control_names[token] for token in own_controls(model) if token not in model.stop_tokens]
+    thought = THOUGHTS.get(setup.label)
+    for seed in range(60):
+        rng = random.Random(seed)
+        reasoning, text = (" and ".join(f"so `{tag}`" for tag in rng.choices(tags, k=3)) for _ in range(2))
+        code = "".join(rng.choice(choices) for choices in [["x = ", "é", "f("], ' \n"`', tags, ' \n"`'] * 2)
+        arguments = json.dumps({"q": code}, ensure_ascii=False)
+        start = thought % reasoning if thought else ""
+        answer, call = (read_markup(model, start + part) for part in (setup.answer % text, setup.call % arguments))
+        assert (answer.reasoning, answer.text) == (reasoning if thought else "", text)
+        assert (call.text, call.calls) == ("", [("find", arguments)])
 
 
 @pytest.mark.parametrize("setup", [each for each in SETUPS if each.label != "harmony"], ids=str)

@@ -1,17 +1,18 @@
 """A grammar forbids only what its request forbids. `test_all_grammars` has the other direction."""
 
 import dataclasses
+import functools
 import json
 
 import pytest
 
 from parsers.calls.functions import ShownCall
 from parsers.calls.python_body import PythonKeywords
-from tests.support import grammar_walk
-from tests.support.every_format import SETUPS
+from tests.support import grammar_walk, typical_schemas
+from tests.support.every_format import SETUPS, ask
 from tests.support.families import CASE, DISTINCT
 from tests.support.family_checks import opening_of, written_reply
-from tests.support.permitted import THOUGHT, assert_permitted, requests
+from tests.support.permitted import THOUGHT, Reply, assert_permitted, requests
 from tests.support.text_formats import tokens_of
 
 pytestmark = pytest.mark.slow
@@ -90,18 +91,30 @@ def dump(value):
     return json.dumps(value, ensure_ascii=False)
 
 
+def reply_tokens(setup, reply):
+    model = setup.load()
+    if model.name == "template":
+        return written_reply(model, next(requests())[0], reply.reasoning, reply.text, reply.calls)
+    if model.name == "harmony":
+        return tokens_of(model, harmony(reply))
+    return tokens_of(model, (llama if model.name == "llama3" else command)(setup.label, reply))
+
+
+@pytest.mark.parametrize("setup", [each for each in SETUPS if each.format_name != "template"], ids=str)
+def test_each_format_can_fill_pydantics_and_zods_schemas(setup):
+    model, written = setup.load(), []
+    for call in typical_schemas.CALLS:
+        reply = Reply(calls=(call,))
+        # In a Python call, only a string in double quotes can be held to a length or a pattern.
+        markup = model.vocabulary.decode(reply_tokens(setup, reply)).replace("'", '"')
+        written.append((reply, tokens_of(model, markup)))
+    assert_permitted(model, grammar_walk.walker(setup.folder()), ask(*typical_schemas.TOOLS), written)
+
+
 @pytest.mark.parametrize("setup", SETUPS, ids=str)
 def test_each_format_can_write_each_permitted_reply(setup):
     model, walker = setup.load(), grammar_walk.walker(setup.folder())
-    example, _ = next(requests())
-
-    def write(reply):
-        if model.name == "template":
-            return written_reply(model, example, reply.reasoning, reply.text, reply.calls)
-        if model.name == "harmony":
-            return tokens_of(model, harmony(reply))
-        return tokens_of(model, (llama if model.name == "llama3" else command)(setup.label, reply))
-
+    write = functools.partial(reply_tokens, setup)
     knows_no_tools = setup.label in ("smol", "sentencepiece")
     thinks = model.wire.can_think if model.name == "template" else model.name != "llama3"
     assert_all_permitted(model, walker, write, [THOUGHT, ""] if thinks else [""], makes_one_forced_call=knows_no_tools)

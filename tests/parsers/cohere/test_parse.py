@@ -1,5 +1,6 @@
 import json
 import random
+import re
 
 import cohere_melody
 import pytest
@@ -214,5 +215,5 @@ def test_noise_never_breaks_the_rules_of_events(model):
         assert parse(model.format.parser(conversation), model.bytewise(tokens), cut_off) == parsed
         assert json.dumps([parsed.reasoning, parsed.text, parsed.calls], ensure_ascii=False).encode()
         has_action = model.vocabulary.controls["<|START_ACTION|>"] in tokens  # A draft or a string may hold any token.
-        assert has_action or "<|" not in (parsed.reasoning + parsed.text).replace('"<', "")
+        assert has_action or not any(re.search(r'(?<![ "])<\|', each) for each in (parsed.reasoning, parsed.text))
         assert all(parsed.text[cited.start : cited.end] == cited.text for cited in parsed.citations)

@@ -74,7 +74,7 @@ MALFORMED = {
     "Yes.<|end|><|return|>": YES,
     "assistant roles vary<|return|>": Parsed(text="assistant roles vary"),
     final("Ye<|constrain|><|reserved_200013|><|message|>s."): YES,
-    think("Use <|channel|>final later.") + final("Yes."): Parsed("Use final later.", "Yes."),
+    think("Use.<|channel|>Later.") + final("Yes."): Parsed("Use.Later.", "Yes."),
 }
 
 

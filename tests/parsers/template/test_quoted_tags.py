@@ -127,11 +127,48 @@ def test_a_call_after_code_that_was_left_open_is_made():
     assert read(case, ask(case, [SHELL]), markup) == ("", "```sh\nls", [REAL], [])
 
 
+@pytest.mark.parametrize("text", ["It`s next.", "I'll escape the ` in it.", "A fence is ``` in Markdown.", "`a\n\nb"])
+@pytest.mark.parametrize("label", ["glm4.7", "mistral-medium", "qwen3-coder"])
+def test_a_stray_backtick_does_not_make_an_example_of_a_call(label, text):
+    case, calls = CASE[label], [("sh", {"cmd": "echo '\n```\n`a`\n```'"})]
+    conversation = ask(case, [SHELL])
+    markup = markup_of_reply(case.model, conversation, text=text, calls=calls)
+    assert read(case, conversation, markup) == ("", text, calls, [])
+
+
+@pytest.mark.parametrize("label", ["qwen3-coder", "minimax-m2"])
+def test_an_example_whose_tokens_are_spelled_out_stays_text(label):
+    case = CASE[label]
+    text, conversation = f"Write `{markup_of_calls(case.model, [DRAFT]).strip()}` there.", ask(case, [SHELL])
+    markup = markup_of_reply(case.model, conversation, text=shield(text, case.model.vocabulary))
+    assert read(case, conversation, markup) == ("", text, [], [])
+
+
 def assert_allowed(case, conversation, markup, meant):
     walker = grammar_walk.walker(case.tokens.small_folder())
     tokens = [*tokens_of(case.model, markup), max(case.model.stop_tokens)]
     assert walker.obstacle(walker.matcher(case.model.grammar(conversation)), tokens) is None
     assert read(case, conversation, markup)[:3] == meant
+
+
+@pytest.mark.parametrize("form", ["Like this:\n```\n{}\n```\nThat is all.", "```xml\n{}\n```", "Write `{}` there."])
+def test_a_grammar_lets_a_call_be_an_example(case, form):
+    model, conversation = case.model, ask(case, [dataclasses.replace(SHELL, strict=True)])
+    if not model.wire.example_ending:
+        pytest.skip("no token ends its calls, or its answer has a frame")
+    text = form.format(markup_of_calls(model, [DRAFT]).strip())
+    for calls in [], [REAL]:
+        assert_allowed(case, conversation, markup_of_reply(model, conversation, "", text, calls), ("", text, calls))
+
+
+@pytest.mark.parametrize("label", ["qwen3.8", "glm4.7", "deepseek-v4", "gemma4", "mistral-medium"])
+def test_a_grammar_lets_a_thought_quote_its_own_end_and_any_sentence_name_a_tag(label):
+    case = CASE[label]
+    model, conversation = case.model, ask(case, [dataclasses.replace(SHELL, strict=True)])
+    thought = f"Split at `{model.wire.thought.closing.strip()}` first."
+    text = "Is it {0}? The {0} XML tag, {0} (sic), 用{0}、和 {0} 标签".format(model.wire.family.calls[0].announcement)
+    markup = markup_of_reply(model, conversation, thought, text, [REAL])
+    assert_allowed(case, conversation, markup, (thought, text, [REAL]))
 
 
 @pytest.mark.parametrize("budget", [None, 2000])
