@@ -52,9 +52,13 @@ def _date_if_live(stamp: Stamp | None, now: datetime.date) -> datetime.date | No
 
 
 def _latest_stamp(messages: Sequence[Message]) -> Stamp | None:
-    replies = (message for message in reversed(messages) if isinstance(message, Assistant))
-    stamps = (read_stamp(reply.calls[0].id if reply.calls else reply.id) for reply in replies)
-    return next(filter(None, stamps), None)
+    for message in reversed(messages):
+        if isinstance(message, Assistant):
+            calls = message.calls
+            identifier = calls[0].id if calls else message.id
+            if identifier and (stamp := read_stamp(identifier)):
+                return stamp
+    return None
 
 
 def _before_last_reply(messages: Sequence[Message]) -> Sequence[Message]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from parsers.conversation import Conversation, OutputFormat, TextFormat
+from parsers.conversation import Conversation, Image, OutputFormat, TextFormat
 from parsers.errors import InvalidRequestError
 from parsers.format import Format, Parser
 from parsers.plain import PlainParser
@@ -108,11 +108,13 @@ class Service:
         truncation: Truncation | None = None,
     ) -> Plan:
         """`param` is the request field that holds the messages, for error messages."""
+        images: list[Image] = []  # Found once, since that walks the whole history.
 
         def begin() -> tuple[Demand, Counter[str], Plan | None]:
             """It gets as far as the plan, unless the request has a grammar that is new."""
             completed, recalls = self._complete(caller, conversation, truncation, param)
             completed = with_constraints(completed, self._settings)
+            images.extend(completed.images)
             parameters = sampling.parameters.with_defaults(self.defaults)
             may_imply = not (parameters.min_tokens or parameters.ignore_eos or completed.is_aside)
             demand = Demand(completed, caller.owner, caller.has_left, may_imply)
@@ -123,8 +125,8 @@ class Service:
             prompt = prompts.render(completed, self.format, self._context(), param)
             request = self._request(caller, prompt, sampling, param)
             (request.adapter,) = caller.adapters_for(1)
-            check_scoring([request], sampling, bool(completed.images))
-            if completed.images:
+            check_scoring([request], sampling, bool(images))
+            if images:
                 request.text = self.vocabulary.decode(prompt)
             stop_tokens = self.format.stop_tokens.union(sampling.parameters.stop_tokens or ())
             request.parameters = replace(request.parameters, stop_tokens=sorted(stop_tokens))
@@ -138,7 +140,7 @@ class Service:
                 plan.second_try = SecondTry(caller, completed, self.format, self.grammars, self._context())
             plan.history_tokens = prompts.history_length(completed, len(prompt), self.vocabulary)
             plan.reply_marks = ReplyMarks(completed.messages)
-            if self._settings.prefill_ahead and not (completed.images or completed.prefill):
+            if self._settings.prefill_ahead and not (images or completed.prefill):
                 plan.conversation_to_extend = completed
             return plan
 
@@ -147,7 +149,7 @@ class Service:
             grammar = await self.grammars.prepare(demand)
             plan = await in_worker(caller, lambda: build(demand.conversation, grammar))
         self._metrics.recalls.update(recalls)
-        if images := demand.conversation.images:
+        if images:
             plan.prompts[0].images = await self._images.load_all([image.url for image in images])
         return plan
 
