@@ -2,26 +2,29 @@
 
 The engine serves in order, so a flood in its queue would stand before everyone. On a server with several tenants its
 queue is therefore kept short, and choices wait here instead. The next to go is that of the tenant which has the fewest
-running for its weight. A client's `priority` orders only its own tenant's.
+running for its weight. A client's `priority` orders only its own tenant's. A choice is never stopped once it runs, so
+the batch's last place is kept for a tenant that runs nothing.
 
-The more choices run, the slower each is. So when the rank is overloaded, a tenant that runs far more than another also
-starts nothing new while that other's choices run. That is limited to a part of the time, or one long reply would idle
-the whole engine.
+The more choices run, the slower each is. So a tenant that overloads the rank beside a far smaller one:
+
+- runs only a share of its choices at once. That holds while the smaller one's tools run too, since a batch can't be
+  made small at the moment when it comes back.
+- starts nothing new while the smaller one's choices run. That is limited to a part of the time, or one long reply
+  would idle the whole engine.
 """
 
 import heapq
 import itertools
-from collections import Counter
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from runtime.engine.scheduling import Scheduling
 from runtime.sessions.clock import Clock
+from runtime.sessions.room_shares import FAR_MORE
 from runtime.tenants.tenant import Tenant
 
-_FAR_MORE = 2
-"""Times as many running choices, for its weight."""
 _GIVING_WAY_SHARE = 1 / 3
 _LONGEST_GIVING_WAY_SECONDS = 10
 _TICK_SECONDS = 0.1
@@ -35,26 +38,47 @@ class Submission:
     prefill_tokens: int
     submit: Callable[[], None] | None
     """None once it has been submitted, or has left."""
-    state: Literal["waiting", "prefilling", "decoding", "gone"] = "waiting"
+    state: Literal["new", "waiting", "prefilling", "decoding", "gone"] = "new"
+
+
+@dataclass(slots=True, eq=False)
+class _Backlog:
+    """One tenant's choices that run or wait."""
+
+    tenant: Tenant
+    """With the settings of its latest request."""
+    running: int = 0
+    waiting: int = 0
+    heap: list[tuple[float, int, Submission]] = field(default_factory=list)
+    """Those that wait, and some that have left."""
+
+    @property
+    def load(self) -> float:
+        return self.running / self.tenant.weight
 
 
 class Dispatcher:
-    def __init__(self, scheduling: Scheduling, is_overloaded: Callable[[], bool], clock: Clock) -> None:
+    def __init__(self, scheduling: Scheduling, running_share: Callable[[Tenant], float], clock: Clock) -> None:
+        """`running_share` is below 1 for a tenant that overloads the rank."""
+        self.prefilling_since = -math.inf
+        """When the engine last had nothing to prefill."""
         self._scheduling = scheduling
-        self._is_overloaded = is_overloaded
+        self._running_share = running_share
         self._clock = clock
-        self._waiting: dict[Tenant, list[tuple[float, int, Submission]]] = {}
-        """A heap for each tenant."""
+        self._backlogs: dict[Tenant, _Backlog] = {}
         self._arrivals = itertools.count()
-        self._running = Counter[Tenant]()
-        self._tokens_to_prefill = 0
+        self._running = self._waiting = self._tokens_to_prefill = 0
         self._seconds_to_give: float = _LONGEST_GIVING_WAY_SECONDS
         self._gave_way_at = clock.time()
         self._is_giving_way = False
 
     def add(self, submission: Submission, precedence: float) -> None:
-        queue = self._waiting.setdefault(submission.tenant, [])
-        heapq.heappush(queue, (-precedence, next(self._arrivals), submission))
+        submission.state = "waiting"
+        backlog = self._backlogs.setdefault(submission.tenant, _Backlog(submission.tenant))
+        backlog.tenant = submission.tenant
+        backlog.waiting += 1
+        self._waiting += 1
+        heapq.heappush(backlog.heap, (-precedence, next(self._arrivals), submission))
         self._advance()
 
     def note_prefill(self, submission: Submission) -> None:
@@ -65,41 +89,63 @@ class Dispatcher:
 
     def remove(self, submission: Submission) -> None:
         """Others go in its place only afterwards, since the rest of its request's choices may be about to leave too."""
+        if submission.state in ("new", "gone"):
+            return
+        backlog = self._backlogs[submission.tenant]
         if submission.state == "prefilling":
             self._tokens_to_prefill -= submission.prefill_tokens
-        if submission.state in ("prefilling", "decoding"):
-            self._running -= Counter([submission.tenant])
+        if submission.state == "waiting":
+            backlog.waiting -= 1
+            self._waiting -= 1
+        else:
+            backlog.running -= 1
+            self._running -= 1
         submission.state, submission.submit = "gone", None
+        if not (backlog.running or backlog.waiting):
+            del self._backlogs[submission.tenant]
         if self._waiting:
             self._clock.call_later(0, self._advance)
 
     def _advance(self) -> None:
         while self._waiting and self._engine_has_room():
-            tenant = min(self._waiting, key=lambda tenant: (self._load(tenant), self._waiting[tenant][0][1]))
-            if self._gives_way(tenant):
+            backlogs = [backlog for backlog in self._backlogs.values() if backlog.waiting]
+            backlogs.sort(key=lambda backlog: (backlog.load, backlog.heap[0][1]))
+            backlog = next(filter(self._may_start_one, backlogs), None)
+            if backlog is None:
                 return
-            queue = self._waiting[tenant]
-            *_, submission = heapq.heappop(queue)
-            if not queue:
-                del self._waiting[tenant]
-            if submit := submission.submit:
-                submission.state, submission.submit = "prefilling", None
-                self._running[tenant] += 1
-                self._tokens_to_prefill += submission.prefill_tokens
-                submit()
+            self._start_one(backlog)
+
+    def _start_one(self, backlog: _Backlog) -> None:
+        *_, submission = heapq.heappop(backlog.heap)
+        if submit := submission.submit:
+            submission.state, submission.submit = "prefilling", None
+            backlog.waiting -= 1
+            backlog.running += 1
+            self._waiting -= 1
+            self._running += 1
+            if not self._tokens_to_prefill:
+                self.prefilling_since = self._clock.time()
+            self._tokens_to_prefill += submission.prefill_tokens
+            submit()
 
     def _engine_has_room(self) -> bool:
         scheduling = self._scheduling
-        if not scheduling.device_tokens:  # It may be a router, with any number of engines behind it.
+        if not scheduling.device_tokens and scheduling.most_running == math.inf:
+            return True  # It may be a router, with any number of engines behind it.
+        return self._running < scheduling.most_running and self._tokens_to_prefill < 2 * scheduling.batch_tokens
+
+    def _may_start_one(self, backlog: _Backlog) -> bool:
+        if not backlog.running:
             return True
-        return self._running.total() < scheduling.most_running and self._tokens_to_prefill < 2 * scheduling.batch_tokens
+        if self._running + 1 == self._scheduling.most_running:
+            return False
+        share = self._running_share(backlog.tenant)
+        if share == 1:
+            return True
+        return backlog.running < share * (backlog.running + backlog.waiting) and not self._gives_way(backlog)
 
-    def _load(self, tenant: Tenant) -> float:
-        return self._running[tenant] / tenant.weight
-
-    def _gives_way(self, tenant: Tenant) -> bool:
-        least_load = min(map(self._load, self._running), default=0)
-        if not least_load or self._load(tenant) < _FAR_MORE * least_load or not self._is_overloaded():
+    def _gives_way(self, backlog: _Backlog) -> bool:
+        if not any(0 < FAR_MORE * other.load <= backlog.load for other in self._backlogs.values()):
             return False
         if not self._is_giving_way:
             now = self._clock.time()

@@ -14,6 +14,7 @@ them again. So here:
 
 import bisect
 import math
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -33,6 +34,8 @@ _TURNS_SHARE = 1 / 4
 """Of the engine's time, for prefilling sessions that had to wait."""
 _LONGEST_IDLE_SECONDS = 10
 """Most tools have returned by then."""
+_RECENT_SECONDS = 300
+"""A tenant that has sent nothing for longer has left. Most people answer an agent sooner."""
 _TICK_SECONDS = 0.1
 _RELEARN_SECONDS = 1
 
@@ -85,14 +88,17 @@ class Line:
         self._last_prefill_at = -math.inf
         self._shares = RoomShares(self.cache.capacity)
         self._shares_counted_at = -math.inf
+        self._last_admitted_at: OrderedDict[Tenant, float] = OrderedDict()
+        """The longest ago comes first."""
         self._holds = Holds()
         self._holds_learned_at = -math.inf
 
     def __len__(self) -> int:
         return len(self._waiters)
 
-    def has_waiters(self) -> bool:
-        return bool(self._waiters)
+    def running_share(self, tenant: Tenant) -> float:
+        """How much of what the tenant has to run may run at once. It is all, unless sessions wait for room."""
+        return self._current_shares().running_share(tenant) if self._waiters else 1
 
     def takes_at_once(self, ticket: Ticket) -> bool:
         cached = self.cache.cached_tokens(ticket.prompt)
@@ -132,7 +138,8 @@ class Line:
     def _current_shares(self) -> RoomShares:
         now = self._clock.time()
         if now - self._shares_counted_at >= _RELEARN_SECONDS:
-            self._shares, self._shares_counted_at = RoomShares(self.cache.capacity), now
+            self._forget_absent_tenants()
+            self._shares, self._shares_counted_at = RoomShares(self.cache.capacity, self._last_admitted_at), now
             for pause, tokens in self.cache.idle_tokens():
                 if self._is_expected_back(pause):
                     self._shares.add(pause.tenant, tokens)
@@ -141,6 +148,11 @@ class Line:
             for ticket in self._tickets():
                 self._shares.add(ticket.tenant, 0)
         return self._shares
+
+    def _forget_absent_tenants(self) -> None:
+        times = self._last_admitted_at
+        while times and next(iter(times.values())) < self._clock.time() - _RECENT_SECONDS:
+            times.popitem(last=False)
 
     def _missing_tokens(self, ticket: Ticket) -> int:
         return len(ticket.prompt) - self.cache.cached_tokens(ticket.prompt)
@@ -174,11 +186,14 @@ class Line:
         self._keep_ticking()
         return False
 
-    def note_prefill(self, ticket: Ticket, computed_tokens: int) -> None:
-        """The engine prefills in order, so this prefill began when the last one ended, or when it was sent."""
+    def note_prefill(self, ticket: Ticket, computed_tokens: int, prefilling_since: float) -> None:
+        """The engine prefills in order, so this prefill began when the last one ended, or when it was sent.
+
+        That may be long after its admission: `prefilling_since` is when the engine last had nothing to prefill.
+        """
         assert ticket.admitted_at is not None
         now = self._clock.time()
-        seconds = now - max(ticket.admitted_at, self._last_prefill_at)
+        seconds = now - max(ticket.admitted_at, prefilling_since, self._last_prefill_at)
         self._last_prefill_at = now
         ticket.is_prefilled = True
         if not self._is_short(computed_tokens):
@@ -248,7 +263,9 @@ class Line:
     def _admit(self, ticket: Ticket) -> None:
         self._shares.add(ticket.tenant, self._missing_tokens(ticket))
         self._admitted.add(ticket)
-        ticket.admitted_at = self._clock.time()
+        ticket.admitted_at = self._last_admitted_at[ticket.tenant] = self._clock.time()
+        self._last_admitted_at.move_to_end(ticket.tenant)
+        self._forget_absent_tenants()
         ticket.expected_cached_tokens = self.cache.cached_tokens(ticket.prompt)
         self.cache.take(ticket.prompt, ticket.previous if ticket.repeats_previous_prompt() else None)
 

@@ -85,6 +85,8 @@ class Placement:
         self._longest_wait = longest_wait
         self._pauses = Pauses(clock)
         self._ranks: list[Rank] = []
+        self._scheduling = Scheduling()
+        """The engine's, when the ranks were made."""
 
     def place(self, tenant: Tenant, request: EngineRequest, history_tokens: int | None) -> Place:
         """`history_tokens` is 0 for a new session. A bare prompt has None, and is new if it is mostly unseen."""
@@ -136,7 +138,7 @@ class Placement:
                 line.cache.correct(
                     ticket.previous, ticket.expected_cached_tokens >= nearly_all, prefill.cached_tokens >= nearly_all
                 )
-        line.note_prefill(ticket, prefill.prompt_tokens - prefill.cached_tokens)
+        line.note_prefill(ticket, prefill.prompt_tokens - prefill.cached_tokens, place.rank.dispatcher.prefilling_since)
         return miss
 
     def leave(self, place: Place, output_tokens: int, ends_in_call: bool) -> None:
@@ -170,15 +172,15 @@ class Placement:
             rank.line.cache.forget_idle()
 
     def _follow_engine(self) -> None:
-        """An attached engine may come back with another size."""
+        """An attached engine may come back with other limits."""
         scheduling = self._engine.scheduling
-        capacity = scheduling.cache_tokens
-        if [rank.line.cache.stated_capacity for rank in self._ranks] != [capacity] * self._engine.dp_ranks:
-            longest_wait = self._longest_wait if capacity else 0
+        if scheduling != self._scheduling or len(self._ranks) != self._engine.dp_ranks:
+            self._scheduling = scheduling
+            longest_wait = self._longest_wait if scheduling.cache_tokens else 0
             lines = (Line(scheduling, longest_wait, self._pauses, self._clock) for _ in range(self._engine.dp_ranks))
-            limits = self._engine.scheduling if self.is_shared else Scheduling()
+            limits = scheduling if self.is_shared else Scheduling()
             self._ranks = [
-                Rank(number, line, Dispatcher(limits, line.has_waiters, self._clock))
+                Rank(number, line, Dispatcher(limits, line.running_share, self._clock))
                 for number, line in enumerate(lines)
             ]
 

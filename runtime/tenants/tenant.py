@@ -1,20 +1,23 @@
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
 class Tenant:
-    """It owns stored state and a part of the prefix cache, and has a share of whatever runs short."""
+    """It owns stored state and a part of the prefix cache, and has a share of whatever runs short.
+
+    It is the same tenant after its settings have changed, so only the owner is compared.
+    """
 
     owner: str = ""
     """What its stored rows and sealed values carry. On a server without keys it is empty."""
-    name: str = ""
+    name: str = field(default="", compare=False)
     """For the log."""
-    label: str = ""
+    label: str = field(default="", compare=False)
     """For `/metrics`, which anyone may read."""
-    weight: float = 1
-    max_concurrent_requests: int | None = None
-    max_priority: int | None = None
+    weight: float = field(default=1, compare=False)
+    max_concurrent_requests: int | None = field(default=None, compare=False)
+    max_priority: int | None = field(default=None, compare=False)
 
 
 def owner_of_name(name: str) -> str:
