@@ -5,9 +5,8 @@ from itertools import pairwise
 
 import pytest
 
-from tests.clients.installs import installed, node, run
-from tests.clients.snippets import edited
-from tests.support import pages, servers
+from tests.clients.claude_code import run_claude
+from tests.support import servers
 from tests.support.harmony import call, final, think
 from tests.support.hosted import browse
 from tests.support.scripted_engine import ScriptedEngine
@@ -15,29 +14,12 @@ from tests.support.tools import McpServer, browser_tools
 
 pytestmark = pytest.mark.slow
 
-# With these, Claude Code connects to its base URL and to nothing else.
-OFFLINE = {
-    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    "DISABLE_TELEMETRY": "1",
-    "DISABLE_ERROR_REPORTING": "1",
-    "DISABLE_AUTOUPDATER": "1",
-}
 ANSWER = think("Now I know.") + final("It is 42 🦆")
 
 
 @pytest.fixture
 def claude(tmp_path):
-    install_command, settings = pages.code_blocks(pages.section("messages.md", "Claude Code"))
-    # The package's install script is not run, and this launcher is its way to start without that.
-    launcher = installed(install_command) / "node_modules/@anthropic-ai/claude-code/cli-wrapper.cjs"
-
-    def run_it(server, task):
-        (tmp_path / ".claude").mkdir()
-        (tmp_path / ".claude/settings.json").write_text(edited(settings, "http://127.0.0.1:30000", server.url))
-        command = node(), launcher, "--print", task, "--allowedTools", "Bash,Read,Write,Edit,WebSearch"
-        return run(command, tmp_path, ANTHROPIC_BASE_URL=server.url, **OFFLINE)
-
-    return run_it
+    return lambda server, task: run_claude(server, tmp_path, task)
 
 
 def test_every_step_of_a_loop_has_the_exact_prefix(claude, engine, server, tmp_path):
