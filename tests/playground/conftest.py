@@ -11,6 +11,7 @@ EMPTY_THE_PAGE = """() => {
   document.querySelector("#new-chat").click();
   document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
   document.querySelectorAll("form").forEach((form) => form.reset());
+  document.querySelector("[name=toolChoice]").dispatchEvent(new Event("input", { bubbles: true }));
 }"""
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -61,6 +62,7 @@ def tab(shared_tab, faults):
     faults.clear()
     shared_tab.set_viewport_size({"width": 1100, "height": 700})
     yield shared_tab
+    shared_tab.context.set_offline(False)
     assert faults == []
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import subprocess
 import sys
@@ -9,11 +10,11 @@ import sys
 import pytest
 from playwright.sync_api import Error, expect
 
-from tests.support import servers, wire
+from tests.support import data, o200k, servers, wire
 from tests.support.harmony import NEXT, call, final, think
 from tests.support.hosted import browse
-from tests.support.responses import create, results
-from tests.support.scripted_engine import CACHED_TOKENS
+from tests.support.responses import create, results, user
+from tests.support.scripted_engine import CACHED_TOKENS, ScriptedEngine
 
 pytestmark = pytest.mark.slow
 HTML = """<img src=x onerror="document.title='hit'"><script>document.title='hit'</script><b>bold</b> &amp;"""
@@ -42,6 +43,31 @@ def strip_texts(scope):
 
 def joined(scope, selector):
     return "".join(scope.locator(selector).all_text_contents())
+
+
+def overflow(page, selector):
+    return page.locator(selector).evaluate_all("boxes => boxes.map(box => box.scrollWidth - box.clientWidth)")
+
+
+def copied(page, scope, language):
+    scope.get_by_role("button", name=f"Copy as {language}").click()
+    expect(page.get_by_text("Copied to the clipboard.")).to_be_visible()
+    code = page.evaluate("navigator.clipboard.readText()")
+    page.keyboard.press("Escape")
+    return code
+
+
+def open_stored(page, response):
+    page.get_by_role("link", name="Stored", exact=True).click()
+    page.get_by_label("Response id").fill(response["id"])
+    page.keyboard.press("Enter")
+    expect(page.locator("#stored-result")).to_have_attribute("aria-busy", "false")
+    return page.locator("#stored .turn")
+
+
+def reload(page):
+    page.reload()
+    expect(page.locator("#server-state")).to_have_text("gpt-oss")
 
 
 def inspect(page, *bodies):
@@ -90,6 +116,7 @@ def test_text_streams_and_can_be_stopped_retried_and_continued(page, engine):
     play = engine.stage(final("One two three four."), hold_after=5, pause=0.002)
     say(page, play.marker)
     expect(page.locator(".item.text .item-body")).to_have_text("One two")
+    page.locator(".item.text").click()
     page.keyboard.press("Escape")
     expect(ended_turn(page)).to_contain_text("Stopped.")
     servers.eventually(lambda: play.aborts == 1)
@@ -102,6 +129,86 @@ def test_text_streams_and_can_be_stopped_retried_and_continued(page, engine):
     assert "One two<|end|>" in play.prompts[1] and play.prompts[1:] == [play.prompts[1]] * 2
     expect(turn).to_contain_text("tokens/s")
     assert page.locator("#turns .turn").count() == 2
+
+
+def test_a_double_click_sends_once_and_stops_nothing(page, engine):
+    play = engine.stage(final("One two three four."), hold_after=5)
+    page.locator("#message").fill(play.marker)
+    page.get_by_role("button", name="Send").dblclick(delay=50)
+    expect(page.locator(".item.text .item-body")).to_have_text("One two")
+    play.release()
+    assert blocks(ended_turn(page)) == [("User", play.marker), ("Assistant", "One two three four.")]
+
+
+def test_a_refused_result_can_be_edited_or_left_behind(page, engine):
+    play, later = engine.stage(call("find", "{}"), final("Found.")), engine.stage(final("Fine."))
+    too_long = "7 " * o200k.CONTEXT
+    page.locator("[name=tools]").fill(json.dumps(wire.tools("responses", "find")))
+    say(page, play.marker)
+    result = ended_turn(page).get_by_label("Result of find")
+    result.evaluate("(field, text) => { field.value = text; field.form.requestSubmit(); }", too_long)
+    expect(ended_turn(page, 2)).to_contain_text("context_length_exceeded")
+    say(page, later.marker)
+    assert blocks(ended_turn(page, 3))[-1] == ("Assistant", "Fine.")
+
+    page.get_by_role("button", name="Edit").click()
+    expect(page.locator("#message")).to_have_value(later.marker)
+    page.get_by_role("button", name="Edit").click()
+    assert result.input_value() == too_long
+    result.fill("Short.")
+    page.keyboard.press("Enter")
+    assert blocks(ended_turn(page, 2)) == [("Result", "Short."), ("Assistant", "Found.")]
+
+
+def test_a_named_tool_stays_chosen_while_it_is_edited(page):
+    tools, choice = page.locator("[name=tools]"), page.get_by_label("Tool choice")
+
+    def with_second_named(name):
+        return json.dumps([{"type": "function", "name": "get"}, {"type": "function", "name": name}])
+
+    tools.fill(with_second_named("find"))
+    choice.select_option(label="find")
+    for text in *map(with_second_named, ["", "get", "get_time"]), "[{", "", with_second_named("get_time"):
+        tools.fill(text)
+    expect(choice.locator(":checked")).to_have_text("get_time")
+
+
+def test_a_schema_and_tools_are_taken_as_people_paste_them_and_sent_as_written(page, engine):
+    schema = '{"type":"object","properties":{"b":{"maximum":9007199254740993},"2":{"default":1.0},"1":{}}}'
+    named = f'{{"name":"card","strict":true,"schema":{schema}}}'
+    of_chat = f'{{"type":"json_schema","json_schema":{named}}}'
+    tools = [
+        f'{{"type":"function","name":"find","parameters":{schema}}}',
+        f'{{"type":"function","function":{{"name":"find","parameters":{schema}}}}}',
+        f'{{"name":"find","input_schema":{schema}}}',
+    ]
+    for number, pasted in enumerate([schema, named, of_chat, f'{{"response_format":{of_chat}}}'], start=1):
+        page.get_by_label("Answer schema").fill(pasted)
+        page.locator("[name=tools]").fill(tools[number % 3])
+        with page.expect_request("**/v1/responses") as sent:
+            say(page, engine.stage(final("{}")).marker)
+        assert f'"type":"function","name":"find","parameters":{schema}' in sent.value.post_data
+        assert re.search(f'"name":"(answer|card)","schema":{re.escape(schema)},"strict"', sent.value.post_data)
+        turn = ended_turn(page, number)
+    assert "".join(copied(page, turn, "curl").split()).count(schema) == 2
+
+
+def test_any_json_is_written_back_as_it_was_read(page):
+    rng = random.Random(0)
+    words = ["", "2", "10", "b", "__proto__", "constructor", 'a"b', "\\", "[{,: }]", "🦩\n"]
+    leaves = [None, True, 0, -1.0, 1e22, 2**64 + 1, 0.1, *words]
+
+    def value(depth):
+        members = [value(depth - 1) for _ in range(rng.randrange(4) if depth else 0)]
+        return rng.choice([rng.choice(leaves), members, {rng.choice(words): member for member in members}])
+
+    values = [value(4) for _ in range(200)]
+    rewrite = """async (texts) => {
+      const { indentedJson, parseExactly } = await import("./playground/json.js");
+      return texts.map((text) => indentedJson(parseExactly(text)));
+    }"""
+    written = page.evaluate(rewrite, [json.dumps(each) for each in values])
+    assert written == [json.dumps(each, indent=2, ensure_ascii=False) for each in values]
 
 
 def test_a_refusal_is_in_the_servers_words_and_a_retry_takes_the_new_settings(page, engine, server):
@@ -177,6 +284,10 @@ def test_hosted_tools_are_those_of_the_server_and_each_generation_has_its_tokens
     turn = ended_turn(page, 2)
     assert blocks(turn) == [("Approval", "Approved"), ("MCP call", '{"a": 1, "b": 2}'), ("Assistant", "Three.")]
     expect(turn.locator(".item-result")).to_have_text("3")
+    for number, prompt in (0, play.prompts[0]), (1, play.prompts[2]):
+        page.get_by_role("link", name="Chat").click()
+        page.get_by_role("link", name="Open stored").nth(number).click()
+        expect(page.locator("#stored .run")).to_have_text(prompt)
 
 
 def test_calls_of_every_kind_are_answered_together(page, engine):
@@ -186,9 +297,10 @@ def test_calls_of_every_kind_are_answered_together(page, engine):
     tools = [{"type": "shell"}, {"type": "local_shell"}, {"type": "custom", "name": "note"}]
     page.locator("[name=tools]").fill(json.dumps(tools))
     say(page, play.marker)
-    for number, field in enumerate(ended_turn(page).get_by_label("Result of").all()):
-        field.fill(f"result {number}")
-    page.keyboard.press("Enter")
+    expect(ended_turn(page).get_by_label("Result of").first).to_be_focused()
+    for number in range(3):
+        page.keyboard.type(f"result {number}")
+        page.keyboard.press("Enter")
     assert blocks(ended_turn(page, 2))[-1] == ("Assistant", "Done.")
     assert re.findall(r"result \d", play.prompts[1]) == ["result 0", "result 1", "result 2"]
 
@@ -200,30 +312,40 @@ def test_a_call_can_be_left_unanswered(page, engine):
     ended_turn(page)
     say(page, later.marker)
     assert blocks(ended_turn(page, 2))[-1] == ("Assistant", "Fine.")
-    expect(page.get_by_label("Result of")).to_have_count(0)
+    expect(page.get_by_label("Result of")).to_be_hidden()
 
 
-def test_one_click_runs_an_example(page):
+def test_an_example_runs_in_one_click_and_leaves_nothing_behind(page, engine):
+    tools = json.dumps(wire.tools("responses", "mine"))
+    page.get_by_label("Instructions").fill("Be brief.")
+    page.locator("[name=tools]").fill(tools)
     for title, prompted in ("Call a tool", "get_weather"), ("Follow a schema", '"capital"'):
         page.get_by_role("button", name=title).click()
         turn = ended_turn(page)
         assert blocks(turn)[-1] == ("Assistant", "Hello.") and prompted in strip_texts(turn)[0]
+        expect(page.get_by_label("Instructions")).to_have_value("Be brief.")
         page.get_by_role("button", name="New chat").click()
+    expect(page.locator("#settings-in-use")).to_have_text("With instructions and tools")
+    expect(page.locator("[name=tools]")).to_have_value(tools)
+
+    play = engine.stage(call("get_weather", "{}"))
+    say(page, play.marker)
+    expect(ended_turn(page).get_by_label("Result of get_weather")).to_have_value("")
+    assert "capital" not in play.prompts[0]
 
 
-def test_a_copied_request_sends_the_same_prompt(page, engine):
+def test_a_copied_request_of_any_size_sends_the_same_prompt(page, engine, tmp_path):
     play = engine.stage(final("Yes."))
     tool = {"type": "function", "name": "find", "strict": False, "parameters": {"type": "object", "default": None}}
     page.locator("[name=tools]").fill(json.dumps([tool]))
-    say(page, f'{play.marker} It\'s "$(echo no)" `true` \\n\n\t🦩')
+    say(page, f'{play.marker} It\'s "$(echo no)" `true` \\n\nJSON\n\t🦩' + " understanding" * 10_000)
     turn = ended_turn(page)
-    for language, runner in ("curl", ["sh", "-c"]), ("Python", [sys.executable, "-c"]):
-        turn.get_by_role("button", name=f"Copy as {language}").click()
-        expect(page.get_by_text("Copied to the clipboard.")).to_be_visible()
-        code = page.evaluate("navigator.clipboard.readText()")
-        page.keyboard.press("Escape")
-        assert "none" not in code
-        ran = subprocess.run([*runner, code], env={"KEY": "none", "PATH": os.environ["PATH"]}, capture_output=True)
+    for language, runner in ("curl", "sh"), ("Python", sys.executable):
+        code = copied(page, turn, language)
+        assert "none" not in code and len(code) > 128 << 10
+        (tmp_path / "code").write_text(code)
+        environment = {"KEY": "none", "PATH": os.environ["PATH"]}
+        ran = subprocess.run([runner, tmp_path / "code"], env=environment, capture_output=True)
         assert b"Yes." in ran.stdout, ran.stderr
     assert play.prompts == [play.prompts[0]] * 3
 
@@ -245,35 +367,63 @@ def test_inspect_reads_each_api_and_finds_where_two_prompts_part(page, server):
     expect(inspect(page, {"messages": question})).to_contain_text("read as Messages")
 
 
-def test_prompts_that_fill_the_context_open_where_they_part(page, server):
-    cat, dog = ({"input": " a" * 60_000 + word + " b" * 60_000} for word in (" cat", " dog"))
-    ids = [wire.post(server.http, "/v1/render", **body).json()["ids"] for body in (cat, dog)]
-    shared = next(position for position, (a, b) in enumerate(zip(*ids, strict=True)) if a != b)
+def test_inspect_says_what_changed_also_where_it_cant_be_seen(page):
+    changes = [
+        (" 🦩", " 🦆", 'There A has "🦩" and B has "🦆". The first characters that differ are U+1F9A9 and U+1F986.'),
+        (" \U00020000", " \U00020040", "U+20000 and U+20040"),
+        (" a b", " a\u00a0b", r"\u{00A0}b"),
+        (" red", " red and green", 'There B adds " and green".'),
+    ]
+    for first, second, said in changes:
+        bodies = ({"input": f"Look:{text} there."} for text in (first, second))
+        expect(inspect(page, *bodies).locator(".verdict")).to_contain_text(said)
+
+
+def test_prompts_over_the_context_open_where_they_part_and_end_in_one_press(page, server):
+    cat, dog = ({"input": " a" * 66_000 + word + " b" * 66_000 + " omega"} for word in (" cat", " dog"))
+    rendered = [wire.post(server.http, "/v1/render", **body).json() for body in (cat, dog)]
+    pairs = zip(*(prompt["ids"] for prompt in rendered), strict=True)
+    shared = next(position for position, (a, b) in enumerate(pairs) if a != b)
     result = inspect(page, cat, dog)
     expect(result).to_contain_text(f"The prompts part after {shared:,} tokens.")
+    expect(result).to_contain_text(
+        f"Prompt B is too long, so the request would be refused. It has {rendered[1]['count']:,}"
+    )
     assert result.locator(".highlighted").all_text_contents() == [" cat", " dog"]
-    shown = result.locator(".token").count()
-    result.get_by_role("button", name="before").first.click()
-    assert shown < result.locator(".token").count() < 10_000
+    assert strip_texts(result) == [prompt["text"] for prompt in rendered]
+    result.get_by_role("button", name="End").first.click()
+    expect(result.locator(".token", has_text="omega")).to_be_in_viewport()
+    assert result.locator(".token").count() < 15_000
+
+
+def test_what_was_typed_outlasts_a_reload_and_another_views_inspect(page, server):
+    page.locator("#message").fill("A draft.")
+    inspect(page, '{"input": "First."}', '{"input": "Second."}')
+    open_stored(page, create(server.http, "Stored.")).get_by_role("button", name="Inspect").click()
+    expect(page.locator("#inspect-result")).to_contain_text("Stored.")
+    page.get_by_role("button", name="Bring back").click()
+    reload(page)
+    expect(page.get_by_label("Body A")).to_have_value('{"input": "First."}')
+    expect(page.get_by_label("Body B")).to_have_value('{"input": "Second."}')
+    expect(page.locator("#message")).to_have_value("A draft.")
 
 
 def test_a_stored_response_opens_by_its_id_with_the_prompt_that_it_had(page, engine, server):
     play = engine.stage(think() + call("find", '{ "a":1 }'), final("Found."))
     settings = {"instructions": "Be brief.", "tools": wire.tools("responses", "find"), "reasoning": {"effort": "low"}}
-    history = [{"role": "user", "content": f"Note {number}."} for number in range(120)]
+    create(server.http, [user("Another conversation.") | {"id": "msg_0"}])
+    history = [user(f"Note {number}.") | {"id": f"msg_{number % 7}"} for number in range(120)]
     first = create(server.http, [*history, {"role": "user", "content": play.marker}], **settings)
     second = create(server.http, results(first), previous_response_id=first["id"], **settings)
 
-    page.get_by_role("link", name="Stored").click()
-    page.get_by_label("Response id").fill("resp_unknown")
-    page.keyboard.press("Enter")
+    open_stored(page, {"id": "resp_unknown"})
     expect(page.get_by_role("alert")).to_contain_text("404")
-    page.get_by_label("Response id").fill(second["id"])
-    page.keyboard.press("Enter")
-    stored = page.locator("#stored .turn")
+    stored = open_stored(page, second)
     expect(stored.locator(".item")).to_have_count(126)
     assert blocks(stored)[-3:] == [("Call", '{ "a":1 }'), ("Result", "RESULT"), ("Assistant", "Found.")]
     assert strip_texts(stored) == [play.prompts[1]]
+    for last_of_its_kind in ".item.result", ".item.text":
+        expect(stored.locator(last_of_its_kind)).to_be_in_viewport()
     page.get_by_role("link", name="Previous response").click()
     expect(stored.locator(".item")).to_have_count(124)
 
@@ -283,35 +433,71 @@ def test_a_narrow_screen_follows_the_text_and_never_scrolls_sideways(page, engin
     play = engine.stage(final("x" * 300 + "\nline" * 40), step=8)
     say(page, play.marker)
     expect(ended_turn(page).get_by_role("button", name="Retry")).to_be_in_viewport()
-    boxes = page.locator("html, #scroller, #composer")
-    assert boxes.evaluate_all("boxes => boxes.map(box => box.scrollWidth - box.clientWidth)") == [0, 0, 0]
+    assert overflow(page, "html, #scroller, #composer") == [0, 0, 0]
+    page.get_by_text("Settings", exact=True).click()
+    assert page.locator("#scroller").bounding_box()["height"] > page.locator("#settings-panel").bounding_box()["height"]
+    expect(page.get_by_role("button", name="Retry")).to_be_in_viewport()
+    say(page, "Go on.")
+    expect(page.get_by_label("Instructions")).to_be_hidden()
 
 
-def test_a_wrong_key_is_asked_for_again_and_a_right_one_outlives_a_reload(page):
+def test_only_a_key_that_works_is_kept_and_it_outlives_a_reload(page):
+    key, dialog = page.locator("[name=key]"), page.get_by_role("dialog")
     page.evaluate("sessionStorage.clear()")
     page.reload()
-    page.locator("[name=key]").fill("wrong")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("invalid_api_key")
-    page.locator("[name=key]").fill("none")
+    key.fill("none")
     page.keyboard.press("Enter")
     expect(page.locator("#server-state")).to_have_text("gpt-oss")
+
+    page.get_by_role("button", name="API key").click()
+    key.fill("wrong")
+    page.keyboard.press("Enter")
+    expect(dialog.get_by_role("alert")).to_have_text("The server doesn't know this key.")
+    dialog.get_by_role("button", name="Cancel").click()
     page.get_by_label("Instructions").fill("Be brief.")
-    page.reload()
-    expect(page.locator("#server-state")).to_have_text("gpt-oss")
+    reload(page)
     expect(page.get_by_label("Instructions")).to_have_value("Be brief.")
 
 
-def test_it_says_that_the_model_is_loading_and_goes_on_when_it_is_ready(tab, engine):
-    """On a server with the default flags, so with no key and no hosted tools."""
-    engine.stop()
-    with servers.started(*servers.attach_flags(engine)) as server:
-        try:
-            server.wait_until_up("/v1/models")
-            tab.goto(server.url)
-            expect(tab.locator("#server-notice")).to_contain_text("The model is still loading")
-        finally:
-            engine.start()
-        expect(tab.locator("#server-state")).to_have_text("gpt-oss")
-        expect(tab.locator("#server-notice")).to_be_hidden()
-        expect(tab.get_by_text("This server has none.")).to_be_visible()
+def test_errors_go_when_the_server_is_back_and_typing_stays(page, server):
+    response = create(server.http, "Hi.")
+    page.context.set_offline(True)
+    say(page, "Anyone?")
+    expect(ended_turn(page).get_by_role("alert")).to_have_text("The server can't be reached.")
+    open_stored(page, response)
+    expect(page.locator("#server-state")).to_have_text("Not reachable")
+    page.get_by_label("Response id").fill("resp_half")
+
+    page.context.set_offline(False)
+    expect(page.locator("#stored .item.text")).to_contain_text("Hello.")
+    expect(page.get_by_label("Response id")).to_have_value("resp_half")
+    expect(page.locator("#turns .error, #stored .error")).to_have_count(0)
+
+
+def test_the_default_model_from_loading_to_the_servers_end(tab):
+    """On a server with the default flags. This model has no token for `<tool_call>`, and spells it."""
+    with ScriptedEngine(data.smol_folder()) as engine:
+        engine.stop()
+        with servers.started(*servers.attach_flags(engine)) as server:
+            try:
+                server.wait_until_up("/v1/models")
+                tab.goto(server.url)
+                expect(tab.locator("#server-notice")).to_contain_text("The model is still loading")
+                assert f"The playground is at {server.url}/" in server.log()
+            finally:
+                engine.start()
+            expect(tab.locator("#server-state")).to_have_text("gpt-oss")
+            expect(tab.locator("#server-notice")).to_be_hidden()
+            expect(tab.get_by_text("This server has none.")).to_be_visible()
+
+            spelled_call = '<tool_call>\n{"name": "find", "arguments": {}}\n</tool_call>'
+            play = engine.stage(f"Is 1 <2? I will look.\n{spelled_call}<|im_end|>")
+            tab.locator("[name=tools]").fill(json.dumps(wire.tools("responses", "find")))
+            say(tab, play.marker)
+            output = ended_turn(tab).get_by_label("Output tokens")
+            assert joined(output, ".text").strip() == "Is 1 <2? I will look."
+            assert joined(output, ".call").lstrip().startswith('<tool_call>\n{"name"')
+
+            tab.get_by_role("link", name="Sessions").click()
+            expect(tab.locator("#session-list")).to_contain_text("Start the server with --record-sessions")
+        expect(tab.locator("#server-state")).to_have_text("Not reachable")

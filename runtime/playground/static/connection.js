@@ -1,92 +1,110 @@
-// Finds out whether the server can serve, says so, and asks for the API key if it wants one.
+// Watches whether the server can serve, and says so.
 
-import { failures, get, hasKey, setKey } from "./api.js";
-import { byId, errorBox } from "./dom.js";
+import { adminKey, apiKey, failures, request } from "./api.js";
+import { byId } from "./dom.js";
+import { askForKey, keyChanges } from "./key.js";
 
-const POLL_MILLISECONDS = 1000;
+const POLL_MILLISECONDS = 1500;
+const PATIENCE_MILLISECONDS = 10_000;
 
 const state = byId("server-state");
 const notice = byId("server-notice");
-const keyDialog = byId("key-dialog");
-const keyForm = byId("key-form");
-const keyButton = byId("change-key");
 
-let onReady;
-let isChecking = false;
+/** Dispatches "back" when requests that failed may work: the server has become ready, or the key has changed. */
+export const server = new EventTarget();
+/** The model's entry in /v1/models, once it is known. */
+export let model = null;
 
-/** `listener` gets the model's entry in /v1/models, each time that the server becomes ready. */
-export function connect(listener) {
-  onReady = listener;
-  for (const failure of ["401", "503", "unreachable"]) {
-    failures.addEventListener(failure, check);
+/** What /ready last said. Null makes the next poll ask for the model, whatever it says then. */
+let knownReadiness = null;
+let wasUsable = false;
+let hasAskedForKey = false;
+let wakeUp = () => {};
+
+export async function watchServer() {
+  failures.addEventListener("away", lookAgain);
+  failures.addEventListener("locked", () => {
+    askForKey({ wasRefused: true });
+    lookAgain();
+  });
+  keyChanges.addEventListener("change", () => {
+    wasUsable = false;
+    lookAgain();
+  });
+  while (true) {
+    if (!document.hidden || knownReadiness === null) {
+      await poll();
+    }
+    await new Promise((resolve) => {
+      wakeUp = resolve;
+      setTimeout(resolve, POLL_MILLISECONDS);
+    });
   }
-  keyButton.onclick = askForKey;
-  keyForm.onsubmit = (event) => {
-    event.preventDefault();
-    setKey(keyForm.elements.key.value.trim());
-    keyForm.reset();
-    keyDialog.close();
-    show("waiting", "Connecting…");
-    check();
-  };
-  check();
 }
 
-async function check() {
-  if (isChecking) {
+function lookAgain() {
+  knownReadiness = null;
+  wakeUp();
+}
+
+/** Unlike other routes, /ready is not logged or counted as a refusal, so it is the one to poll. */
+async function poll() {
+  const readiness = await askReadiness();
+  if (readiness === knownReadiness) {
     return;
   }
-  isChecking = true;
-  try {
-    const model = await waitForModel();
-    const wasReady = state.className === "ready";
+  knownReadiness = readiness;
+  const error = readiness === "unreachable" ? null : await askForModel();
+  const isLocked = error?.status === 401;
+  if (isLocked) {
+    showLocked();
+  } else if (readiness !== "ready" || error) {
+    showWait(readiness, error);
+  } else {
     show("ready", model.id);
-    keyButton.hidden = !hasKey();
-    if (!wasReady) {
-      onReady(model);
-    }
-  } catch (error) {
-    show("locked", "Needs an API key");
-    keyButton.hidden = false;
-    askForKey();
-    if (hasKey()) {
-      byId("key-error").append(errorBox(error));
-    }
-  } finally {
-    isChecking = false;
   }
-}
+  byId("change-key").hidden = !(isLocked || apiKey() || adminKey());
+  if (readiness === "ready" && error && !isLocked) {
+    knownReadiness = null;
+  }
 
-/** Throws only if the key is refused. */
-async function waitForModel() {
-  while (true) {
-    // Unlike other routes, /ready is not logged or counted as a refusal, so it is the one to poll.
-    const readiness = await askReadiness();
-    try {
-      const models = await get("v1/models");
-      if (readiness === "ready") {
-        return models.data[0];
-      }
-      showWait(readiness);
-    } catch (error) {
-      if (error.status === 401) {
-        throw error;
-      }
-      showWait(readiness, error);
-    }
-    do {
-      await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
-    } while (readiness !== "ready" && (await askReadiness()) === readiness);
+  const isUsable = readiness === "ready" && (!error || (isLocked && adminKey() !== null));
+  if (isUsable && !wasUsable) {
+    server.dispatchEvent(new Event("back"));
   }
+  wasUsable = isUsable;
 }
 
 async function askReadiness() {
   try {
-    const reply = await fetch("ready");
+    const reply = await fetch("ready", { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
     const body = await reply.json();
-    return body.status;
+    return body.status ?? "unreachable";
   } catch {
     return "unreachable";
+  }
+}
+
+/** Returns the error, if there is one. */
+async function askForModel() {
+  try {
+    const reply = await request("v1/models", apiKey(), { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
+    [model] = (await reply.json()).data;
+    return null;
+  } catch (error) {
+    return error;
+  }
+}
+
+function showLocked() {
+  if (adminKey()) {
+    show("locked", "Admin key: Sessions only");
+    return;
+  }
+  show("locked", "Needs an API key");
+  if (!hasAskedForKey) {
+    hasAskedForKey = true;
+    askForKey({ wasRefused: true });
   }
 }
 
@@ -109,9 +127,4 @@ function show(kind, label, explanation = "") {
   state.title = label;
   notice.textContent = explanation;
   notice.hidden = !explanation;
-}
-
-function askForKey() {
-  byId("key-error").replaceChildren();
-  keyDialog.showModal();
 }

@@ -1,13 +1,14 @@
 // The buttons that copy a request, and the dialog that shows what they copied.
 
-import { baseUrl, hasKey } from "./api.js";
+import { apiKey, baseUrl } from "./api.js";
 import { byId, quietButton } from "./dom.js";
 import { asCurl, asPython } from "./snippets.js";
 
 export function copyButtons(body) {
+  const needsKey = () => apiKey() !== null;
   return [
-    quietButton("Copy as curl", () => copy("The request as curl", asCurl(body, baseUrl, hasKey()))),
-    quietButton("Copy as Python", () => copy("The request as Python", asPython(body, baseUrl, hasKey()))),
+    quietButton("Copy as curl", () => copy("The request as curl", asCurl(body, baseUrl, needsKey()))),
+    quietButton("Copy as Python", () => copy("The request as Python", asPython(body, baseUrl, needsKey()))),
   ];
 }
 

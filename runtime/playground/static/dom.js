@@ -14,6 +14,15 @@ export function quietButton(label, onclick) {
   return element("button", { type: "button", className: "quiet", onclick }, label);
 }
 
+/** The page's own address for a view and the ids after it. */
+export function address(view, ...ids) {
+  return `#${[view, ...ids.map(encodeURIComponent)].join("/")}`;
+}
+
+export function quietLink(label, view, ...ids) {
+  return element("a", { className: "quiet", href: address(view, ...ids) }, label);
+}
+
 /** For a `ServerError`, it also shows the status, the code and the field. */
 export function errorBox(error) {
   const facts = [error.status, error.code, error.param].filter(Boolean).join(" · ");
@@ -25,11 +34,12 @@ export function errorBox(error) {
   );
 }
 
-export function submitOnEnter(textarea) {
-  textarea.addEventListener("keydown", (event) => {
+/** Shift+Enter still adds a line. */
+export function onEnter(control, act) {
+  control.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && !event.shiftKey && !event.isComposing) {
       event.preventDefault();
-      textarea.form.requestSubmit();
+      act();
     }
   });
 }

@@ -1,9 +1,14 @@
 // The Inspect view: the prompt of one pasted body, or where those of two part.
 
-import { render } from "./api.js";
+import { isPassing, post } from "./api.js";
+import { model } from "./connection.js";
 import { byId, element, errorBox } from "./dom.js";
+import { keepDraft } from "./drafts.js";
+import { indentedJson } from "./json.js";
 import { number, tokenCount } from "./numbers.js";
-import { fact, legend, stripHeading } from "./tokens/panel.js";
+import { Pane } from "./pane.js";
+import { changeInWords, firstChange, sharedLength } from "./tokens/difference.js";
+import { fact, legend, stripHeading, verdict } from "./tokens/panel.js";
 import { promptTokens } from "./tokens/prompt.js";
 import { TokenStrip } from "./tokens/strip.js";
 
@@ -11,118 +16,133 @@ const API_NAMES = { chat: "Chat Completions", responses: "Responses", messages: 
 
 const form = byId("inspect-form");
 const fields = form.elements;
-const result = byId("inspect-result");
-let latestRun = 0;
+const bringBackButton = byId("bring-back");
+const result = new Pane(byId("inspect-result"));
+
+/** Whether a person has written in the form since another view filled it. */
+let isTyped = false;
+/** What a person had written when another view filled the form, the latest last. */
+let setAside = [];
 
 /** Opens the view on one or two request bodies. */
 export function inspect(first, second) {
-  fields.first.value = JSON.stringify(first, null, 2);
-  fields.second.value = second ? JSON.stringify(second, null, 2) : "";
-  fields.asMessages.checked = false;
+  setAside.push(...typedContents());
+  fill({ first: indentedJson(first), second: second ? indentedJson(second) : "", asMessages: false, isTyped: false });
   location.hash = "inspect";
   showPrompts();
 }
 
+function bringBack() {
+  setAside.unshift(...typedContents());
+  fill(setAside.pop());
+  result.clear();
+}
+
+function contents() {
+  return { first: fields.first.value, second: fields.second.value, asMessages: fields.asMessages.checked, isTyped };
+}
+
+function typedContents() {
+  return isTyped && (fields.first.value || fields.second.value) ? [contents()] : [];
+}
+
+function fill(newContents) {
+  fields.first.value = newContents.first;
+  fields.second.value = newContents.second;
+  fields.asMessages.checked = newContents.asMessages;
+  isTyped = newContents.isTyped;
+  bringBackButton.hidden = setAside.length === 0;
+}
+
 async function showPrompts() {
-  const run = ++latestRun;
-  const bodies = [fields.first.value];
-  if (fields.second.value.trim()) {
-    bodies.push(fields.second.value);
-  }
-  result.ariaBusy = "true";
-  const sides = await Promise.all(bodies.map((body, index) => renderSide(body, "AB"[index])));
-  if (run !== latestRun) {
-    return;
-  }
-  result.ariaBusy = "false";
-  if (sides.length === 2 && sides.every((side) => side.tokens)) {
-    showComparison(...sides);
-  } else {
-    showEach(sides);
-  }
+  const { first, second, asMessages } = contents();
+  const bodies = second.trim() ? [first, second] : [first];
+  // A simple Messages body is also a valid Chat one. Anthropic's header settles it.
+  const headers = asMessages ? { "anthropic-version": "2023-06-01" } : {};
+  await result.show(async () => {
+    const sides = await Promise.all(bodies.map((body, index) => renderSide("AB"[index], body, headers)));
+    const rendered = sides.filter((side) => side.tokens);
+    return [...rendered.map(overflowWarning), ...(rendered.length === 2 ? comparison(...sides) : eachAlone(sides))];
+  });
+  result.element.firstChild?.scrollIntoView({ block: "nearest" });
 }
 
 /** Returns `{ name }` with either `{ api, tokens }` or `{ error }`. */
-async function renderSide(body, name) {
-  // A simple Messages body is also a valid Chat one. Anthropic's header settles it.
-  const headers = fields.asMessages.checked ? { "anthropic-version": "2023-06-01" } : {};
+async function renderSide(name, body, headers) {
   try {
-    const prompt = await render(body, headers);
+    const reply = await post("v1/render?pieces=true", body, { headers });
+    const prompt = await reply.json();
     return { name, api: prompt.api, tokens: promptTokens(prompt) };
   } catch (error) {
+    if (isPassing(error)) {
+      throw error;
+    }
     return { name, error };
   }
 }
 
-function showEach(sides) {
-  const panels = sides.map((side) => {
-    if (side.error) {
-      return element("div", {}, stripHeading(`Body ${side.name}`), errorBox(side.error));
-    }
-    return panel(side, stripOf(side, 0));
-  });
-  result.replaceChildren(element("div", { className: "columns" }, ...panels));
-  if (sides.some((side) => side.tokens)) {
-    result.append(legend());
+function overflowWarning({ name, tokens }) {
+  const context = model?.max_model_len;
+  if (!context || tokens.length < context) {
+    return null;
   }
+  const sizes = `It has ${tokenCount(tokens.length)}, and the context holds ${number(context)} with the reply.`;
+  return verdict("warning", `Prompt ${name} is too long, so the request would be refused.`, sizes);
 }
 
-function showComparison(first, second) {
+function eachAlone(sides) {
+  const panels = sides.map((side) =>
+    side.error ? element("div", {}, stripHeading(`Body ${side.name}`), errorBox(side.error)) : panel(side),
+  );
+  return [element("div", { className: "columns" }, ...panels), sides.some((side) => side.tokens) && legend()];
+}
+
+function comparison(first, second) {
   const shared = sharedLength(first.tokens, second.tokens);
-  const strips = [stripOf(first, shared), stripOf(second, shared)];
-  result.replaceChildren(
-    verdict(first, second, shared),
-    element("div", { className: "columns" }, panel(first, strips[0]), panel(second, strips[1])),
-    legend("shared"),
+  const changes = firstChange(first.tokens, second.tokens);
+  const panels = [first, second].map((side, index) =>
+    panel(side, { focus: shared, shadedCount: shared, change: changes?.[index] }),
   );
-  for (const strip of strips) {
-    strip.shade(shared);
-    strip.highlight(shared);
-    strip.centre(shared);
-  }
+  const finding = changes ? partingVerdict(first, second, changes) : prefixVerdict(first, second);
+  return [finding, element("div", { className: "columns" }, ...panels), legend("shared")];
 }
 
-function sharedLength(first, second) {
-  const parting = first.findIndex((token, position) => token.id !== second[position]?.id);
-  return parting === -1 ? first.length : parting;
+function partingVerdict(first, second, changes) {
+  const shared = changes[0].start;
+  return verdict(
+    "warning",
+    `The prompts part after ${tokenCount(shared)}.`,
+    ...changeInWords(first, second, changes),
+    ` That leaves ${number(second.tokens.length - shared)} of B's tokens that A's prompt can't have cached.`,
+  );
 }
 
-function verdict(first, second, shared) {
-  const say = (kind, ...parts) => element("p", { className: `verdict ${kind}`, role: "status" }, ...parts);
-  const strong = (text) => element("strong", {}, text);
+function prefixVerdict(first, second) {
   const [shorter, longer] = first.tokens.length <= second.tokens.length ? [first, second] : [second, first];
-  if (shared === longer.tokens.length) {
-    return say("good", strong("The prompts are the same."));
+  const added = longer.tokens.length - shorter.tokens.length;
+  if (added === 0) {
+    return verdict("good", "The prompts are the same.");
   }
-  if (shared === shorter.tokens.length) {
-    const added = tokenCount(longer.tokens.length - shared);
-    return say("good", strong(`${longer.name} starts with all of ${shorter.name}`), `, and adds ${added}.`);
-  }
-  const spelled = (side) => {
-    const { piece, id } = side.tokens[shared];
-    return element("code", {}, `${JSON.stringify(piece)} (${id})`);
-  };
-  return say(
-    "parted",
-    strong(`The prompts part after ${tokenCount(shared)}.`),
-    " There A has ",
-    spelled(first),
-    " and B has ",
-    spelled(second),
-    `. That leaves ${number(second.tokens.length - shared)} of B's tokens that A's prompt can't have cached.`,
-  );
+  return verdict("good", `${longer.name} starts with all of ${shorter.name}.`, `It adds ${tokenCount(added)}.`);
 }
 
-function stripOf(side, focus) {
-  return new TokenStrip(`Prompt ${side.name}`, side.tokens, focus);
-}
-
-function panel(side, strip) {
+function panel(side, marks) {
+  const title = `Prompt ${side.name}`;
   const facts = [fact(tokenCount(side.tokens.length)), fact(`read as ${API_NAMES[side.api]}`)];
-  return element("div", {}, stripHeading(`Prompt ${side.name}`, ...facts), strip.element);
+  return element("div", {}, stripHeading(title, ...facts), new TokenStrip(title, side.tokens, marks).element);
 }
 
 form.onsubmit = (event) => {
   event.preventDefault();
   showPrompts();
 };
+fields.first.oninput = fields.second.oninput = () => {
+  isTyped = true;
+};
+bringBackButton.onclick = bringBack;
+
+const draft = keepDraft("inspect", () => ({ contents: contents(), setAside }));
+if (draft) {
+  setAside = draft.setAside;
+  fill(draft.contents);
+}

@@ -1,6 +1,7 @@
 // Shows one item of a Responses input or output as a block: reasoning, a message, a call or a result.
 
 import { element } from "./dom.js";
+import { compactJson, indentedJson } from "./json.js";
 
 const ROLE_TITLES = { user: "User", assistant: "Assistant", system: "System", developer: "Developer" };
 
@@ -76,7 +77,7 @@ function describe(item) {
 }
 
 function describeOther({ type, id, call_id, status, ...fields }) {
-  const body = JSON.stringify(fields, null, 2);
+  const body = indentedJson(fields);
   return type.endsWith("_output") ? { kind: "result", title: "Result", body } : call("Call", type, body);
 }
 
@@ -99,7 +100,7 @@ function textOf(content) {
     return content.map((part) => part.text ?? part.refusal ?? `[${part.type}]`).join("\n");
   }
   if (content && typeof content === "object") {
-    return JSON.stringify(content);
+    return compactJson(content);
   }
   return content ?? "";
 }

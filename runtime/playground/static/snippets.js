@@ -1,5 +1,7 @@
 // A Responses request as a curl command or a Python program. The key comes from $KEY, so it is never in the text.
 
+import { compactJson, entriesOf, indentedJson, isObject } from "./json.js";
+
 const INDENT = "    ";
 
 export function asCurl(body, baseUrl, needsKey) {
@@ -7,13 +9,14 @@ export function asCurl(body, baseUrl, needsKey) {
   if (needsKey) {
     lines.push('-H "Authorization: Bearer $KEY"');
   }
-  lines.push(`-d ${shellQuoted(JSON.stringify(body, null, 2))}`);
-  return `${lines.join(" \\\n  ")}\n`;
+  // The body goes to curl's input, since Linux refuses an argument of over 128 KB.
+  lines.push("--data-binary @- <<'JSON'");
+  return `${lines.join(" \\\n  ")}\n${indentedJson(body)}\nJSON\n`;
 }
 
 export function asPython(body, baseUrl, needsKey) {
   const key = needsKey ? 'os.environ["KEY"]' : '"none"';
-  const fields = Object.entries(body).map(([name, value]) => `${INDENT}${name}=${pythonLiteral(value, INDENT)},`);
+  const fields = entriesOf(body).map(([name, value]) => `${INDENT}${name}=${pythonLiteral(value, INDENT)},`);
   return [
     ...(needsKey ? ["import os", ""] : []),
     "from openai import OpenAI",
@@ -39,16 +42,16 @@ function pythonLiteral(value, indent) {
   if (typeof value === "boolean") {
     return value ? "True" : "False";
   }
-  if (typeof value !== "object") {
-    return JSON.stringify(value); // Python reads JSON's strings and numbers as they are.
-  }
   const deeper = indent + INDENT;
   if (Array.isArray(value)) {
     const members = value.map((member) => pythonLiteral(member, deeper));
     return bracketed("[", members, "]", indent);
   }
-  const pairs = Object.keys(value).map((key) => `${JSON.stringify(key)}: ${pythonLiteral(value[key], deeper)}`);
-  return bracketed("{", pairs, "}", indent);
+  if (isObject(value)) {
+    const pairs = entriesOf(value).map(([key, member]) => `${JSON.stringify(key)}: ${pythonLiteral(member, deeper)}`);
+    return bracketed("{", pairs, "}", indent);
+  }
+  return compactJson(value); // Python reads JSON's strings and numbers as they are.
 }
 
 function bracketed(opening, members, closing, indent) {

@@ -1,6 +1,6 @@
 // Reads a stream of server-sent events. The browser's own EventSource can't POST or send a key.
 
-/** Yields the JSON of each event. Descant writes an event's data on one line. */
+/** Yields each event's JSON, as text. Descant writes an event's data on one line. */
 export async function* readEvents(reply) {
   const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinishedLine = "";
@@ -14,7 +14,7 @@ export async function* readEvents(reply) {
     unfinishedLine = lines.pop();
     for (const line of lines) {
       if (line.startsWith("data: {")) {
-        yield JSON.parse(line.slice("data: ".length));
+        yield line.slice("data: ".length);
       }
     }
   }

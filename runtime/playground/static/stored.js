@@ -1,12 +1,15 @@
 // The Stored view: a response's input and output, beside its prompt.
 
-import { get, render, ServerError } from "./api.js";
+import { get, getAllPages, isPassing, ServerError } from "./api.js";
 import { copyButtons } from "./copy.js";
-import { byId, element, errorBox, quietButton } from "./dom.js";
+import { address, byId, element, errorBox, quietButton, quietLink } from "./dom.js";
+import { keepDraft } from "./drafts.js";
 import { inspect } from "./inspect.js";
 import { ItemBlock } from "./items.js";
-import { number, tokenCount } from "./numbers.js";
-import { fact, legend, stripHeading } from "./tokens/panel.js";
+import { parseExactly } from "./json.js";
+import { counted, dayAndClock, number, tokenCount } from "./numbers.js";
+import { Pane } from "./pane.js";
+import { fact, legend, stripHeading, verdict } from "./tokens/panel.js";
 import { promptTokens } from "./tokens/prompt.js";
 import { TokenStrip } from "./tokens/strip.js";
 
@@ -25,45 +28,25 @@ const SETTINGS = [
 ];
 
 const form = byId("stored-form");
-const result = byId("stored-result");
-let latestRun = 0;
+const idField = form.elements.responseId;
+const result = new Pane(byId("stored-result"));
 
-/** `encodedId` is as it stands in an address. */
-export async function openStored(encodedId) {
-  const run = ++latestRun;
-  result.ariaBusy = "true";
-  let show;
-  try {
-    const id = decodeURIComponent(encodedId);
-    form.elements.responseId.value = id;
-    const path = `v1/responses/${encodeURIComponent(id)}`;
-    const response = await get(path);
-    const input = await readInput(path);
-    const prompt = await promptPanel(response, input);
-    show = () => {
-      result.replaceChildren(element("article", { className: "turn" }, itemsPanel(response, input), prompt.element));
-      prompt.onShown?.();
-    };
-  } catch (error) {
-    show = () => result.replaceChildren(errorBox(error));
+export function openStored(responseId) {
+  if (!responseId) {
+    idField.focus({ preventScroll: true });
+    return;
   }
-  if (run === latestRun) {
-    result.ariaBusy = "false";
-    show();
-  }
-}
-
-async function readInput(path) {
-  const items = [];
-  const query = new URLSearchParams({ order: "asc", limit: 100 });
-  while (true) {
-    const page = await get(`${path}/input_items?${query}`);
-    items.push(...page.data);
-    if (!page.has_more) {
-      return items;
-    }
-    query.set("after", page.last_id);
-  }
+  idField.value = responseId;
+  result.show(async () => {
+    const path = `v1/responses/${encodeURIComponent(responseId)}`;
+    const response = await get(path, parseExactly);
+    const [input, prompt] = await Promise.all([
+      getAllPages(`${path}/input_items?order=asc&limit=100`, parseExactly),
+      promptParts(path, response),
+    ]);
+    const tokens = element("div", { className: "turn-tokens" }, ...prompt);
+    return [element("article", { className: "turn" }, itemsPanel(response, input.data), tokens)];
+  });
 }
 
 function requestOf(response, input) {
@@ -74,56 +57,69 @@ function requestOf(response, input) {
 function itemsPanel(response, input) {
   const request = requestOf(response, input);
   const instructions = response.instructions ? [{ role: "system", content: response.instructions }] : [];
-  const blocks = (items) => element("div", { className: "items" }, ...items.map((item) => new ItemBlock(item).element));
-  const created = new Date(response.created_at * 1000).toLocaleString();
   const outcome = [response.status, response.incomplete_details?.reason].filter(Boolean).join(": ");
+  const history = { className: "history", role: "group", ariaLabel: "Input items", tabIndex: 0 };
   return element(
     "div",
     { className: "turn-items" },
-    stripHeading("Input", fact(created)),
-    blocks([...instructions, ...input]),
+    stripHeading("Input", fact(counted(input.length, "item")), fact(dayAndClock(response.created_at))),
+    element("div", history, blocksOf([...instructions, ...input])),
     stripHeading("Output", fact(outcome), response.usage && fact(tokenCount(response.usage.output_tokens))),
-    blocks(response.output),
+    blocksOf(response.output),
     response.error && errorBox(new ServerError(response.error)),
     element(
       "div",
       { className: "actions" },
       ...copyButtons(request),
       quietButton("Inspect", () => inspect(request)),
-      response.previous_response_id &&
-        element("a", { className: "quiet", href: `#stored/${response.previous_response_id}` }, "Previous response"),
+      response.previous_response_id && quietLink("Previous response", "stored", response.previous_response_id),
     ),
   );
 }
 
-/** Prompts are not stored, so it is rendered again. References bring back the exact ids of the model's calls. */
-async function promptPanel(response, input) {
-  const panel = element("div", { className: "turn-tokens" });
-  const references = input.map((item) => ({ type: "item_reference", id: item.id }));
+function blocksOf(items) {
+  const blocks = element("div", { className: "items" });
+  for (const item of items) {
+    blocks.append(new ItemBlock(item).element);
+  }
+  return blocks;
+}
+
+/** Prompts are not stored, so the server renders it again. */
+async function promptParts(path, { usage }) {
   let tokens;
   try {
-    tokens = promptTokens(await render(JSON.stringify(requestOf(response, references))));
+    tokens = promptTokens(await get(`${path}/prompt?pieces=true`));
   } catch (error) {
-    panel.append(stripHeading("Prompt"), errorBox(error));
-    return { element: panel };
+    if (isPassing(error)) {
+      throw error;
+    }
+    return [stripHeading("Prompt"), errorBox(error)];
   }
-  const strip = new TokenStrip("Prompt tokens", tokens, tokens.length);
-  const heading = stripHeading("Prompt", fact(tokenCount(tokens.length)));
-  let caveat = "Rendered again now, from the stored input and settings.";
-  const { usage } = response;
-  if (usage?.input_tokens === tokens.length) {
-    strip.shade(usage.input_tokens_details.cached_tokens);
-    heading.append(fact(`${number(usage.input_tokens_details.cached_tokens)} cached`));
-  } else if (usage?.input_tokens) {
-    caveat += ` The response read ${tokenCount(usage.input_tokens)}, so it had several prompts or another one.`;
-  }
-  panel.append(heading, strip.element, legend("cached"), element("p", { className: "hint" }, caveat));
-  return { element: panel, onShown: () => strip.centre(tokens.length) };
+  const hasSameLength = usage?.input_tokens === tokens.length;
+  const cached = hasSameLength ? usage.input_tokens_details.cached_tokens : 0;
+  return [
+    usage?.input_tokens > 0 && !hasSameLength && otherLengthWarning(usage.input_tokens),
+    stripHeading("Prompt", fact(tokenCount(tokens.length)), hasSameLength && fact(`${number(cached)} cached`)),
+    new TokenStrip("Prompt tokens", tokens, { focus: tokens.length, shadedCount: cached }).element,
+    legend("cached"),
+    element("p", { className: "hint" }, "Rendered again now, from this response's own items and settings."),
+  ];
+}
+
+function otherLengthWarning(readCount) {
+  return verdict(
+    "warning",
+    `The model read ${tokenCount(readCount)}, which is not this prompt's length.`,
+    "Either the response ran tools or compacted, and this is one of its prompts, " +
+      "or the request had a setting that is not stored. A recorded session has the exact tokens.",
+  );
 }
 
 form.onsubmit = (event) => {
   event.preventDefault();
-  const encodedId = encodeURIComponent(form.elements.responseId.value.trim());
-  history.pushState(null, "", `#stored/${encodedId}`);
-  openStored(encodedId);
+  const responseId = idField.value.trim();
+  history.pushState(null, "", address("stored", responseId));
+  openStored(responseId);
 };
+idField.value = keepDraft("responseId", () => idField.value) ?? "";

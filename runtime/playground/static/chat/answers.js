@@ -1,6 +1,7 @@
 // The form in which the user answers a turn's calls, and the input items that it makes.
 
-import { element, errorBox, submitOnEnter } from "../dom.js";
+import { element, errorBox, onEnter } from "../dom.js";
+import { parseExactly } from "../json.js";
 
 // For each type of call that the client runs, the item that carries a typed result.
 const RESULTS = {
@@ -12,7 +13,7 @@ const RESULTS = {
     type: "shell_call_output",
     output: [{ stdout: text, stderr: "", outcome: { type: "exit", exit_code: 0 } }],
   }),
-  tool_search_call: (text) => ({ type: "tool_search_output", execution: "client", tools: JSON.parse(text) }),
+  tool_search_call: (text) => ({ type: "tool_search_output", execution: "client", tools: parseExactly(text) }),
 };
 
 export function needsAnswer(item) {
@@ -34,13 +35,30 @@ export function answerForm(calls, suggestions, onAnswers) {
       problem.replaceChildren(errorBox(error));
     }
   };
+  sendOnLastEnter(form, fields.map((field) => field.label.control));
   return form;
+}
+
+/** Enter goes on to a field that has not been dealt with, and sends only when there is none. */
+function sendOnLastEnter(form, controls) {
+  const confirmed = new Set();
+  const isDealtWith = (control) => confirmed.has(control) || (control.type === "textarea" && control.value !== "");
+  for (const control of controls) {
+    onEnter(control, () => {
+      confirmed.add(control);
+      const next = controls.find((other) => !isDealtWith(other));
+      if (next) {
+        next.focus();
+      } else {
+        form.requestSubmit();
+      }
+    });
+  }
 }
 
 function resultField(call, suggestions) {
   const value = suggestions.get(call.name) ?? "";
   const text = element("textarea", { className: "code", rows: 2, spellcheck: false, value });
-  submitOnEnter(text);
   return {
     label: element("label", {}, `Result of ${call.name ?? call.type}`, text),
     toItem: () => ({ ...RESULTS[call.type](text.value), call_id: call.call_id }),

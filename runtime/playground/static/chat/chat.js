@@ -2,13 +2,16 @@
 //
 // Each request holds the whole history, so a copied one stands on its own, and a retry just builds it again.
 
+import { server } from "../connection.js";
 import { copyButtons } from "../copy.js";
-import { byId, element, errorBox, quietButton, submitOnEnter } from "../dom.js";
+import { byId, element, errorBox, onEnter, quietButton, quietLink } from "../dom.js";
+import { keepDraft } from "../drafts.js";
 import { inspect } from "../inspect.js";
 import { answerForm } from "./answers.js";
 import { EXAMPLES } from "./examples.js";
 import { Follower } from "./follower.js";
-import { loadSettings, requestFields } from "./settings.js";
+import { requestFields } from "./request-fields.js";
+import { closeSettingsIfStacked, restoreOwnSettings, useExampleSettings } from "./settings.js";
 import { Turn } from "./turn.js";
 
 const message = byId("message");
@@ -17,8 +20,8 @@ const follower = new Follower(scroller, endOfConversation);
 
 let turns = [];
 let suggestedResults = new Map();
-/** The retry button and the form for results, which only the last turn has. */
-let lastTurnControls = [];
+/** For each turn that has ended, what it shows only while it is the last: Retry, Edit and the form for results. */
+const lastTurnControls = new WeakMap();
 
 export function showExamples(hostedTools) {
   const possible = EXAMPLES.filter((example) => !example.hostedTool || hostedTools.includes(example.hostedTool));
@@ -27,7 +30,7 @@ export function showExamples(hostedTools) {
 
 function exampleButton(example) {
   const onclick = () => {
-    loadSettings(example.settings);
+    useExampleSettings(example.settings);
     suggestedResults = new Map(Object.entries(example.results ?? {}));
     send([{ role: "user", content: example.message }]);
   };
@@ -46,6 +49,7 @@ function send(input, earlier = turns) {
   const earlierItems = earlier.flatMap((turn) => turn.history);
   const turn = new Turn(input, { model: "default", ...fields, input: [...earlierItems, ...input] });
   setTurns([...earlier, turn]);
+  closeSettingsIfStacked();
   run(turn);
   return true;
 }
@@ -56,6 +60,7 @@ async function run(turn) {
   await turn.run(() => follower.follow());
   if (turn === turns.at(-1)) {
     addControls(turn);
+    focusAnswers(turn);
     showState();
     follower.follow();
   }
@@ -66,14 +71,33 @@ function setTurns(newTurns) {
     turn.stop();
     turn.element.remove();
   }
-  for (const control of lastTurnControls) {
-    control.remove();
-  }
   turns = newTurns;
+  for (const turn of turns) {
+    for (const control of lastTurnControls.get(turn) ?? []) {
+      control.hidden = turn !== turns.at(-1);
+    }
+  }
   byId("composer-error").replaceChildren();
   byId("welcome").hidden = turns.length > 0;
   showState();
   message.focus();
+}
+
+/** Takes the last turn back. Its message returns to the composer, and its answers are still in their form. */
+function editLastTurn() {
+  const turn = turns.at(-1);
+  setTurns(turns.slice(0, -1));
+  if (turn.answersCalls) {
+    turns.at(-1).footer.querySelector(".answers").elements[0].focus();
+  } else {
+    message.value = [turn.input[0].content, message.value].filter(Boolean).join("\n\n");
+  }
+}
+
+function startNewChat() {
+  setTurns([]);
+  restoreOwnSettings();
+  suggestedResults = new Map();
 }
 
 /** On a narrow screen a turn's tokens stand below its items, and it is the items that a reader follows. */
@@ -91,7 +115,7 @@ function isRunning() {
 
 function showState() {
   const hadFocus = document.activeElement === byId("stop");
-  byId("send").hidden = isRunning();
+  byId("send").disabled = isRunning();
   byId("stop").hidden = !isRunning();
   byId("chat-state").textContent = turns.length > 0 ? `Response ${turns.at(-1).state}` : "";
   if (hadFocus) {
@@ -102,21 +126,22 @@ function showState() {
 function addControls(turn) {
   const earlier = turns.slice(0, -1);
   const retry = quietButton("Retry", () => send(turn.input, earlier));
-  const actions = element("div", { className: "actions" }, retry, ...copyButtons(turn.request));
+  const edit = quietButton("Edit", editLastTurn);
+  edit.title = "Take this turn back, and change what you sent";
+  const actions = element("div", { className: "actions" }, retry, edit, ...copyButtons(turn.request));
   actions.append(inspectButton(turn, earlier.findLast((other) => other.state !== "failed")));
   if (turn.responseId) {
-    actions.append(element("a", { className: "quiet", href: `#stored/${turn.responseId}` }, "Open stored"));
+    actions.append(quietLink("Open stored", "stored", turn.responseId));
   }
-  turn.footer.append(actions);
-  lastTurnControls = [retry];
+  const calls = turn.callsToAnswer;
+  const forms = calls.length > 0 ? [answerForm(calls, suggestedResults, (answers) => send(answers))] : [];
+  turn.footer.append(...forms, actions);
+  lastTurnControls.set(turn, [retry, edit, ...forms]);
+}
 
-  if (turn.callsToAnswer.length > 0) {
-    const form = answerForm(turn.callsToAnswer, suggestedResults, (answers) => send(answers));
-    turn.footer.prepend(form);
-    lastTurnControls.push(form);
-    if (document.activeElement === message && !message.value) {
-      form.elements[0].focus({ preventScroll: true });
-    }
+function focusAnswers(turn) {
+  if (document.activeElement === message && !message.value) {
+    turn.footer.querySelector(".answers")?.elements[0].focus({ preventScroll: true });
   }
 }
 
@@ -136,11 +161,15 @@ byId("composer").onsubmit = (event) => {
   }
 };
 byId("stop").onclick = () => turns.at(-1).stop();
-byId("new-chat").onclick = () => setTurns([]);
-byId("chat").addEventListener("keydown", (event) => {
-  if (event.key === "Escape" && isRunning()) {
+byId("new-chat").onclick = startNewChat;
+// A click on the answer moves the focus out of the view, so this listens to the whole page.
+addEventListener("keydown", (event) => {
+  const isForTheChat = !byId("chat").hidden && !document.querySelector("dialog[open]");
+  if (event.key === "Escape" && !event.isComposing && isForTheChat && isRunning()) {
     turns.at(-1).stop();
   }
 });
-submitOnEnter(message);
+server.addEventListener("back", () => turns.forEach((turn) => turn.onServerBack()));
+onEnter(message, () => byId("composer").requestSubmit());
+message.value = keepDraft("message", () => message.value) ?? "";
 showExamples([]);

@@ -14,6 +14,7 @@ export class Follower {
     this.#box = box;
     this.#endOfContent = endOfContent;
     box.addEventListener("scroll", () => this.#onScroll());
+    new ResizeObserver(() => this.follow()).observe(box); // As when the settings or a phone's keyboard open.
   }
 
   /** Call it after the content has grown. It scrolls once a frame, however often it is called. */

@@ -10,10 +10,11 @@ import { Follower } from "./follower.js";
 
 export class Generation {
   #prompt;
-  #promptLength;
   #outputTokens = [];
+  /** The positions of text tokens that no delta has shown yet. The parser holds back what may start a tag. */
+  #heldBack = [];
   #output = new TokenStrip("Output tokens", this.#outputTokens);
-  #follower = new Follower(this.#output.element);
+  #follower = new Follower(this.#output.box);
   #repairKinds = new Set();
   #repairs = element("ul", { className: "repairs" });
   #cachedFact = fact();
@@ -24,8 +25,7 @@ export class Generation {
   constructor(prompt, ordinal) {
     const tokens = promptTokens(prompt);
     const suffix = ordinal > 1 ? ` ${ordinal}` : "";
-    this.#promptLength = tokens.length;
-    this.#prompt = new TokenStrip("Prompt tokens", tokens, tokens.length);
+    this.#prompt = new TokenStrip("Prompt tokens", tokens, { focus: tokens.length });
     this.element = element(
       "div",
       { className: "generation" },
@@ -37,16 +37,15 @@ export class Generation {
     );
   }
 
-  showEndOfPrompt() {
-    this.#prompt.centre(this.#promptLength);
-  }
-
   setCached(count) {
     this.#prompt.shade(count);
     this.#cachedFact.textContent = `${number(count)} cached`;
   }
 
   addToken(token) {
+    if (token.channel === "text" && !token.control) {
+      this.#heldBack.push(this.#output.length);
+    }
     this.#output.append(token);
     this.#follower.follow();
     const count = this.#outputTokens.length;
@@ -56,6 +55,25 @@ export class Generation {
     this.#firstTokenFact.textContent = `first token ${duration(first.elapsed_ms)}`;
     if (milliseconds > 0) {
       this.#speedFact.textContent = `${number(((count - 1) * 1000) / milliseconds)} tokens/s`;
+    }
+  }
+
+  /** The tokens up to the end of this delta of the answer were text. */
+  confirmText(delta) {
+    const pieces = this.#heldBack.map((position) => this.#outputTokens[position].piece);
+    const start = pieces.join("").indexOf(delta);
+    let unshown = start === -1 ? Infinity : start + delta.length;
+    let count = 0;
+    while (count < pieces.length && unshown > 0) {
+      unshown -= pieces[count++].length;
+    }
+    this.#heldBack.splice(0, count);
+  }
+
+  /** What was held back has turned out to open a call or the reasoning, as a spelled <tool_call> does. */
+  reassignHeldBack(channel) {
+    for (const position of this.#heldBack.splice(0)) {
+      this.#output.setChannel(position, channel);
     }
   }
 

@@ -1,59 +1,45 @@
-// The settings form, and the fields of a Responses request that it stands for.
+// The settings form: what it holds, and how an example borrows it for one chat.
 
 import { byId } from "../dom.js";
+import { keepDraft } from "../drafts.js";
+import { hostedTools, isCallForced, ownTools } from "./request-fields.js";
+import { listToolChoices, setWantedChoice, wantedChoice } from "./tool-choice.js";
 
-const STORAGE_NAME = "descant.settings";
-const MODES = ["auto", "required", "none"];
+const BLANK = {
+  instructions: "",
+  effort: "",
+  toolChoice: "auto",
+  temperature: "",
+  maxTokens: "",
+  tools: "",
+  python: false,
+  search: false,
+  mcpUrl: "",
+  schema: "",
+};
 
 const panel = byId("settings-panel");
 const form = byId("settings");
 const fields = form.elements;
-const wideScreen = matchMedia("(width > 60rem)");
+// styles/layout.css has the same condition.
+const roomBesideChat = matchMedia("(width > 60rem), (width > 40rem) and (height < 32rem)");
 
-/** Throws an error that names the field, if one is not JSON. */
-export function requestFields({ answersCalls }) {
-  const request = {};
-  const tools = [...ownTools(), ...hostedTools()];
-  if (fields.instructions.value) {
-    request.instructions = fields.instructions.value;
-  }
-  if (fields.effort.value) {
-    request.reasoning = { effort: fields.effort.value };
-  }
-  if (tools.length > 0) {
-    request.tools = tools;
-  }
-  // A call that was forced again after each result would never end in an answer.
-  if (fields.toolChoice.value === "none" || (isCallForced() && !answersCalls)) {
-    request.tool_choice = toolChoice();
-  }
-  if (fields.schema.value.trim()) {
-    const schema = parsed(fields.schema, "Answer schema");
-    request.text = { format: { type: "json_schema", name: "answer", schema, strict: true } };
-  }
-  if (fields.temperature.value) {
-    request.temperature = fields.temperature.valueAsNumber;
-  }
-  if (fields.maxTokens.value) {
-    request.max_output_tokens = fields.maxTokens.valueAsNumber;
-  }
-  return request;
+/** While an example has the form: `{ own, lent }`, the values before and after it filled that. */
+let loan = null;
+
+/** Instructions and effort stay as they are. */
+export function useExampleSettings(settings) {
+  const own = ownValues();
+  setValues({ ...BLANK, instructions: own.instructions, effort: own.effort, ...settings });
+  loan = { own, lent: values() };
+  showSummary();
 }
 
-/** `values` are by the fields' names. Every other field is emptied. */
-export function loadSettings(values) {
-  form.reset();
-  fields.tools.value = values.tools ?? "";
-  listToolChoices();
-  for (const [name, value] of Object.entries(values)) {
-    const field = fields[name];
-    if (field?.type === "checkbox") {
-      field.checked = Boolean(value);
-    } else if (field) {
-      field.value = value;
-    }
+export function restoreOwnSettings() {
+  if (loan) {
+    setValues(ownValues());
+    endLoan();
   }
-  onChange();
 }
 
 export function offerHostedTools(types) {
@@ -62,75 +48,73 @@ export function offerHostedTools(types) {
   }
   byId("hosted-tools").hidden = false;
   byId("no-hosted-tools").hidden = types.length > 0;
+  showSummary();
 }
 
-function ownTools() {
-  return fields.tools.value.trim() ? [parsed(fields.tools, "Tools")].flat() : [];
+/** On a small screen they would take the answer's room. */
+export function closeSettingsIfStacked() {
+  panel.open = roomBesideChat.matches;
 }
 
-function hostedTools() {
-  const isOffered = (field) => !field.closest("label").hidden;
-  const tools = [];
-  if (isOffered(fields.python) && fields.python.checked) {
-    tools.push({ type: "code_interpreter", container: { type: "auto" } });
+function endLoan() {
+  loan = null;
+  showSummary();
+}
+
+/** A change made during an example stays, unless it would replace something that the example had set aside. */
+function ownValues() {
+  const own = values();
+  for (const name of loan ? Object.keys(own) : []) {
+    const isSetAside = loan.own[name] !== loan.lent[name] && loan.own[name] !== BLANK[name];
+    if (isSetAside || own[name] === loan.lent[name]) {
+      own[name] = loan.own[name];
+    }
   }
-  if (isOffered(fields.search) && fields.search.checked) {
-    tools.push({ type: "web_search" });
-  }
-  if (isOffered(fields.mcpUrl) && fields.mcpUrl.value.trim()) {
-    tools.push({ type: "mcp", server_label: "mcp", server_url: fields.mcpUrl.value.trim() });
-  }
-  return tools;
+  return own;
 }
 
-function parsed(field, label) {
-  try {
-    return JSON.parse(field.value);
-  } catch (error) {
-    throw new Error(`${label}: this is not JSON. ${error.message}`);
+function values() {
+  const valueOf = (field) => (field.type === "checkbox" ? field.checked : field.value);
+  const shown = Object.fromEntries(Object.keys(BLANK).map((name) => [name, valueOf(fields[name])]));
+  return { ...shown, toolChoice: wantedChoice() };
+}
+
+function setValues(newValues) {
+  for (const name of Object.keys(BLANK)) {
+    fields[name][fields[name].type === "checkbox" ? "checked" : "value"] = newValues[name];
   }
-}
-
-function isCallForced() {
-  return !["auto", "none"].includes(fields.toolChoice.value);
-}
-
-/** An option's value is a mode, or the JSON that names one tool. */
-function toolChoice() {
-  const value = fields.toolChoice.value;
-  return MODES.includes(value) ? value : JSON.parse(value);
-}
-
-function listToolChoices() {
-  let tools;
-  try {
-    tools = ownTools();
-  } catch {
-    return; // They are being typed. A request will report it if they stay that way.
-  }
-  const named = tools.filter((tool) => tool?.name && ["function", "custom"].includes(tool.type));
-  const options = [
-    ...MODES.map((mode) => new Option(mode)),
-    ...named.map(({ type, name }) => new Option(name, JSON.stringify({ type, name }))),
-  ];
-  const chosen = options.find((option) => option.value === fields.toolChoice.value) ?? options[0];
-  fields.toolChoice.replaceChildren(...options);
-  fields.toolChoice.value = chosen.value;
+  setWantedChoice(newValues.toolChoice);
+  onChange();
 }
 
 function onChange() {
-  listToolChoices();
+  let tools = null;
+  try {
+    tools = ownTools();
+  } catch {
+    // They are being typed. A request will report it if they stay that way.
+  }
+  listToolChoices(tools);
   byId("tool-choice-hint").hidden = !isCallForced();
-  sessionStorage.setItem(STORAGE_NAME, JSON.stringify(Object.fromEntries(new FormData(form))));
+  showSummary();
 }
 
-function openOnWideScreen() {
-  panel.open = wideScreen.matches;
+/** The form may be closed or scrolled, so the composer names what shapes the answer. */
+function showSummary() {
+  const inUse = [
+    fields.instructions.value && "instructions",
+    (fields.tools.value.trim() || hostedTools().length > 0) && "tools",
+    isCallForced() && "a forced call",
+    fields.schema.value.trim() && "a schema",
+    fields.maxTokens.value && "a token limit",
+  ].filter(Boolean);
+  byId("settings-in-use").textContent = inUse.length > 0 ? `With ${new Intl.ListFormat("en").format(inUse)}` : "";
+  byId("example-notice").hidden = !loan;
 }
 
 form.oninput = onChange;
 form.onsubmit = (event) => event.preventDefault();
-wideScreen.onchange = openOnWideScreen;
-openOnWideScreen();
-listToolChoices();
-loadSettings(JSON.parse(sessionStorage.getItem(STORAGE_NAME) ?? "{}"));
+byId("keep-example").onclick = endLoan;
+roomBesideChat.onchange = closeSettingsIfStacked;
+closeSettingsIfStacked();
+setValues({ ...BLANK, ...keepDraft("settings", ownValues) });

@@ -1,8 +1,9 @@
 // One request and its streamed response: the items on one side, and their tokens on the other.
 
-import { post, ServerError } from "../api.js";
+import { ConnectionError, isPassing, post, ServerError } from "../api.js";
 import { element, errorBox } from "../dom.js";
 import { ItemBlock } from "../items.js";
+import { compactJson, parseExactly } from "../json.js";
 import { readEvents } from "../sse.js";
 import { legend } from "../tokens/panel.js";
 import { needsAnswer } from "./answers.js";
@@ -14,6 +15,8 @@ export class Turn {
   responseId = null;
   footer = element("div", { className: "turn-footer" });
 
+  /** The box for an error that ends when the server is back. */
+  #passingError = null;
   #blocks = [];
   #generations = [];
   #aborter = new AbortController();
@@ -38,12 +41,9 @@ export class Turn {
     return this.input[0].role !== "user";
   }
 
-  /** What later requests repeat of this turn. A message that failed may be the cause, so it is left out. */
+  /** What later requests repeat of this turn. The input of one that failed may be the cause, so it is left out. */
   get history() {
-    if (this.state === "failed") {
-      return this.answersCalls ? this.input : [];
-    }
-    return [...this.input, ...this.#output];
+    return this.state === "failed" ? [] : [...this.input, ...this.#output];
   }
 
   get callsToAnswer() {
@@ -53,7 +53,7 @@ export class Turn {
   /** Resolves when the turn has ended, in whatever way. */
   async run(onProgress) {
     try {
-      const body = JSON.stringify({ ...this.request, stream: true, include: ["trace"] });
+      const body = compactJson({ ...this.request, stream: true, include: ["trace"] });
       const reply = await post("v1/responses", body, { signal: this.#aborter.signal });
       await this.#follow(reply, onProgress);
     } catch (error) {
@@ -67,6 +67,12 @@ export class Turn {
     this.#aborter.abort();
   }
 
+  onServerBack() {
+    const text = "This request failed while the server was away or wanted a key. That is over.";
+    this.#passingError?.replaceWith(element("p", { className: "hint" }, text));
+    this.#passingError = null;
+  }
+
   /** Text that was cut off is kept. A call that was cut off can't be answered, so it is not. */
   get #output() {
     const items = this.#blocks.map((block) => block.item);
@@ -74,12 +80,14 @@ export class Turn {
   }
 
   async #follow(reply, onProgress) {
-    for await (const event of readEvents(reply)) {
-      this.#handle(event);
+    for await (const data of readEvents(reply)) {
+      const event = JSON.parse(data);
+      // A finished item goes back to the server in the next request.
+      this.#handle(event.type === "response.output_item.done" ? parseExactly(data) : event);
       onProgress();
     }
     if (this.state === "running") {
-      throw new Error("The stream ended before the response did.");
+      throw new ConnectionError("The stream ended before the response did.");
     }
   }
 
@@ -92,6 +100,13 @@ export class Turn {
       case "response.output_item.added":
         this.#blocks[event.output_index] = new ItemBlock(event.item);
         this.#items.append(this.#blocks[event.output_index].element);
+        if (event.item.type !== "message") {
+          generation?.reassignHeldBack(event.item.type === "reasoning" ? "reasoning" : "call");
+        }
+        break;
+      case "response.output_text.delta":
+        this.#blocks[event.output_index].append(event.delta);
+        generation.confirmText(event.delta);
         break;
       case "response.output_item.done":
         this.#blocks[event.output_index].show(event.item);
@@ -130,7 +145,6 @@ export class Turn {
     }
     this.#generations.push(generation);
     this.#tokens.lastChild.before(generation.element);
-    generation.showEndOfPrompt();
   }
 
   #end(response) {
@@ -155,10 +169,11 @@ export class Turn {
     }
     this.state = "failed";
     const isCutConnection = error instanceof TypeError; // What fetch throws, with words that differ by browser.
-    this.#items.append(errorBox(isCutConnection ? new Error(`The stream broke off: ${error.message}`) : error));
-    if (!this.answersCalls) {
-      this.#note("Later turns leave this message out.");
-    }
+    const shown = isCutConnection ? new ConnectionError(`The stream broke off: ${error.message}`) : error;
+    const box = errorBox(shown);
+    this.#passingError = isPassing(shown) || shown.code === "shutting_down" ? box : null;
+    this.#items.append(box);
+    this.#note(`Later turns leave ${this.answersCalls ? "these answers" : "this message"} out.`);
   }
 
   #note(text) {

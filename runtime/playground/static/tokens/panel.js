@@ -23,3 +23,9 @@ export function legend(shadeMeans) {
     entry("call", "call"),
   );
 }
+
+/** A finding, above the tokens that it is about. `kind` is "good" or "warning". */
+export function verdict(kind, headline, ...details) {
+  const properties = { className: `verdict ${kind}`, role: "status" };
+  return element("p", properties, element("strong", {}, headline), " ", ...details);
+}

@@ -3,12 +3,27 @@
 // The server names the channel of each token that it parses, but it doesn't parse prompts. Harmony is the one format
 // whose prompts have channels, and its headers spell them out, so they are read here.
 
-export function promptTokens({ ids, pieces, controls }) {
+export function promptTokens(prompt) {
+  const tokens = listed(prompt);
+  markHarmonyChannels(tokens);
+  return tokens;
+}
+
+/** For a reply that the server has not parsed, in `parts` of a prompt's shape. Its first header began in `prompt`. */
+export function replyTokens(prompt, parts) {
+  const tokens = parts.flatMap(listed);
+  const lastOpener = prompt.findLastIndex((token) => token.control && token.piece === "<|start|>");
+  if (lastOpener !== -1) {
+    markHarmonyChannels(prompt.slice(lastOpener).concat(tokens));
+  }
+  return tokens;
+}
+
+function listed({ ids, pieces, controls }) {
   const tokens = ids.map((id, position) => ({ id, piece: pieces[position], control: false }));
   for (const position of controls) {
     tokens[position].control = true;
   }
-  markHarmonyChannels(tokens);
   return tokens;
 }
 
