@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from parsers.tokens.vocabulary import token_ids
 from runtime.engine.base import Abort, Engine, EngineRequest, Logprob, Prefill, Receiver
+from runtime.engine.parameters import SamplingParameters
 from runtime.errors import ApiError
 
 _GAVE_UP = (
@@ -24,8 +25,10 @@ def submit_watched(engine: Engine, request: EngineRequest, receiver: Receiver) -
 def _submit_checking_the_end(engine: Engine, request: EngineRequest, receiver: Receiver) -> Abort:
     if engine.guards_grammars or engine.grammar_backend != "llguidance":
         return engine.submit(request, receiver)
-    check = _ChecksTheEnd(receiver, request.parameters.stop_tokens or ())
-    return engine.submit(replace(request, parameters=replace(request.parameters, ignore_eos=True)), check)
+    room = engine.max_tokens - len(request.prompt)
+    limit = request.parameters.max_tokens or room
+    parameters = replace(request.parameters, ignore_eos=True, max_tokens=min(limit + 1, room))
+    return engine.submit(replace(request, parameters=parameters), _ChecksTheEnd(receiver, parameters, limit))
 
 
 class _ChecksTheEnd:
@@ -33,11 +36,13 @@ class _ChecksTheEnd:
 
     Under `ignore_eos` a request ends on the first stop token after its matcher has stopped. A stop token that the model
     chose is what stops the matcher, so one more follows it. A matcher that gave up has stopped already, so none does.
+    The engine is allowed one token more than the request, so that this works for a reply that just fits.
     """
 
-    def __init__(self, receiver: Receiver, stop_tokens: Sequence[int]) -> None:
+    def __init__(self, receiver: Receiver, parameters: SamplingParameters, limit: int) -> None:
         self._receiver = receiver
-        self._stop_tokens = frozenset(stop_tokens)
+        self._stop_tokens = frozenset(parameters.stop_tokens or ())
+        self._tokens_left = limit
         self._stop: tuple[Sequence[int], Sequence[Logprob] | None] | None = None
         """The first stop token, which is held back until another token follows."""
         self._has_ended = False
@@ -46,30 +51,36 @@ class _ChecksTheEnd:
         self.on_failure = receiver.on_failure
 
     def on_tokens(self, tokens: Sequence[int], logprobs: Sequence[Logprob] | None = None) -> None:
-        if self._stop:
-            self._end(cut_off=False)
-        elif self._stop_tokens.isdisjoint(tokens):
-            self._receiver.on_tokens(tokens, logprobs)
-        else:
-            at = next(index for index, token in enumerate(tokens) if token in self._stop_tokens)
-            if at:
-                self._receiver.on_tokens(tokens[:at], logprobs and logprobs[:at])
-            self._stop = tokens[at : at + 1], logprobs and logprobs[at : at + 1]
-            if tokens[at + 1 :]:
-                self._end(cut_off=False)
+        if self._stop or self._has_ended:
+            self._end()
+            return
+        allowed = tokens[: self._tokens_left]
+        self._tokens_left -= len(allowed)
+        if self._stop_tokens.isdisjoint(allowed):
+            self._receiver.on_tokens(allowed, logprobs and logprobs[: len(allowed)])
+            if not self._tokens_left:
+                self._end()
+            return
+        at = next(index for index, token in enumerate(allowed) if token in self._stop_tokens)
+        if at:
+            self._receiver.on_tokens(tokens[:at], logprobs and logprobs[:at])
+        self._stop = tokens[at : at + 1], logprobs and logprobs[at : at + 1]
+        if tokens[at + 1 :]:
+            self._end()
 
     def on_finish(self, cut_off: bool) -> None:
         if cut_off:
-            self._end(cut_off=True)
+            self._end()
         elif not self._has_ended:
             self._receiver.on_failure(ApiError(400, "engine_refused", _GAVE_UP))
 
-    def _end(self, cut_off: bool) -> None:
+    def _end(self) -> None:
+        """As in SGLang itself, a stop token counts for more than the limit."""
         if not self._has_ended:
             self._has_ended = True
             if self._stop:
                 self._receiver.on_tokens(*self._stop)
-            self._receiver.on_finish(cut_off)
+            self._receiver.on_finish(cut_off=self._stop is None)
 
 
 class _GoesOnWithoutGrammar:

@@ -214,17 +214,23 @@ class ScriptedEngine:
     def _until_stop(self, tokens, params, play):
         stops = self._eos | set(params.get("stop_token_ids") or ())
         if "ebnf" in params and play.gives_up_after is not None:
-            return [*tokens[: play.gives_up_after], min(self._eos)], {"type": "stop"}
+            return _ended_by_grammar([*tokens[: play.gives_up_after], min(self._eos)], params)
         if params.get("ignore_eos"):
             ends = [count for count, token in enumerate(tokens[: params["max_new_tokens"]], 1) if token in stops]
             if "ebnf" in params and ends:  # A grammar that has taken its stop token ends the request with one more.
-                return [*tokens[: ends[0]], min(self._eos)], {"type": "stop"}
+                return _ended_by_grammar([*tokens[: ends[0]], min(self._eos)], params)
             stops = set()
         tokens = tokens[: params.get("max_new_tokens", 128)]
         for count, token in enumerate(tokens, 1):
             if token in stops:
                 return tokens[:count], {"type": "stop", "matched": token}
         return tokens, {"type": "length", "length": len(tokens)}
+
+
+def _ended_by_grammar(tokens, params):
+    """SGLang looks at the limit first."""
+    limit = params["max_new_tokens"]
+    return (tokens, {"type": "stop"}) if len(tokens) < limit else (tokens[:limit], {"type": "length"})
 
 
 def shared_length(one, other):

@@ -46,7 +46,8 @@ def test_a_schema_that_overruns_its_worker_is_refused_on_every_api(impatient):
         "/v1/completions": {"prompt": "Hi.", "json_schema": json.dumps(schema)},
     }
     for path, body in requests.items():
-        assert "takes over 0.05 s" in wire.error_of(http.post(path, json=body))["message"]
+        response = http.post(path, json=body)
+        assert response.status_code == 400 and "takes over 0.05 s" in response.json()["error"]["message"]
     wire.post(http, wire.RESPONSES, input="Hi.", tools=wire.tools("responses", "f", parameters=schema))
 
 
@@ -61,6 +62,19 @@ def test_a_matcher_that_gives_up_is_no_stop(engine, http, step):
     marker = engine.stage('{"city": "Bonn"}<|return|>', step=step, gives_up_after=2).marker
     refusal = http.post("/v1/completions", json={"prompt": marker, "json_schema": "{}"})
     assert "could not be followed" in wire.error_of(refusal)["message"]
+
+
+@pytest.mark.parametrize("step", [1, 50])
+def test_at_the_limit_a_stop_a_cut_and_giving_up_are_still_told_apart(engine, http, step):
+    script = final('{"city": "Bonn"}')
+    length = len(engine.encode(script))
+    for limit, finish in (length, "stop"), (length - 1, "length"):
+        reply = wire.ask(http, "chat", engine.stage(script, step=step).marker, max_tokens=limit, **ANY_OBJECT)
+        assert (reply.finish, reply.raw["usage"]["completion_tokens"]) == (finish, limit)
+    marker = engine.stage(script, step=step, gives_up_after=6).marker
+    assert (
+        "could not be followed" in wire.error_of(wire.send(http, "chat", marker, max_tokens=7, **ANY_OBJECT))["message"]
+    )
 
 
 @pytest.mark.slow
@@ -110,8 +124,7 @@ def test_xgrammar_is_loaded_at_start_up_and_refuses_what_it_cannot_hold():
     schema = closed_object(note={**STRING, "maxLength": 5000})
     with ScriptedEngine(cohere.model_folder("command3"), grammar_backend="xgrammar") as engine:  # noqa: SIM117
         with servers.attached(engine) as server:
-            (parent,) = server.process.children()
-            assert any("xgrammar" in each.path for each in parent.memory_maps())
+            assert any("xgrammar" in each.path for child in server.process.children() for each in child.memory_maps())
             error = wire.error_of(wire.send(server.http, "responses", "Hi.", **answer_in(schema)))
             assert error["param"] == "text.format.schema" and "--grammar-backend llguidance" in error["message"]
             play = engine.stage("<|START_RESPONSE|>Hi.<|END_RESPONSE|><|END_OF_TURN_TOKEN|>")
