@@ -92,7 +92,8 @@ def test_an_answer_and_a_call_are_the_same_in_every_mode_and_batching(serving, s
         play = stage(engine, setup.call % ARGUMENTS, step=step)
         reply = wire.ask(http, mode, play.marker, **options(setup, mode))
         assert reply == wire.Reply("", "", [("find", ARGUMENTS)], "tool_calls", ANY)
-        assert "ebnf" not in play.requests[0]["sampling_params"]
+        has_grammar = "ebnf" in play.requests[0]["sampling_params"]
+        assert has_grammar == mode.startswith("responses"), "there, a function without `strict` is enforced"
     assert len(prompts) == 1
 
 
@@ -152,7 +153,7 @@ def test_tool_choice_is_sent_as_a_grammar_and_none_returns_no_call(serving, setu
     play = stage(engine, setup.call % ARGUMENTS, step=9)
     assert wire.ask(http, mode, play.marker, tool_choice="none", **options(setup, mode)).calls == []
     assert wire.ask(http, mode, play.marker, tool_choice="required", **options(setup, mode)).calls
-    assert "find" in play.requests[1]["sampling_params"]["ebnf"]
+    assert "find" in play.requests[-1]["sampling_params"]["ebnf"]
 
 
 @pytest.mark.parametrize("setup", SETUPS, ids=str)

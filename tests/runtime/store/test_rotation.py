@@ -94,6 +94,8 @@ def test_no_session_is_lost_through_a_rotation_and_a_revocation(engine, store_ur
 
 
 def test_without_a_file_sighup_drains(engine):
-    with servers.attached(engine) as server:
+    command = "env", "--default-signal=HUP", *servers.DESCANT  # These tests may themselves run under `nohup`.
+    with servers.started(*servers.attach_flags(engine), command=command) as server:
+        server.wait_until_up()
         server.process.send_signal(signal.SIGHUP)
         assert server.process.wait(30) == 0

@@ -227,7 +227,7 @@ async def test_a_response_keeps_the_items_that_it_read_until_it_is_deleted(store
     assert await count(database, schema.conversation_items) == 1
 
     await store.delete("owner", third)
-    assert [await count(database, table) for table in schema.metadata.sorted_tables] == [0] * 6
+    assert not any([await count(database, table) for table in schema.metadata.sorted_tables])
 
 
 async def test_an_item_that_no_response_read_is_erased_at_once(store, conversations, database):
