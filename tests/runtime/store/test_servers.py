@@ -161,6 +161,7 @@ def test_stored_state_is_visible_only_to_the_key_that_made_it(engine, replicas, 
     requests = [
         *((method, f"{RESPONSES}/{response['id']}", None) for method in ("GET", "DELETE")),
         ("GET", f"{RESPONSES}/{response['id']}/input_items", None),
+        ("GET", f"{RESPONSES}/{response['id']}/prompt", None),
         ("GET", f"{RESPONSES}/{running['id']}?stream=true", None),
         ("POST", f"{RESPONSES}/{running['id']}/cancel", None),
         *((method, f"{CONVERSATIONS}/{conversation}", {"metadata": {}}) for method in ("GET", "POST", "DELETE")),
@@ -180,6 +181,13 @@ def test_stored_state_is_visible_only_to_the_key_that_made_it(engine, replicas, 
     assert alice.get(f"{CONVERSATIONS}/{conversation}/items/msg_own").status_code == 200
     assert retrieve(alice, running["id"])["status"] == "in_progress"
     alice.post(f"{RESPONSES}/{running['id']}/cancel")
+
+
+def test_items_that_share_an_id_are_all_listed(replicas):
+    items = [user(str(number)) | {"id": "msg_same"} for number in range(5)]
+    conversation = wire.post(replicas.one.http, CONVERSATIONS, items=items).json()["id"]
+    listed = replicas.one.sdk("alice").conversations.items.list(conversation, limit=2)
+    assert [item.content[0].text for item in listed] == ["4", "3", "2", "1", "0"]
 
 
 def test_store_false_writes_nothing(engine, replicas):
