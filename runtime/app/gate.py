@@ -97,11 +97,13 @@ class Gate:
         return OPENAI
 
     async def _authenticate(self, headers: dict[bytes, bytes], conventions: Conventions) -> Tenant:
-        """A hashed key's first request may ask for what that key stored before, so its adoption is saved first."""
+        """A request may ask for what a key stored before it was listed, so a new adoption is saved first.
+
+        Once that has failed, no request waits for it: most don't need the store.
+        """
         tenants, backend = self._state.tenants, self._state.loaded_backend
-        unsaved_before = len(tenants.unsaved_adoptions)
         tenant = self._identify(headers, conventions)
-        if backend and len(tenants.unsaved_adoptions) > unsaved_before:
+        if backend and tenant.owner in tenants.untried_adoptions.values():
             with contextlib.suppress(StoreUnavailableError):
                 await backend.share_adoptions()
         return tenant

@@ -84,9 +84,14 @@ class Backend:
 
     async def share_adoptions(self) -> None:
         """Tells the other replicas which keys the tenants have adopted here, and learns theirs."""
-        if self._tenants.unsaved_adoptions:
-            await self._adoptions.add(dict(self._tenants.unsaved_adoptions))
-        self._tenants.note_adoptions(await self._adoptions.all())
+        unsaved, untried = dict(self._tenants.unsaved_adoptions), list(self._tenants.untried_adoptions)
+        try:
+            if unsaved:
+                await self._adoptions.add(unsaved)
+            self._tenants.note_adoptions(await self._adoptions.all())
+        finally:
+            for former_owner in untried:
+                self._tenants.untried_adoptions.pop(former_owner, None)
 
     async def close(self) -> None:
         if self.recorder:

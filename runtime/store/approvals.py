@@ -18,11 +18,13 @@ class ApprovalStore(Store):
         self._retention = retention_seconds
 
     @transaction("write")
-    def spend(self, connection: sa.Connection, key: str) -> bool:
-        """True for just one of all who ask with this key, on any replica."""
+    def spend(self, connection: sa.Connection, *keys: str) -> bool:
+        """True for just one of all who ask with any of these keys, on any replica."""
         spender = secrets.token_hex(8)
-        insert_if_new(connection, spent_approvals, [{"id": key, "spender": spender, "spent_at": time.time()}])
-        return bool(connection.scalar(sa.select(spent_approvals.c.spender).filter_by(id=key)) == spender)
+        rows = [{"id": key, "spender": spender, "spent_at": time.time()} for key in sorted(keys)]
+        insert_if_new(connection, spent_approvals, rows)
+        spenders = connection.scalars(sa.select(spent_approvals.c.spender).where(spent_approvals.c.id.in_(keys)))
+        return set(spenders) == {spender}
 
     @transaction("write")
     def take_back(self, connection: sa.Connection, key: str) -> bool:

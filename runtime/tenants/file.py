@@ -37,10 +37,15 @@ class TenantEntry(pydantic.BaseModel, extra="forbid", frozen=True, hide_input_in
     @classmethod
     def _usable(cls, keys: list[str]) -> list[str]:
         keys = [key.strip() for key in keys]
-        if any(key in ("", "~", "null") or re.fullmatch(r"\$\{.*\}|\$\(.*\)|\$[A-Z_]+", key) for key in keys):
+        if any(key in ("", "~", "null") or re.fullmatch(r"\$\{.*\}|\$\(.*\)|\$[A-Z_][A-Z0-9_]*", key) for key in keys):
             raise ValueError("a key is blank, or names a variable, and variables are not expanded here")
-        if any(key.startswith(_HASHED) and not re.fullmatch(f"{_HASHED}[0-9a-fA-F]{{64}}", key) for key in keys):
+        keys = [key.lower() if key.lower().startswith(_HASHED) else key for key in keys]
+        if any(key.startswith(_HASHED) and not re.fullmatch(f"{_HASHED}[0-9a-f]{{64}}", key) for key in keys):
             raise ValueError(f"{_HASHED} needs 64 hexadecimal digits")
+        if any(re.search(r"[,\s]", key) for key in keys):
+            raise ValueError("write several as [KEY, KEY]; give a key that has a comma or a space by its hash")
+        if not all(map(str.isprintable, keys)):
+            raise ValueError("a key has an invisible character")
         return keys
 
     def tenant(self, name: str, label: str) -> Tenant:
@@ -48,7 +53,7 @@ class TenantEntry(pydantic.BaseModel, extra="forbid", frozen=True, hide_input_in
 
     def fingerprints(self) -> Iterator[str]:
         for key in self.keys:
-            yield key.removeprefix(_HASHED).lower() if key.startswith(_HASHED) else fingerprint(key.encode())
+            yield key.removeprefix(_HASHED) if key.startswith(_HASHED) else fingerprint(key.encode())
 
     def former_owners(self) -> Iterator[str]:
         """What its keys were as tenants of their own. A hashed key's is known only once that key is used."""
@@ -70,7 +75,12 @@ def read_tenants(content: bytes) -> dict[str, TenantEntry]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise TenantsFileError(f"line {line} is not YAML; a key that starts with a sign needs quotes") from None
-    except (yaml.YAMLError, RecursionError):
+    except (
+        yaml.YAMLError,
+        RecursionError,
+        ValueError,
+        OverflowError,
+    ):  # The last two come of an escape like \UFFFFFFFF.
         raise TenantsFileError("it is not YAML") from None
     if not isinstance(written, dict) or not written:
         raise TenantsFileError("it names no tenant; write `NAME:`, and under it `keys: [KEY]`")
@@ -84,8 +94,12 @@ def read_tenants(content: bytes) -> dict[str, TenantEntry]:
 
 
 def _entry(name: str, fields: object) -> TenantEntry:
-    if not NAME.fullmatch(name):
+    if not (NAME.fullmatch(name) and name.isprintable()):
         raise TenantsFileError("a tenant's name needs 1 to 128 characters, on one line")
+    if fields and not isinstance(
+        fields, dict
+    ):  # It may be `KEY: NAME`, or another Secret's file, so neither is quoted.
+        raise TenantsFileError("each tenant is written `NAME:`, and under it `keys: [KEY]`")
     try:
         return TenantEntry.model_validate(fields or {})
     except pydantic.ValidationError as error:

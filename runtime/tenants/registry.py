@@ -25,6 +25,8 @@ class Tenants:
         self.asks_for_key = bool(settings.api_keys or self.file)
         self.unsaved_adoptions: dict[str, str] = {}
         """Each adopted owner, with its tenant's."""
+        self.untried_adoptions: dict[str, str] = {}
+        """Those of them that no attempt to save has ended for."""
         self._former_owners: dict[str, list[str]] = {}
         self._adopted: set[str] = set()
         self._entries: dict[str, TenantEntry] = {}
@@ -58,12 +60,14 @@ class Tenants:
         return self._former_owners.get(owner, ())
 
     def note_adoptions(self, adoptions: Mapping[str, str]) -> None:
-        """All those in the store, which has the last word if a key was listed under two tenants in turn."""
-        self.unsaved_adoptions = {old: new for old, new in self.unsaved_adoptions.items() if old not in adoptions}
-        former_owners: dict[str, list[str]] = {}
-        for old, new in adoptions.items():
-            former_owners.setdefault(new, []).append(old)
-        self._former_owners, self._adopted = former_owners, set(adoptions)
+        """Those in the store, which has the last word if a key was listed under two tenants in turn.
+
+        None is ever undone, so a reading of the store that was overtaken by a later one takes nothing away.
+        """
+        for old in adoptions.keys() - self._adopted:
+            self._adopted.add(old)
+            self._former_owners.setdefault(adoptions[old], []).append(old)
+            self.unsaved_adoptions.pop(old, None)
 
     def check_own_keys(self) -> None:
         """What such a key stored now would be its former tenant's too."""
@@ -108,8 +112,8 @@ class Tenants:
                 self._adopt(owner, entry.tenant(name, name))
 
     def _adopt(self, former_owner: str, tenant: Tenant) -> None:
-        if former_owner not in self._adopted:
-            self.unsaved_adoptions.setdefault(former_owner, tenant.owner)
+        if former_owner not in self._adopted and former_owner not in self.unsaved_adoptions:
+            self.unsaved_adoptions[former_owner] = self.untried_adoptions[former_owner] = tenant.owner
 
     def _behind_gateway(self, gateway: TenantEntry, gateways_own: Tenant, headers: Mapping[bytes, bytes]) -> Tenant:
         """A tenant that isn't listed has the gateway's settings and label, so a name can't grow `/metrics`."""

@@ -19,18 +19,20 @@ _SPENT = refusal("an earlier request has already made this call, whose result is
 
 
 def approvals_in(
-    entries: Sequence[Entry], served: Collection[str], owner: str, allowance: Allowance, backend: Backend
+    entries: Sequence[Entry], served: Collection[str], owners: Sequence[str], allowance: Allowance, backend: Backend
 ) -> list[Approval]:
-    """`served` are the labels of the request's MCP servers."""
+    """`served` are the labels of the request's MCP servers.
+
+    `owners` are the tenant's own, and then those that it has adopted, under which an approval may have been spent.
+    """
     approvals = []
     for request in _approved_requests(entries):
         if request.server_label not in served:
             label = request.server_label[:64]
             raise InvalidRequestError(f"tools: a call to {label!r} is approved, but that server is not served", "tools")
-        named = orjson.dumps([owner, request.id, request.server_label, request.name, request.arguments])
-        key = hashlib.sha256(named).hexdigest()[:32]
-        spend = functools.partial(_spend, key, owner, allowance, backend)
-        approvals.append(Approval(request.id or "", key, request.call, spend))
+        keys = [_key(owner, request) for owner in owners]
+        spend = functools.partial(_spend, keys, owners[0], allowance, backend)
+        approvals.append(Approval(request.id or "", keys[0], request.call, spend))
     return approvals
 
 
@@ -39,10 +41,15 @@ def approved_item_id(key: str) -> str:
     return f"mcp_{key}"
 
 
-async def _spend(key: str, owner: str, allowance: Allowance, backend: Backend) -> Outcome | None:
-    if await backend.approvals.spend(key):
+def _key(owner: str, request: McpItem) -> str:
+    named = orjson.dumps([owner, request.id, request.server_label, request.name, request.arguments])
+    return hashlib.sha256(named).hexdigest()[:32]
+
+
+async def _spend(keys: Sequence[str], owner: str, allowance: Allowance, backend: Backend) -> Outcome | None:
+    if await backend.approvals.spend(*keys):
         return None
-    for stored in (await backend.responses.items(owner, [approved_item_id(key)], allowance)).values():
+    for stored in (await backend.responses.items(owner, list(map(approved_item_id, keys)), allowance)).values():
         if earlier := read_if_valid(McpItem, Entry.loads(stored).item):
             return Outcome(earlier.result, earlier.error or None)
     return _SPENT

@@ -50,7 +50,8 @@ def _check_tools_and_add_approvals(request: ReadRequest, state: ServerState) -> 
         raise not_found("container", request.offer.container, "tools")
     ends_in_approval = bool(entries) and entries[-1].item["type"] == "mcp_approval_response"
     if state.settings.mcp_hosts and (servers or ends_in_approval):
-        assignment.approvals = approvals_in(entries, servers, owner, request.allowance, state.backend)
+        owners = [owner, *state.tenants.former_owners(owner)]
+        assignment.approvals = approvals_in(entries, servers, owners, request.allowance, state.backend)
 
 
 def _echoed_settings(request: ReadRequest, state: ServerState) -> Json:

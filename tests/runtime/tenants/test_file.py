@@ -21,10 +21,10 @@ def tenants_of(tmp_path):
 
 def test_keys_are_taken_as_written_or_by_their_hash(tenants_of):
     hashed = hashlib.sha256(b"hidden").hexdigest().upper()
-    tenants = tenants_of(f'2024:\n  keys: [0123456, no, "sha256:{hashed}"]\n  weight: 2.5\nops: {{keys: 1e3}}\nidle:')
+    tenants = tenants_of(f'2024:\n  keys: [0123456, no, "SHA256:{hashed}"]\n  weight: 2.5\nops: {{keys: 1e3}}\nidle:')
     found = [tenants.identify([key], {}) for key in (b"0123456", b"no", b"hidden", b"1e3")]
     assert [(tenant.name, tenant.weight) for tenant in found] == [("2024", 2.5)] * 3 + [("ops", 1)]
-    assert {tenants.identify([key], {}) for key in (b"42798", b"", None, f"sha256:{hashed}".encode())} == {None}
+    assert {tenants.identify([key], {}) for key in (b"42798", b"", None, f"SHA256:{hashed}".encode())} == {None}
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,15 @@ def test_keys_are_taken_as_written_or_by_their_hash(tenants_of):
     [
         ("", "names no tenant"),
         (f"- {SECRET}", "names no tenant"),
-        (f"a: {SECRET}", "its fields can be keys"),
+        (f"a: {SECRET}", "each tenant is written"),
+        (f"{SECRET}: search", "each tenant is written"),
+        (f"a:\n  keys: {SECRET},other", "write several as"),
+        (f"a:\n  keys:\n    {SECRET}\n    other", "write several as"),
+        ("a:\n  keys: $KEY_1\n", "variables are not expanded"),
+        (r'"\ud800": {keys: [k]}', "a tenant's name"),
+        (r'a: {keys: ["\ud800"]}', "a: keys"),
+        (r'a: {keys: ["\UFFFFFFFF"]}', "not YAML"),
+        (r'a: {keys: ["\U00110000"]}', "not YAML"),
         (f"a: {{{SECRET}: 1}}", "its fields can be keys"),
         (f"a:\n  keys: [*{SECRET}]", "line 2 is not YAML"),
         (f"a:\n  keys: [{SECRET}\nb:", "is not YAML"),
@@ -70,6 +78,14 @@ def test_a_gateway_names_the_tenant_and_no_other_key_can(tenants_of):
 def test_each_api_key_is_a_tenant_that_is_named_by_its_position():
     tenants = Tenants(Settings(api_keys=["one", "two"]))
     assert [tenants.identify([key], {}).label for key in (b"two", b"one")] == ["key-2", "key-1"]
+
+
+def test_a_late_reading_of_the_store_undoes_no_adoption(tenants_of):
+    tenants = tenants_of("search: {keys: [S]}")
+    [(former_owner, owner)] = tenants.unsaved_adoptions.items()
+    for reading in {former_owner: owner}, {}:
+        tenants.note_adoptions(reading)
+    assert list(tenants.former_owners(owner)) == [former_owner]
 
 
 def test_the_labels_are_bounded():
