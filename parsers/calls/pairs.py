@@ -366,6 +366,8 @@ class PairReader:
             return False
         if (closing == "missing" or is_quoting) and not (yield from self._is_due_here(following)):
             return False
+        if closing == "missing" and (yield from cursor.unopened(tags.values)) > 1:  # This value's is still to come.
+            return False
         # The call's own end is still to come. Any other would show that this pair is in the value.
         return (yield from cursor.unopened(tags.calls)) <= 1 and not (is_quoting and self._parser.cut_off)
 

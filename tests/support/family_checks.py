@@ -21,7 +21,7 @@ from parsers.conversation import (
 )
 from parsers.tokens.vocabulary import token_ids
 from tests.support import typical_schemas
-from tests.support.constraints import STRING
+from tests.support.constraints import STRING, closed_object
 from tests.support.every_format import byte_tokens
 from tests.support.parsing import parse, respell
 from tests.support.text_formats import tokens_of
@@ -105,6 +105,20 @@ def assert_typical_schemas_can_be_filled(case, model, walker):
         tokens = [*tokens_of(model, markup), max(model.stop_tokens)]
         assert walker.obstacle(matcher.deep_copy(), tokens) is None
         assert [(name, json.loads(text)) for name, text in parse(model.parser(conversation), tokens).calls] == [call]
+
+
+def assert_a_string_is_held_to_its_max_length(case, model, walker):
+    tool = Tool("note", parameters=closed_object(text=STRING | {"maxLength": 2000}), strict=True)
+    conversation = ask(case, [tool])
+    matcher = walker.matcher(model.grammar(conversation))
+    for length in 2000, 2001:
+        text = ("international understanding " * 80)[: length - 8] + "<b>é</b>"
+        markup = markup_of_reply(model, conversation, calls=[("note", {"text": text})]).replace("'", '"')
+        tokens = [*tokens_of(model, markup), max(model.stop_tokens)]
+        # The first tokens of the string go in without a mask each, which would take long.
+        ahead, split = matcher.deep_copy(), max(0, len(tokens) - 40)
+        assert ahead.consume_tokens(tokens[:split])
+        assert (walker.obstacle(ahead, tokens[split:]) is None) == (length == 2000)
 
 
 def assert_text_stays_text(case, model):

@@ -96,6 +96,14 @@ def test_tags_in_arguments(case):
         assert read(case, conversation, markup, seed) == ("", "", meant, []), markup
 
 
+@pytest.mark.parametrize("label", ["qwen3-coder", "glm4.7", "deepseek-v4", "minimax-m2", "kimi-k3"])
+def test_a_value_may_quote_an_argument_that_the_call_leaves_out(label):
+    case = CASE[label]
+    pair = fill(case.model.wire.family.calls[0].body.pair, key="path", type="true", value="a")
+    calls, conversation = [("store", {"text": f"For example:\n{pair}and so on"})], ask(case, [STORE])
+    assert read(case, conversation, markup_of_reply(case.model, conversation, calls=calls)) == ("", "", calls, [])
+
+
 def test_a_drafted_call_is_made_only_if_the_thought_never_closes(case):
     model, wire, conversation = case.model, case.model.wire, ask(case, [SHELL])
     if not thinks(case):

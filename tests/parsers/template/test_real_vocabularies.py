@@ -7,6 +7,7 @@ from runtime.model_files import read_model_files
 from tests.support import data, real_vocabularies
 from tests.support.families import CASE, CASES, KIMI_K2, SETTINGS
 from tests.support.family_checks import (
+    assert_a_string_is_held_to_its_max_length,
     assert_grammar_takes_the_templates_calls,
     assert_loop_extends_prompt,
     assert_reads_calls,
@@ -34,6 +35,7 @@ def test_families_on_their_real_vocabulary(name):
         assert_text_stays_text(case, model)
         assert_grammar_takes_the_templates_calls(case, model, walker)
         assert_typical_schemas_can_be_filled(case, model, walker)
+        assert_a_string_is_held_to_its_max_length(case, model, walker)
     if tokens is KIMI_K2:  # Its tokenizer is made from a tiktoken.model, so another implementation checks it.
         reference = real_vocabularies.tml_tokenizer("KimiK25")
         assert list(files.vocabulary.encode(TEXT)) == list(reference.encode_ordinary(TEXT))
