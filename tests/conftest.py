@@ -1,6 +1,10 @@
 import ctypes
+import gc
 
 import pytest
+
+_ONE_AT_A_TIME = "test_ranks.py", "test_qwen35.py", "test_gemma4.py", "test_mistral.py", "test_granite.py"
+"""The modules whose engines take most memory, in the order in which they run."""
 
 
 def pytest_addoption(parser):
@@ -9,11 +13,11 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Orders the tests so that two workers never need more memory than two engines of one rank take.
+    """Orders the tests so that at most two engines are alive, and then only small ones.
 
-    One worker runs the engines of several ranks and then the shared `embedded` one, while the other runs tests that
-    need no engine. Those last far longer, and only after them come the modules that have an engine of their own. The
-    quick modules are last, so that the workers end together.
+    One worker runs the large engines and then the shared `embedded` one, while the other runs tests that need no
+    engine. Those last as long, and only after them come the other modules that have an engine of their own. The quick
+    modules are last, so that the workers end together.
     """
     for item in items:
         if item.get_closest_marker("sglang") or item.get_closest_marker("gpu"):
@@ -21,20 +25,30 @@ def pytest_collection_modifyitems(items):
     slow_modules = {item.path for item in items if item.get_closest_marker("slow")}
 
     def stage(item):
-        if item.path.name == "test_ranks.py":
-            return 0
-        if "embedded" in item.fixturenames:
-            return 1
         if item.get_closest_marker("sglang"):
-            return 3
-        return 2 if item.path in slow_modules else 4
+            if item.path.name in _ONE_AT_A_TIME:
+                return 0, _ONE_AT_A_TIME.index(item.path.name)
+            return (1, 0) if "embedded" in item.fixturenames else (3, 0)
+        return (2, 0) if item.path in slow_modules else (4, 0)
 
     items.sort(key=stage)
     for item in items:  # Tests that share a server stay in one worker.
-        item.add_marker(pytest.mark.xdist_group("first" if stage(item) < 2 else item.nodeid.split("::")[0]))
+        item.add_marker(pytest.mark.xdist_group("first" if stage(item)[0] < 2 else item.nodeid.split("::")[0]))
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_teardown(item, nextitem):
-    if nextitem and nextitem.path != item.path:
-        ctypes.CDLL(None).malloc_trim(0)  # Or a worker would keep all that its largest module has freed.
+    """Gives back what a module has freed. An engine also gets the room of the vocabularies that tests share."""
+    if nextitem is None or nextitem.path == item.path:
+        return
+    if nextitem.get_closest_marker("sglang"):
+        _forget_vocabularies()
+    ctypes.CDLL(None).malloc_trim(0)
+
+
+def _forget_vocabularies():
+    from tests.support import every_format, grammar_walk, parsing
+
+    for cached in parsing.model_files, every_format.detected, grammar_walk.walker, grammar_walk.xgrammar_walker:
+        cached.cache_clear()
+    gc.collect()

@@ -165,7 +165,7 @@ def _from_first_token(block: Block) -> Block:
     return sequence(*itertools.dropwhile(lambda part: not isinstance(part, blocks.Token), parts))
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1)  # A format has one such tag. An unbounded cache would keep every vocabulary alive.
 def _tokens_starting(tag: str, vocabulary: Vocabulary) -> list[int]:
     start = tag[:2].encode()
     tokens = {token for token, piece in vocabulary.pieces.items() if start in piece}

@@ -66,7 +66,7 @@ def _broken(spelling: re.Match[str]) -> str:
     return _BREAK.join(spelling[0])
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1)  # An unbounded cache would keep every vocabulary alive.
 def _punctuation_initials(vocabulary: Vocabulary) -> list[str]:
     initials = {name[0] for name in vocabulary.controls}
     return [initial for initial in initials if not initial.isalnum() and not initial.isspace()]

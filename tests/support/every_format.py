@@ -29,11 +29,11 @@ class Setup:
 
     def load(self, strict_headers=False):
         settings = FormatSettings(None, datetime.date(2025, 1, 1), strict_headers, self.tool_prompt_format)
-        return _detected(self.folder(), settings)
+        return detected(self.folder(), settings)
 
 
 @functools.cache
-def _detected(folder, settings):
+def detected(folder, settings):
     return load_format(model_files(folder), settings)
 
 

@@ -52,6 +52,6 @@ def respell(vocabulary, tokens, rng=None):
     return respelled
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1)
 def _single_bytes(vocabulary):
     return {piece[0]: token for token, piece in vocabulary.pieces.items() if len(piece) == 1}

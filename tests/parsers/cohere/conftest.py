@@ -54,6 +54,6 @@ class Model:
         return self.vocabulary.decode(self.format.render(conversation))
 
 
-@pytest.fixture(scope="session", params=["command3", "command4"])
+@pytest.fixture(scope="package", params=["command3", "command4"])
 def model(request):
     return Model(request.param)

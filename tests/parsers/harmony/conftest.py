@@ -8,12 +8,12 @@ from tests.support import o200k
 from tests.support.parsing import model_files
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def harmony():
     return Harmony(model_files(o200k.model_folder()), FormatSettings(date=datetime.date(2026, 1, 2)))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def oracle():
     from openai_harmony import load_harmony_encoding
 

@@ -8,6 +8,6 @@ from tests.support import llama
 from tests.support.parsing import model_files
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def model():
     return Llama3(model_files(llama.model_folder()), FormatSettings(date=datetime.date(2025, 3, 4)))

@@ -4,19 +4,19 @@ from tests.support import garbage, servers
 from tests.support.tools import McpServer, browser_tools, desk_tools, path_with_bubblewrap
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def desk():
     with McpServer(desk_tools) as running:
         yield running
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def browser():
     with McpServer(browser_tools) as running:
         yield running
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def tool_server(engine, desk, browser):
     """Descant with all its tools on. Its cycle collector is off, for `garbage.collect`."""
     flags = "--python-sandbox", "--mcp-host", desk.host, "--tool-server", browser.host, "--api-key", "none", "other"

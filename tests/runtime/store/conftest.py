@@ -4,7 +4,7 @@ from runtime.store.database import Database
 from tests.support.postgres import Postgres
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def postgres():
     with Postgres() as running:
         yield running
