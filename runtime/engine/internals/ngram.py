@@ -39,7 +39,7 @@ class SaltedCorpus:
         self._offsets: list[int] = []
 
     def begin_pass(self, salts: Sequence[str | None]) -> None:
-        new_salts = set(salts) - self._offset_by_salt.keys()
+        new_salts = {salt for salt in salts if salt not in self._offset_by_salt}
         if (len(self._offset_by_salt) + len(new_salts)) * self._vocabulary_size > 2**31:  # After thousands of salts.
             self._corpus.synchronize()
             self._corpus.reset()
