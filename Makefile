@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 WRONG_PYTHON := SGLang has wheels for Python 3.11 or 3.12 only. Name one, as in: make serve PYTHON=python3.12
+ONLY_FOR_THE_ENGINE := flashinfer-python ninja sglang torch transformers triton
 PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: serve test test-fast lint benchmark soak constraints
@@ -29,6 +30,8 @@ soak: $(INSTALLED)
 # Run it after a change to the dependencies in pyproject.toml.
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --group dev --no-header --no-annotate --output-file constraints.txt
+	printf '%s\n' $(ONLY_FOR_THE_ENGINE) | $(BIN)/uv pip compile --quiet pyproject.toml --excludes - \
+		--constraints constraints.txt --python-version 3.11 --no-header --no-annotate --output-file requirements-slim.txt
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 13) else "$(WRONG_PYTHON)")'

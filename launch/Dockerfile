@@ -1,8 +1,38 @@
-# From the repository's root: docker build --file launch/Dockerfile --tag descant .
+# From the repository's root:
+#   docker build --file launch/Dockerfile --tag descant .
+#   docker build --file launch/Dockerfile --target slim --tag descant-slim .
 
-# SGLang and FlashInfer compile kernels at run time, so the final image needs nvcc and CUDA's headers.
+# A front end for --engine-url, without CUDA, SGLang or torch.
+FROM ubuntu:24.04 AS slim
+
+# The Python sandbox needs bubblewrap and libseccomp.
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+        bubblewrap ca-certificates libseccomp2 python3-venv tini \
+    && rm -rf /var/lib/apt/lists/*
+
+ENV VIRTUAL_ENV=/opt/descant
+ENV PATH=$VIRTUAL_ENV/bin:$PATH
+WORKDIR /usr/src/descant
+COPY requirements-slim.txt ./
+RUN python3 -m venv $VIRTUAL_ENV && pip install --no-cache-dir --no-deps --requirement requirements-slim.txt
+COPY pyproject.toml README.md ./
+COPY parsers parsers
+COPY runtime runtime
+RUN pip install --no-cache-dir --no-deps .
+
+ENV HOME=/var/lib/descant
+RUN groupadd --gid 10001 descant \
+    && useradd --uid 10001 --gid 10001 --home-dir $HOME --create-home --no-log-init descant
+USER 10001:10001
+WORKDIR $HOME
+EXPOSE 30000
+ENTRYPOINT ["tini", "--", "descant", "--host=0.0.0.0"]
+
+# The whole server. As the last stage, it is what a build without --target makes.
+# SGLang and FlashInfer compile kernels at run time, so this image needs nvcc and CUDA's headers.
 # The CUDA version is torch's: cuda-toolkit in constraints.txt.
-FROM nvidia/cuda:13.0.3-devel-ubuntu24.04
+FROM nvidia/cuda:13.0.3-devel-ubuntu24.04 AS full
 
 # Triton compiles against Python's headers. SGLang binds ranks to NUMA nodes, and NCCL uses ibverbs between nodes.
 # The Python sandbox needs bubblewrap and libseccomp.

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_args
 from urllib.parse import urlsplit
@@ -336,6 +337,11 @@ def _problem(settings: Settings) -> str | None:
             return "--engine-url: leave out the /v1, since Descant uses SGLang's own API at the server's root"
         if not settings.model_path:
             return "--engine-url needs --model-path, for the model's tokenizer and config"
+    elif not find_spec("sglang"):
+        return (
+            "SGLang is not installed, so --engine-url has to name a running SGLang server. To run the engine here, "
+            "install Descant whole, with `pip install --constraint constraints.txt .`, or use the full image"
+        )
     if not all(key.strip() for key in settings.api_keys):
         return "--api-key: an API key is empty"
     for name in sorted(_PROTECTIONS):

@@ -3,7 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from parsers.grammar.blocks import Block
 from parsers.grammar.ebnf.outline import Outline
@@ -12,6 +12,7 @@ from parsers.grammar.readings import GrammarSource, Reading, read
 from parsers.grammar.validation import UnenforceableError, fault_at_start
 from parsers.tokens.vocabulary import Vocabulary
 from runtime.grammars.workers import Workers
+from runtime.grammars.xgrammar_library import load_ebnf_compiler
 
 USE_LLGUIDANCE = "Start the engine with --grammar-backend llguidance"
 # xgrammar's time to compile grows with the vocabulary. A trial has only this many tokens, to be far quicker than the
@@ -56,7 +57,7 @@ def _try_on_llguidance(lark: str, has_own_limits: bool) -> Trial:
 
 
 class Xgrammar(GrammarBackend):
-    """Only the workers import it, and with it torch."""
+    """Only the workers load it."""
 
     def __init__(self, vocabulary: Vocabulary, stop_tokens: Collection[int]) -> None:
         every = max(vocabulary.size // _TRIAL_TOKENS, 1)
@@ -74,15 +75,12 @@ class Xgrammar(GrammarBackend):
         return functools.partial(_try_on_xgrammar, Outline(grammar), self._spellings)
 
 
-_loaded: dict[str, Any] = {}
+_loaded: dict[str, Callable[[str], object]] = {}
 """In the workers."""
 
 
 def _load_xgrammar(tokens: list[bytes], stop_tokens: list[int]) -> None:
-    import xgrammar
-
-    tokenizer = xgrammar.TokenizerInfo(tokens, stop_token_ids=stop_tokens or None)
-    _loaded["compiler"] = xgrammar.GrammarCompiler(tokenizer, max_threads=1)
+    _loaded["compile"] = load_ebnf_compiler(tokens, stop_tokens)
     _read_for_xgrammar(GrammarSource("regex", b"."), ())
 
 
@@ -100,7 +98,7 @@ def _read_for_xgrammar(source: GrammarSource, spellings: tuple[str, ...]) -> Rea
 def _try_on_xgrammar(outline: Outline, spellings: tuple[str, ...]) -> Trial:
     try:
         ebnf = to_ebnf(outline, spellings)
-        _loaded["compiler"].compile_grammar(ebnf)
+        _loaded["compile"](ebnf)
     except UnenforceableError as error:
         return Trial(_beyond_xgrammar(str(error)))
     except RuntimeError:

@@ -13,13 +13,14 @@ from tests.support.programs import program
 
 KUBERNETES = ROOT / "launch/kubernetes"
 OVERLAYS = sorted(folder.name for folder in (KUBERNETES / "overlays").iterdir())
-DOCKERFILE = (ROOT / "launch/Dockerfile").read_text()
+_STAGES = re.split(r"^(?=FROM )", (ROOT / "launch/Dockerfile").read_text(), flags=re.MULTILINE)[1:]
+STAGES = {re.match(r"FROM \S+ AS (\w+)", stage)[1]: stage for stage in _STAGES}
 SECRET = "0123456789abcdef" * 4
 
 
-def instructions(name):
-    """What follows each of the Dockerfile's instructions of this name."""
-    return re.findall(rf"^{name} (.*)", DOCKERFILE, re.MULTILINE)
+def instructions(name, stage):
+    """What follows each of the Dockerfile's instructions of this name, in one stage."""
+    return re.findall(rf"^{name} (.*)", STAGES[stage], re.MULTILINE)
 
 
 @functools.cache
@@ -44,6 +45,7 @@ class Pod:
     def __post_init__(self):
         self.spec = self.template["spec"]
         [self.container] = self.spec["containers"]
+        self.stage = "slim" if "descant-slim" in self.container["image"] else "full"
         self.ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}
         self.gpus = self.container["resources"].get("limits", {}).get("nvidia.com/gpu", 0)
         self.labels = dict(self.template["metadata"]["labels"])
@@ -65,7 +67,8 @@ class Pod:
         """None if the pod runs another program."""
         if not self.container["image"].rpartition("/")[2].startswith("descant"):
             return None
-        words = [*self.container.get("command", json.loads(instructions("ENTRYPOINT")[0])), *self.container["args"]]
+        entrypoint = json.loads(instructions("ENTRYPOINT", self.stage)[0])
+        words = [*self.container.get("command", entrypoint), *self.container["args"]]
         words = [re.sub(r"\$\((\w+)\)", lambda reference: self.environment[reference[1]], word) for word in words]
         return words[words.index(program_name) + 1 :] if program_name in words else None
 

@@ -96,14 +96,21 @@ def test_each_pod_is_scraped_by_annotation_and_by_the_pod_monitor(overlay):
 
 @each_overlay
 def test_each_pod_runs_as_the_images_user_and_can_write_where_it_has_to(overlay):
-    [home] = [each.removeprefix("HOME=") for each in instructions("ENV") if each.startswith("HOME=")]
     for pod in serving_pods(overlay):
+        [home] = [each.removeprefix("HOME=") for each in instructions("ENV", pod.stage) if each.startswith("HOME=")]
         context = pod.spec["securityContext"]
-        assert instructions("USER") == [f"{context['runAsUser']}:{context['fsGroup']}"]
+        assert instructions("USER", pod.stage) == [f"{context['runAsUser']}:{context['fsGroup']}"]
         claims = {claim["metadata"]["name"]: "claim" for claim in pod.claims}
         volumes = claims | {volume["name"]: volume["emptyDir"].get("medium", "disk") for volume in pod.spec["volumes"]}
         mounted = {mount["mountPath"]: volumes[mount["name"]] for mount in pod.container["volumeMounts"]}
         assert mounted == {"/tmp": "disk"} | ({home: "claim", "/dev/shm": "Memory"} if pod.gpus else {home: "disk"})
+
+
+@each_overlay
+def test_just_the_attached_front_ends_run_the_slim_image(overlay):
+    for pod in serving_pods(overlay):
+        is_attached = any(flag.startswith("--engine-url=") for flag in pod.flags_of("descant") or ())
+        assert pod.stage == ("slim" if is_attached else "full")
 
 
 def test_the_docs_list_the_overlays_and_the_keys_of_the_secret():

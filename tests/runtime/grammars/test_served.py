@@ -124,7 +124,8 @@ def test_xgrammar_is_loaded_at_start_up_and_refuses_what_it_cannot_hold():
     schema = closed_object(note={**STRING, "maxLength": 5000})
     with ScriptedEngine(cohere.model_folder("command3"), grammar_backend="xgrammar") as engine:  # noqa: SIM117
         with servers.attached(engine) as server:
-            assert any("xgrammar" in each.path for child in server.process.children() for each in child.memory_maps())
+            libraries = " ".join(each.path for child in server.process.children() for each in child.memory_maps())
+            assert "xgrammar" in libraries and "libtorch" not in libraries
             error = wire.error_of(wire.send(server.http, "responses", "Hi.", **answer_in(schema)))
             assert error["param"] == "text.format.schema" and "--grammar-backend llguidance" in error["message"]
             play = engine.stage("<|START_RESPONSE|>Hi.<|END_RESPONSE|><|END_OF_TURN_TOKEN|>")

@@ -32,7 +32,7 @@ spec:
           labelSelector: { matchLabels: *labels }
       containers:
         - name: descant
-          image: descant
+          image: descant-slim
           args:
             - --drain-seconds=120
             - --model-path=openai/gpt-oss-20b
@@ -55,8 +55,6 @@ spec:
             - name: HF_TOKEN
               valueFrom:
                 secretKeyRef: { name: descant, key: hf-token, optional: true }
-            - name: NVIDIA_VISIBLE_DEVICES # CUDA's base image asks for all of a node's GPUs.
-              value: void
           ports:
             - { name: http, containerPort: 30000 }
           resources:

@@ -1,4 +1,4 @@
-# The base's GPU pod, running SGLang's own server from the same image.
+# The base's GPU pod, running SGLang's own server from the full image.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
