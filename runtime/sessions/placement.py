@@ -85,8 +85,8 @@ class Placement:
         self._longest_wait = longest_wait
         self._pauses = Pauses(clock)
         self._ranks: list[Rank] = []
-        self._scheduling = Scheduling()
-        """The engine's, when the ranks were made."""
+        self._engines_size: tuple[float, ...] = ()
+        """When the ranks were made."""
 
     def place(self, tenant: Tenant, request: EngineRequest, history_tokens: int | None) -> Place:
         """`history_tokens` is 0 for a new session. A bare prompt has None, and is new if it is mostly unseen."""
@@ -172,10 +172,11 @@ class Placement:
             rank.line.cache.forget_idle()
 
     def _follow_engine(self) -> None:
-        """An attached engine may come back with other limits."""
+        """An attached engine may come back with another size."""
         scheduling = self._engine.scheduling
-        if scheduling != self._scheduling or len(self._ranks) != self._engine.dp_ranks:
-            self._scheduling = scheduling
+        size = self._engine.dp_ranks, scheduling.cache_tokens, scheduling.batch_tokens, scheduling.most_running
+        if size != self._engines_size:
+            self._engines_size = size
             longest_wait = self._longest_wait if scheduling.cache_tokens else 0
             lines = (Line(scheduling, longest_wait, self._pauses, self._clock) for _ in range(self._engine.dp_ranks))
             limits = scheduling if self.is_shared else Scheduling()
