@@ -30,7 +30,7 @@ from runtime.generation.recorder import Recorder
 from runtime.generation.step_report import StepReport, log_steps
 from runtime.metrics import Metrics
 from runtime.sessions.dispatch import Submission
-from runtime.sessions.lineage import Lineage
+from runtime.sessions.lineage import LATEST, Lineage
 from runtime.sessions.placement import Place, Placement
 
 
@@ -92,8 +92,12 @@ class Generation(Job):
             step = lineage.extend(previous.strand, prompt)
         else:
             marks = [replies.of_last_reply if replies else None, pause.ending if pause else None]
+            if caller.named_session and self._plan.history_tokens:
+                marks.append(LATEST)
             step, previous = lineage.follow(caller.owner, caller.named_session, filter(None, marks), prompt)
         lineage.mark(caller.owner, caller.named_session, prompt.ending(), step)
+        if caller.named_session:
+            lineage.mark(caller.owner, caller.named_session, LATEST, step)
         return StepReport(caller, step, previous, "chat" if replies else "text_completion")
 
     def _report_of(self, index: int) -> StepReport:

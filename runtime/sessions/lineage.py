@@ -15,6 +15,8 @@ from parsers.conversation import Assistant, Message, ToolResult, User, text_of
 from parsers.lru import SizedLru
 from runtime.sessions.prefixes import REPLY_OPENING_TOKENS, PromptChecksums
 
+LATEST = -1
+"""The mark of a named session's latest step, for a history that has no other. `hash` never returns it."""
 _MARKS_BYTES = 16 << 20
 _PROMPTS_BYTES = 128 << 20
 

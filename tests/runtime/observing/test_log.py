@@ -76,6 +76,14 @@ def test_a_sub_agent_is_compared_with_its_own_last_prompt(server, engine):
     assert shared == shared_length(play.requests[0]["input_ids"], play.requests[2]["input_ids"])
 
 
+def test_a_named_session_has_a_position_when_nothing_else_ties_two_requests(server, engine):
+    play = engine.stage(final("Hello."))
+    dialogue = Dialogue(server, "chat", long_text() + play.marker, {"session-id": "edited"})
+    dialogue.step()
+    dialogue.turns[0]["content"] = long_text() + play.marker
+    assert dialogue.step()["miss"]["parted_at"] == shared_length(*(request["input_ids"] for request in play.requests))
+
+
 def test_the_wait_counts_the_engines_queue_and_not_its_prefill(server, engine, monkeypatch):
     monkeypatch.setattr(engine, "queue_seconds", 0.1)
     line = Dialogue(server, "chat", engine.stage(final("Hi."), pause=0.3, step=100).marker).step()
