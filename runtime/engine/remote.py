@@ -75,7 +75,6 @@ class RemoteEngine(Engine):
         self._tasks: set[asyncio.Task[None]] = set()
         self._last_output = 0.0
         self._is_router = False
-        self._has_reasoning_parser = False
         self._needs_separate_caches = needs_separate_caches
 
     async def run(self) -> None:
@@ -185,7 +184,6 @@ class RemoteEngine(Engine):
         self.max_tokens = (info.get("max_req_input_len") or self._context_length - _CONTEXT_RESERVE) - drafted
         self.honours_seed = bool(info.get("enable_deterministic_inference"))
         self.grammar_backend = info.get("grammar_backend") or self.grammar_backend
-        self._has_reasoning_parser = bool(info.get("reasoning_parser"))
         self.unsupported_fields = speculation.unsupported_fields(info, is_embedded=False)
         if self.honours_seed:  # SGLang's seeded sampler fails an assertion on it, and exits.
             reason = "the attached engine runs with --enable-deterministic-inference, and would crash on it"
@@ -204,6 +202,12 @@ class RemoteEngine(Engine):
             log.warning("The engine is half of a disaggregated pair. Give --engine-url the router in front of both")
         if info.get("skip_tokenizer_init"):
             raise StartupError("the engine runs with --skip-tokenizer-init, which turns its grammars off")
+        if self.grammar_backend == "llguidance" and info.get("reasoning_parser"):
+            # SGLang then wraps each grammar, and through the wrapper a matcher's error is raised in the scheduler.
+            raise StartupError(
+                "the engine runs llguidance with --reasoning-parser, where one request's grammar can end its "
+                "scheduler. Start it without --reasoning-parser, which Descant doesn't need"
+            )
         if info.get("incremental_streaming_output") is False:
             log.info("The engine resends all output on each step; --incremental-streaming-output there saves CPU")
 
@@ -216,10 +220,6 @@ class RemoteEngine(Engine):
                 return
             # A router doesn't say whether its workers read seeds.
             fields = request.generate_fields(rid, needs_seed=self.honours_seed or self._is_router)
-            if self._has_reasoning_parser and request.parameters.grammar:
-                # The grammar covers the reasoning too. Unless told so, SGLang wraps it in one that waits for the
-                # answer, and through that a matcher's error is raised in the scheduler, which exits.
-                fields["sampling_params"]["ebnf_full_assistant"] = True
             body = orjson.dumps(fields | self._prompt_fields(request))
             async with self._session.post("generate", data=body, headers=headers) as response:
                 if response.status != 200:

@@ -78,12 +78,11 @@ def test_at_the_limit_a_stop_a_cut_and_giving_up_are_still_told_apart(engine, ht
 
 
 @pytest.mark.slow
-def test_an_engines_reasoning_parser_is_kept_away_from_the_grammar():
+def test_an_engine_that_a_grammar_could_end_is_refused_at_the_start():
     with ScriptedEngine(cohere.model_folder("command3"), reasoning_parser="cohere_command4") as engine:  # noqa: SIM117
-        with servers.attached(engine) as server:
-            play = engine.stage("<|END_THINKING|><|START_RESPONSE|>{}<|END_RESPONSE|><|END_OF_TURN_TOKEN|>")
-            wire.ask(server.http, "chat", play.marker, **ANY_OBJECT)
-            assert play.requests[0]["sampling_params"]["ebnf_full_assistant"] is True
+        with servers.started(*servers.attach_flags(engine)) as server:
+            assert server.process.wait(60) == 1
+            assert "Start it without --reasoning-parser" in server.log()
 
 
 def test_a_clients_own_stop_token_still_ends_a_reply_under_a_grammar(engine, http):
