@@ -10,7 +10,7 @@ from runtime.engine.base import Engine
 from runtime.engine.children import in_parent_thread
 from runtime.engine.embedded import EmbeddedEngine
 from runtime.engine.remote import RemoteEngine
-from runtime.engine.startup import prepare_embedded
+from runtime.engine.startup import prepare_embedded, quieten_imports
 from runtime.errors import ApiError
 from runtime.generation.service import Service
 from runtime.logs import log
@@ -26,6 +26,8 @@ async def load(state: ServerState) -> asyncio.Task[None]:
     settings = state.settings
     server_args = None
     if not settings.engine_url:
+        if settings.log_level not in ("debug", "info"):
+            quieten_imports()
         settings, server_args = await in_parent_thread(functools.partial(prepare_embedded, settings))
     if server_args and server_args.node_rank > 0:
         state.engine = _embedded(server_args, settings)

@@ -18,8 +18,6 @@ from runtime.settings import Settings
 
 def prepare_embedded(settings: Settings) -> tuple[Settings, Any]:
     """The settings with a model named, and SGLang's parsed arguments. It imports torch, and loads no weights."""
-    if settings.log_level not in ("debug", "info"):
-        _quieten_imports()
     peeked = _peek(settings)
     if settings.needs_separate_caches:
         check_salts_hold(vars(peeked))
@@ -68,8 +66,11 @@ def _peek(settings: Settings) -> argparse.Namespace:
     return parser.parse_known_args(settings.engine_flags)[0]
 
 
-def _quieten_imports() -> None:
-    """Here, and through the environment in SGLang's processes."""
+def quieten_imports() -> None:
+    """Here, and through the environment in SGLang's processes.
+
+    Call it on the event loop. FastAPI saves and restores the warnings' filters there, and could undo another thread's.
+    """
     if "PYTHONWARNINGS" not in os.environ:
         os.environ["PYTHONWARNINGS"] = "ignore"
         warnings.simplefilter("ignore")
