@@ -12,6 +12,7 @@ Here the processor's ids are kept, and each stretch of text that it has left alo
 
 import dataclasses
 import itertools
+import unicodedata
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -38,13 +39,17 @@ def _pool_without_padding(pool: Callable[..., Any], pooler: Any, *arguments: Any
 
 
 def with_given_text(processed: Sequence[int], given: Sequence[int], tokenizer: Any) -> list[int]:
-    """`processed`, with the ids of `given` wherever both have the same text between two added tokens."""
+    """`processed`, with the ids of `given` wherever both have the same text between two added tokens.
+
+    Some tokenizers, such as Qwen's, normalise what they encode. A model may still write an accent as a token of its
+    own, so texts are compared in a normal form.
+    """
     added = set(tokenizer.get_added_vocab().values())
 
     def stretches(tokens: Sequence[int]) -> Iterator[tuple[str | None, list[int]]]:
         for is_added, group in itertools.groupby(tokens, added.__contains__):
             stretch = list(group)
-            yield None if is_added else tokenizer.decode(stretch), stretch
+            yield None if is_added else unicodedata.normalize("NFKC", tokenizer.decode(stretch)), stretch
 
     awaited = deque((text, stretch) for text, stretch in stretches(given) if text is not None)
     tokens = []
