@@ -12,6 +12,8 @@ from tests.support.model_checks import Session
 pytestmark = pytest.mark.sglang
 CHUNK = 64
 """Prefill can save a state only after a multiple of this many tokens."""
+TRACK_INTERVAL = 256
+"""Decoding saves one after each multiple of this many."""
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +50,9 @@ def test_images_are_read_as_the_processor_writes_them(qwen, model_and_processor)
 
 
 def test_a_tool_loop_of_forced_strict_calls_beside_an_image(qwen):
-    model_checks.check_tool_loop(qwen, model_checks.question_with_an_image(), slack=2 * CHUNK)
+    """The reasoning is long enough that a state is saved inside it, so the cache must reach into the reply."""
+    question = model_checks.question_with_an_image()
+    model_checks.check_tool_loop(qwen, question, slack=TRACK_INTERVAL - 1, reasoning_tokens=TRACK_INTERVAL)
 
 
 def test_sessions_prefill_little_more_than_the_least(qwen, model):

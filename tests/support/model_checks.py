@@ -83,7 +83,10 @@ def check_tool_loop(server, question="Book two trips.", slack=0, **fields):
     for last, step in itertools.pairwise(session.steps):
         read = last.prompt + last.drawn[:-1]  # The engine never reads the stop token.
         assert step.prompt[: len(read)] == read
-        assert step.cached_tokens >= last.prompt_tokens + len(last.drawn) - 1 - slack
+        read_tokens = last.prompt_tokens + len(last.drawn) - 1
+        assert step.cached_tokens >= read_tokens - slack, (
+            f"{step.cached_tokens} were cached, after a prompt of {last.prompt_tokens} and a reply of {len(last.drawn)}"
+        )
 
 
 def prefilled_and_least(steps):
