@@ -68,6 +68,8 @@ class Assistant:
     """`Parser.transcript()` of that generation, when it is known and the client left `parts` unchanged."""
     id: str = field(default="", compare=False)
     """One that the API gave it and the client has sent back. See `parsers.call_ids`."""
+    as_sent: "Assistant | None" = field(default=None, compare=False)
+    """The client's own copy, if this one is from a record that came with it. They may differ in spelling."""
 
     @property
     def reasoning(self) -> str:

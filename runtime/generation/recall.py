@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from typing import Any
 
-from parsers.conversation import Assistant, Call, Conversation
+from parsers.conversation import Assistant, Call, Conversation, Message
 from parsers.interruption import stop_if_unwanted
 from parsers.lru import SizedLru
 
@@ -41,6 +41,16 @@ class Recall:
             else:
                 outcomes["changed"] += 1
         return outcomes
+
+
+def as_sent_before(start: int, messages: list[Message]) -> list[Message]:
+    """Replies before `start` get the client's spelling, since the prompt has neither their reasoning nor their ids.
+
+    Clients leave out old reasoning in one request and bring it back in the next, and with it a reply's record. If the
+    spelling depended on that, the prompt would change far from its end.
+    """
+    earlier = [each.as_sent if type(each) is Assistant and each.as_sent else each for each in messages[:start]]
+    return earlier + messages[start:]
 
 
 def is_unchanged(sent: Assistant, generated: Assistant) -> bool:

@@ -27,7 +27,7 @@ from runtime.generation.job import Job
 from runtime.generation.models import ServedModels
 from runtime.generation.output import Listener
 from runtime.generation.plan import Plan, Sampling, Truncation
-from runtime.generation.recall import Recall
+from runtime.generation.recall import Recall, as_sent_before
 from runtime.generation.recorder import Recorder
 from runtime.generation.sampling import (
     check_scoring,
@@ -201,7 +201,9 @@ class Service:
         """The conversation as it is rendered, and the outcomes of looking up its replies with `Recall`."""
         conversation = replace(conversation, date=conversation.date or self._dates.date_of(caller.owner, conversation))
         conversation = self.format.with_options_read(self._with_default_options(conversation))
-        recalls = self._recall.restore(caller.owner, conversation, self.format.retention_start(conversation))
+        retention_start = self.format.retention_start(conversation)
+        recalls = self._recall.restore(caller.owner, conversation, retention_start)
+        conversation.messages = as_sent_before(retention_start, conversation.messages)
         conversation = with_image_notes(conversation, self.format.takes_images)
         if truncation:
             context = self._context()

@@ -185,7 +185,7 @@ class HistoryReader:
             elif not isinstance(block, OtherBlock | CompactionBlock):  # Such as redacted thinking, or a failed summary.
                 raise misplaced(block, place)
         sent = Assistant(parts or [Speech("")], id=reply_id)
-        return signed_reply if signed_reply and is_unchanged(sent, signed_reply) else sent
+        return replace(signed_reply, as_sent=sent) if signed_reply and is_unchanged(sent, signed_reply) else sent
 
     def _call(self, block: ToolUseBlock) -> Call:
         # Claude Code fills in defaults, converts types, trims lines and drops a needless `cd` in what it sends back.

@@ -95,15 +95,20 @@ class MessagesPrompt(ModelFields, OptionFields):
     def only_compacts(self) -> bool:
         return False
 
+    def is_from_claude_code(self, headers: Mapping[str, str]) -> bool:
+        """A gateway may drop the header, and a user may switch the line off."""
+        return "x-claude-code-session-id" in headers or any(map(BILLING_LINE.match, self._system_texts()))
+
+    def _system_texts(self) -> list[str]:
+        return [self.system] if isinstance(self.system, str) else [block.text for block in self.system or ()]
+
     def to_assignment(self, signatures: Signatures, hosted: HostedTools, headers: Mapping[str, str]) -> Assignment:
         refuse_if_set(vars(self), ["thread"])
         asked = self.tool_choice or MessagesToolChoice(type="auto")
         catalog = ToolCatalog(self.tools or (), asked.name)
         pinned_listings = add_hosted_tools(hosted, self.tools or (), self.mcp_servers or ())
-        system = [self.system] if isinstance(self.system, str) else [block.text for block in self.system or ()]
-        # A gateway may drop the header, and a user may switch the line off.
-        is_claude_code = "x-claude-code-session-id" in headers or any(map(BILLING_LINE.match, system))
-        history = HistoryReader(catalog, signatures, is_claude_code).read(self.messages)
+        system = self._system_texts()
+        history = HistoryReader(catalog, signatures, self.is_from_claude_code(headers)).read(self.messages)
         history.listings |= pinned_listings
         frame = Conversation(
             history.messages,

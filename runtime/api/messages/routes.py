@@ -28,7 +28,9 @@ async def create_message(request: Request) -> Response:
         body = await read_body(request, MessagesRequest)
         assignment, cleared = await _read_assignment(request, body, service)
         signatures = _signatures(request, service)
-        setting = MessageSetting(body, assignment, signatures, cleared, shows_listings(request.headers))
+        # When Claude Code resumes a session, it drops the thinking of replies that name another model than it asks for.
+        model = body.model if body.model and body.is_from_claude_code(request.headers) else exchange.caller.model_name
+        setting = MessageSetting(body, assignment, signatures, cleared, shows_listings(request.headers), model)
         writer = (
             StreamWriter(setting, exchange, body.eager_tools(request.headers)) if body.stream else WholeWriter(setting)
         )

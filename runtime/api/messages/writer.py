@@ -35,6 +35,7 @@ class MessageSetting:
     signatures: Signatures
     cleared: Cleared | None
     shows_listings: bool
+    model_name: str
 
 
 class MessageWriter(Writer, ABC):
@@ -42,7 +43,7 @@ class MessageWriter(Writer, ABC):
         self._setting = setting
         self._envelope = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant"}
         setting.assignment.caller.log_fields["response_id"] = self._envelope["id"]
-        self._envelope["model"] = setting.assignment.caller.model_name
+        self._envelope["model"] = setting.model_name
         thinking = setting.body.thinking
         self._hides_thinking = bool(thinking and thinking.type == "disabled")
         self._omits_thinking_text = bool(thinking and thinking.display == "omitted")

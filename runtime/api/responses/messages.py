@@ -116,6 +116,7 @@ class MessageReader:
         for record in self._records:
             generated = from_record(record, self._format)
             if is_unchanged(sent, generated):
+                generated.as_sent = sent
                 return generated
         return sent
 

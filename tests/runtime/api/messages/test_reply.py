@@ -155,3 +155,9 @@ def test_an_engine_that_fails_gives_an_error_event_after_all_that_was_written(en
     assert "word word" in delta["delta"]["partial_json"] and stop["type"] == "content_block_stop"
     assert error == {"type": "error", "error": {"type": "api_error", "message": ANY}}
     assert "the engine failed" in error_of(send(http, play.marker, tools=[FIND]), 502, "api_error")
+
+
+@both_ways
+def test_claude_code_hears_the_name_that_it_asked_for(http, stream):
+    message = create(http, "Hi.", {"x-claude-code-session-id": "1"}, model="default", stream=stream)
+    assert (message["model"], create(http, "Hi.", model="default", stream=stream)["model"]) == ("default", "gpt-oss")
