@@ -1,5 +1,7 @@
 """The routes that list, read and erase recorded sessions."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -9,6 +11,7 @@ from runtime.api.state import ServerState
 from runtime.generation.recorder import with_tokens
 from runtime.generation.workers import in_worker
 from runtime.limits import MAX_LISTED_SESSIONS, MAX_LISTED_STEPS
+from runtime.store.database import StoreUnavailableError
 from runtime.store.recordings import RecordingStore
 from runtime.transport.exchange import Exchange, json_response
 
@@ -24,8 +27,8 @@ async def list_sessions(
     session: str | None = None,
 ) -> Response:
     """The latest first. `session` is a name from the log."""
-    store, owner = _store_and_owner(request)
-    sessions = await store.list_sessions(owner, session, after, limit + 1)
+    with _admitted(request) as (store, owner):
+        sessions = await store.list_sessions(owner, session, after, limit + 1)
     is_recording = ServerState.of(request).settings.record_sessions
     return json_response({"object": "list", "recording": is_recording} | _page(sessions, limit))
 
@@ -38,8 +41,8 @@ async def get_session(
     after: str | None = None,
 ) -> Response:
     """The session and its steps, the earliest first."""
-    store, owner = _store_and_owner(request)
-    session, steps = await store.list_steps(owner, session_id, after, limit + 1)
+    with _admitted(request) as (store, owner):
+        session, steps = await store.list_steps(owner, session_id, after, limit + 1)
     return json_response(session | _page(steps, limit))
 
 
@@ -47,23 +50,30 @@ async def get_session(
 async def get_step(request: Request, session_id: str, step_id: str) -> Response:
     """The step, with the tokens that the model read and wrote."""
     state, caller = ServerState.of(request), Exchange.of(request).caller
-    store, owner = _store_and_owner(request)
-    with state.admission.place(caller.tenant):
+    with _admitted(request) as (store, owner):
         step = await store.get_step(owner, session_id, step_id)
-        caller.request_bytes = step.summary["prompt_tokens"] * len(step.prompts)  # About what has to be unpacked.
+        tokens = step.summary["prompt_tokens"] * len(step.prompts) + step.summary["output_tokens"]
+        caller.request_bytes = tokens + sum(map(len, step.prompts))  # About what has to be unpacked.
         return await in_worker(caller, lambda: json_response(with_tokens(step, state.service.vocabulary)))
 
 
 @router.delete("/{session_id}")
 async def delete_session(request: Request, session_id: str) -> Response:
-    store, owner = _store_and_owner(request)
-    await store.delete_session(owner, session_id)
+    with _admitted(request) as (store, owner):
+        if recorder := ServerState.of(request).backend.recorder:
+            # A step that still waits would bring the session back, with its whole history.
+            with contextlib.suppress(StoreUnavailableError):  # A store that is full can still delete.
+                await recorder.write_waiting()
+        await store.delete_session(owner, session_id)
     return json_response({"id": session_id, "deleted": True})
 
 
-def _store_and_owner(request: Request) -> tuple[RecordingStore, str | None]:
-    exchange = Exchange.of(request)
-    return ServerState.of(request).backend.recordings, None if exchange.is_admin else exchange.caller.owner
+@contextlib.contextmanager
+def _admitted(request: Request) -> Iterator[tuple[RecordingStore, str | None]]:
+    """Holds a place, and gives the store and whose sessions the request may see."""
+    state, exchange = ServerState.of(request), Exchange.of(request)
+    with state.admission.place(exchange.caller.tenant):
+        yield state.backend.recordings, None if exchange.is_admin else exchange.caller.owner
 
 
 def _page(entries: list[Json], limit: int) -> Json:

@@ -13,14 +13,15 @@ from runtime.generation.pieces import spelled_out
 from runtime.generation.step_report import StepReport
 from runtime.metrics import Metrics
 from runtime.store import packed_tokens
-from runtime.store.recordings import RecordedStep, RecordingStore, StoredStep
+from runtime.store.recordings import ChainSize, RecordedStep, RecordingStore, StoredStep
 
 _MOST_WAITING_TOKENS = 16_000_000
 _TOKENS_FOR_A_REPORT = 500
 """As much memory as the rest of a report takes."""
 _STEPS_PER_WRITE = 100
 _LONGEST_CHAIN = 256
-"""Reading a step unpacks all that it rests on, and a session that never ends has to expire in parts."""
+_MOST_CHAIN_BYTES = 8 << 20
+"""Reading a step loads its whole chain, and unpacks all that it rests on."""
 _PURGES_PER_FILLING = 32
 
 
@@ -41,14 +42,16 @@ class Recorder:
         self._waiting.append((report, vocabulary.fingerprint))
 
     async def write_waiting(self) -> None:
+        """Those that come meanwhile are left for the next call, so that this ends however busy the server is."""
         async with self._writing:
-            while batch := self._waiting[:_STEPS_PER_WRITE]:
+            for _ in range(0, len(self._waiting), _STEPS_PER_WRITE):
+                batch = self._waiting[:_STEPS_PER_WRITE]
                 del self._waiting[:_STEPS_PER_WRITE]
                 try:
                     self._bytes_since_purge += await self._write(batch)
                 except Exception:
                     self._metrics.unrecorded_steps += len(batch)
-                    for report, _ in batch:
+                    for report, _vocabulary in batch:
                         report.step.chain = None
                     raise
                 finally:
@@ -59,8 +62,8 @@ class Recorder:
 
     async def _write(self, batch: Sequence[tuple[StepReport, str]]) -> int:
         chains = {report.previous.chain for report, _ in batch if report.previous and report.previous.chain}
-        lengths = await self._store.chain_lengths(chains)
-        recorded = await asyncio.to_thread(lambda: [_pack(*waiting, lengths) for waiting in batch])
+        open_chains = await self._store.open_chains(chains)
+        recorded = await asyncio.to_thread(lambda: [_pack(*waiting, open_chains) for waiting in batch])
         return await self._store.add(recorded)
 
 
@@ -69,14 +72,17 @@ def _weight(report: StepReport) -> int:
     return len(report.step.prompt) + earlier + report.output_tokens.total() + _TOKENS_FOR_A_REPORT
 
 
-def _pack(report: StepReport, vocabulary: str, chain_lengths: dict[str, int]) -> RecordedStep:
-    """It joins the chain of the step before it, unless that is full, has been deleted or was never written."""
+def _pack(report: StepReport, vocabulary: str, open_chains: dict[str, ChainSize]) -> RecordedStep:
+    """It joins the chain of the step before it, unless that is full, old, deleted or was never written."""
     step, base = report.step, report.previous
-    if base and base.chain and chain_lengths.get(base.chain, _LONGEST_CHAIN) < _LONGEST_CHAIN:
+    if base and base.chain and _has_room(open_chains.get(base.chain)):
         step.chain = base.chain
     else:
         step.chain, base = step.id, None
-    chain_lengths[step.chain] = chain_lengths.get(step.chain, 0) + 1
+    prompt = packed_tokens.pack(step.prompt.tokens, base.prompt.tokens if base else None)
+    size = open_chains.setdefault(step.chain, ChainSize())
+    size.steps += 1
+    size.bytes += len(prompt)
     outputs = [
         {"choice": drawn.choice, "lead_in": drawn.lead_in and drawn.lead_in.tolist(), "ids": drawn.ids.tolist()}
         for drawn in report.drawn
@@ -89,9 +95,13 @@ def _pack(report: StepReport, vocabulary: str, chain_lengths: dict[str, int]) ->
         base.id if base else None,
         round(report.ended_at + to_unix_time, 6),
         _summary(report, round(report.began_at + to_unix_time, 6)),
-        packed_tokens.pack(step.prompt.tokens, base.prompt.tokens if base else None),
+        prompt,
         zstandard.compress(orjson.dumps({"vocabulary": vocabulary, "outputs": outputs})),
     )
+
+
+def _has_room(chain: ChainSize | None) -> bool:
+    return chain is not None and chain.steps < _LONGEST_CHAIN and chain.bytes < _MOST_CHAIN_BYTES
 
 
 def _summary(report: StepReport, started_at: float) -> Json:

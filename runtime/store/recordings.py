@@ -6,12 +6,13 @@ rest on each other form a *chain*, which is deleted whole. A session is all the 
 An `owner` of None stands for the admin, who sees every tenant's sessions.
 """
 
+import asyncio
 import hashlib
 import time
 from collections import Counter, deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import orjson
 import sqlalchemy as sa
@@ -28,6 +29,16 @@ _ROW_BYTES = 300
 """About what a row's other columns and its index entries take."""
 _CHAINS_PER_DELETION = 32
 """Responses wait while a deletion has SQLite's lock."""
+_CHAINS_PER_RETENTION = 8
+"""A chain expires with its last step, so it takes steps only for this part of the time for which they are kept."""
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class ChainSize:
+    steps: int = 0
+    bytes: int = 0
 
 
 @dataclass(slots=True)
@@ -52,17 +63,31 @@ class StoredStep:
     outputs: bytes
 
 
+def _one_at_a_time(
+    read: "Callable[Concatenate[RecordingStore, P], Coroutine[Any, Any, T]]",
+) -> "Callable[Concatenate[RecordingStore, P], Coroutine[Any, Any, T]]":
+    """For a read that may go through all of a tenant's chains. Responses need the database's other connections."""
+
+    async def run(store: "RecordingStore", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        async with store.reading:
+            return await read(store, *args, **kwargs)
+
+    return run
+
+
 class RecordingStore(Store):
     def __init__(self, database: Database, retention_seconds: float, most_bytes: int) -> None:
         self.database = database
         self.most_bytes = most_bytes
+        self.reading = asyncio.Lock()
         self._retention_seconds = retention_seconds
 
     @transaction("read")
-    def chain_lengths(self, connection: sa.Connection, chain_ids: Collection[str]) -> dict[str, int]:
-        """Of those that still exist."""
-        rows = connection.execute(sa.select(chains.c.id, chains.c.steps).where(chains.c.id.in_(chain_ids)))
-        return {row.id: row.steps for row in rows}
+    def open_chains(self, connection: sa.Connection, chain_ids: Collection[str]) -> dict[str, ChainSize]:
+        """Those that still exist, and are young enough to take steps."""
+        is_young = chains.c.started_at > time.time() - self._retention_seconds / _CHAINS_PER_RETENTION
+        query = sa.select(chains.c.id, chains.c.steps, chains.c.bytes).where(chains.c.id.in_(chain_ids), is_young)
+        return {row.id: ChainSize(row.steps, row.bytes) for row in connection.execute(query)}
 
     @transaction("write")
     def add(self, connection: sa.Connection, recorded: Sequence[RecordedStep]) -> int:
@@ -86,6 +111,7 @@ class RecordingStore(Store):
                 added += size
         return added
 
+    @_one_at_a_time
     @transaction("read")
     def list_sessions(
         self, connection: sa.Connection, owner: str | None, name: str | None, after: str | None, count: int
@@ -99,6 +125,7 @@ class RecordingStore(Store):
             query = query.having(sa.tuple_(*order) < (self._session(connection, owner, after)["started_at"], after))
         return [_described(row) for row in connection.execute(query.order_by(*map(sa.desc, order)).limit(count))]
 
+    @_one_at_a_time
     @transaction("read")
     def list_steps(
         self, connection: sa.Connection, owner: str | None, session_id: str, after: str | None, count: int
@@ -124,15 +151,21 @@ class RecordingStore(Store):
             path.append(chain[path[-1].base])
         return StoredStep(orjson.loads(step.summary), [row.prompt for row in reversed(path)], step.outputs)
 
-    @transaction("exclusive")
-    def delete_session(self, connection: sa.Connection, owner: str | None, session_id: str) -> None:
-        self._session(connection, owner, session_id)
-        connection.execute(sa.delete(chains).filter_by(session_id=session_id))
+    async def delete_session(self, owner: str | None, session_id: str) -> None:
+        await self._delete_in_parts(await self._chains_of(owner, session_id))
 
     async def purge(self) -> None:
-        surplus = await self._surplus_chains()
-        for start in range(0, len(surplus), _CHAINS_PER_DELETION):
-            await self._delete_chains(surplus[start : start + _CHAINS_PER_DELETION])
+        await self._delete_in_parts(await self._surplus_chains())
+
+    async def _delete_in_parts(self, chain_ids: Sequence[str]) -> None:
+        for start in range(0, len(chain_ids), _CHAINS_PER_DELETION):
+            await self._delete_chains(chain_ids[start : start + _CHAINS_PER_DELETION])
+
+    @_one_at_a_time
+    @transaction("read")
+    def _chains_of(self, connection: sa.Connection, owner: str | None, session_id: str) -> list[str]:
+        self._session(connection, owner, session_id)
+        return list(connection.scalars(sa.select(chains.c.id).filter_by(session_id=session_id)))
 
     @transaction("read")
     def _surplus_chains(self, connection: sa.Connection) -> list[str]:
