@@ -94,11 +94,12 @@ class Generation(Job):
             marks = [replies.of_last_reply if replies else None, pause.ending if pause else None]
             if caller.named_session and self._plan.history_tokens:
                 marks.append(LATEST)
-            step, previous = lineage.follow(caller.owner, caller.named_session, filter(None, marks), prompt)
+            first = self._reports[0].step if self._reports else None
+            step, previous = lineage.follow(caller.owner, caller.named_session, filter(None, marks), prompt, first)
         lineage.mark(caller.owner, caller.named_session, prompt.ending(), step)
         if caller.named_session:
             lineage.mark(caller.owner, caller.named_session, LATEST, step)
-        return StepReport(caller, step, previous, "chat" if replies else "text_completion")
+        return StepReport(caller, step, previous, "chat" if replies else "text_completion", self._plan.sampling.choices)
 
     def _report_of(self, index: int) -> StepReport:
         return self._reports[index // self._plan.sampling.choices]
@@ -217,8 +218,10 @@ class Generation(Job):
             self._shared.ahead.add(FinishedTurn(conversation, reply, self._plan.prompts[0], self._places[0]))
         if error := ended.result():
             self.fail(error)
-        elif not any(self._choices_running) and not self.ended.done():
-            self._end(output.finish_reason or "stop")
+        elif not self.ended.done():
+            self._reports[number].note_finish(output.finish_reason or "stop")
+            if not any(self._choices_running):
+                self._end(output.finish_reason or "stop")
 
     def _break_off(self, reason: str) -> None:
         self._metrics.aborts[reason] += 1
@@ -239,6 +242,8 @@ class Generation(Job):
         self._plan.caller.log_outcome(outcome, self.usage)
         for report in self._reports:
             report.end(outcome, self.error)
+            if report.prefilled_at is None:
+                self._shared.lineage.withdraw(report.step, report.previous)
             if self._shared.recorder:
                 self._shared.recorder.add(report, self._shared.vocabulary)
         log_steps(self._reports)

@@ -26,7 +26,9 @@ class DrawnTokens:
 class StepReport:
     """A step goes through four stages: it is prepared, waits, is prefilled and decodes. It may end in any."""
 
-    def __init__(self, caller: Caller, step: SessionStep, previous: SessionStep | None, operation: str) -> None:
+    def __init__(
+        self, caller: Caller, step: SessionStep, previous: SessionStep | None, operation: str, choices: int = 1
+    ) -> None:
         self.caller = caller
         self.step = step
         self.previous = previous
@@ -43,8 +45,10 @@ class StepReport:
         self.repairs = Counter[str]()
         self.drawn: list[DrawnTokens] = []
         """Only if the session is recorded."""
-        self.span = caller.span.child(f"{operation} {caller.model_name}", self.ready_at) if caller.span else None
+        self.span = caller.span.child(operation, self.ready_at) if caller.span else None
         self._operation = operation
+        self._choices = choices
+        self._finish_reasons: list[str] = []
 
     def note_sent(self) -> None:
         self.left_queue_at = self.left_queue_at or monotonic()
@@ -56,10 +60,22 @@ class StepReport:
         if miss:
             self.miss = {"cause": miss.cause, "tokens": miss.tokens, "parted_at": self._parted_at(miss)}
 
-    def end(self, outcome: str, error: ApiError | None) -> None:
-        self.outcome = outcome
+    def note_finish(self, reason: str) -> None:
+        """Of one of its choices."""
+        self._finish_reasons.append(reason)
         self.ended_at = monotonic()
+
+    def end(self, outcome: str, error: ApiError | None) -> None:
+        """These are the generation's. A step whose choices have all finished by then keeps its own outcome and time."""
+        if unfinished := self._choices - len(self._finish_reasons):
+            self._finish_reasons += [outcome] * unfinished
+            self.ended_at = monotonic()
+        else:
+            error = None
+        self.outcome = self._finish_reasons[-1]
         if self.span:
+            if model := self._known_model():
+                self.span.rename(f"{self._operation} {model}")
             self.span.child("wait", self.ready_at).end({}, at=self.left_queue_at or self.ended_at)
             self.span.end(self._span_attributes(), error.code if error else None, self.ended_at)
 
@@ -86,19 +102,26 @@ class StepReport:
         is_repeated = shared >= len(self.previous.prompt) - REPLY_OPENING_TOKENS
         return None if is_repeated and miss.cause != "history_changed" else shared
 
+    def _known_model(self) -> str | None:
+        """Until the engine has taken it, an adapter's name is any text that the client wrote."""
+        return self.caller.model_name if self.prefilled_at or not self.caller.adapter else None
+
     def _span_attributes(self) -> Json:
-        return {
-            "gen_ai.operation.name": self._operation,
-            "gen_ai.provider.name": "descant",
-            "gen_ai.conversation.id": self.step.strand.session,
-            "gen_ai.request.model": self.caller.model_name,
-            "gen_ai.response.id": self.caller.log_fields.get("response_id"),
-            "gen_ai.response.finish_reasons": [self.outcome],
-            "gen_ai.response.time_to_first_chunk": self.prefilled_at and self.prefilled_at - self.ready_at,
+        usage = {
             "gen_ai.usage.input_tokens": self.prefill.prompt_tokens,
             "gen_ai.usage.cache_read.input_tokens": self.prefill.cached_tokens,
             "gen_ai.usage.output_tokens": self.output_tokens.total(),
             "gen_ai.usage.reasoning.output_tokens": self.output_tokens["reasoning"],
+        }
+        return {
+            "gen_ai.operation.name": self._operation,
+            "gen_ai.provider.name": "descant",
+            "gen_ai.conversation.id": self.step.strand.session,
+            "gen_ai.request.model": self._known_model(),
+            "gen_ai.response.id": self.caller.log_fields.get("response_id"),
+            "gen_ai.response.finish_reasons": self._finish_reasons,
+            "gen_ai.response.time_to_first_chunk": self.prefilled_at and self.prefilled_at - self.ready_at,
+            **(usage if self.prefilled_at else {}),
             "descant.repairs": sorted(self.repairs) or None,
             **{f"descant.miss.{name}": value for name, value in (self.miss or {}).items()},
         }

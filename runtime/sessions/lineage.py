@@ -19,6 +19,8 @@ LATEST = -1
 """The mark of a named session's latest step, for a history that has no other. `hash` never returns it."""
 _MARKS_BYTES = 16 << 20
 _PROMPTS_BYTES = 128 << 20
+_STEP_BYTES = 1000
+"""What a step and its strand take, besides the tokens."""
 
 
 @dataclass(slots=True, eq=False)
@@ -71,35 +73,44 @@ class Lineage:
 
     def __init__(self) -> None:
         self._marked: SizedLru[tuple[str, str | None, int], tuple[Strand, int]] = SizedLru(_MARKS_BYTES)
-        self._latest: SizedLru[Strand, SessionStep] = SizedLru(_PROMPTS_BYTES)
+        self._latest: SizedLru[Strand, SessionStep | None] = SizedLru(_PROMPTS_BYTES)
 
     def mark(self, owner: str, named: str | None, mark: int, step: SessionStep) -> None:
         self._marked.put((owner, named, mark), (step.strand, step.number), size=0)
 
     def follow(
-        self, owner: str, named: str | None, marks: Iterable[int], prompt: PromptChecksums
+        self, owner: str, named: str | None, marks: Iterable[int], prompt: PromptChecksums, beside: SessionStep | None
     ) -> tuple[SessionStep, SessionStep | None]:
-        """The prompt's step, and the one to compare it with. The first of `marks` that is known decides."""
+        """The prompt's step, and the one to compare it with. The first of `marks` that is known decides.
+
+        `beside` is another step of the same request. A prompt that follows nothing joins its session.
+        """
+        name_if_new = named or (beside.strand.session if beside else f"sess_{secrets.token_hex(12)}")
         found = next(filter(None, (self._marked.get((owner, named, mark)) for mark in marks)), None)
         if found is None:
-            return self.extend(_new_strand(named), prompt), None
+            return self.extend(Strand(name_if_new), prompt), None
         strand, number = found
         latest = self._latest.get(strand)
         if number == strand.length or (latest and _repeats(prompt, latest.prompt)):
             return self.extend(strand, prompt), latest
         if number == 1 and not named:  # Most likely another client's session, which began alike.
-            return self.extend(_new_strand(None), prompt), None
+            return self.extend(Strand(name_if_new), prompt), None
         return self.extend(Strand(strand.session, length=number), prompt), latest
 
     def extend(self, strand: Strand, prompt: PromptChecksums) -> SessionStep:
         strand.length += 1
         step = SessionStep(f"step_{secrets.token_hex(12)}", strand, strand.length, prompt)
-        self._latest.put(strand, step, prompt.tokens.nbytes)
+        self._keep(strand, step)
         return step
 
+    def withdraw(self, step: SessionStep, previous: SessionStep | None) -> None:
+        """For a prompt that was never prefilled. Its retry has to be compared with the one that the cache may have."""
+        if step.number == step.strand.length:
+            step.strand.length -= 1
+            self._keep(step.strand, previous)
 
-def _new_strand(named: str | None) -> Strand:
-    return Strand(named or f"sess_{secrets.token_hex(12)}")
+    def _keep(self, strand: Strand, latest: SessionStep | None) -> None:
+        self._latest.put(strand, latest, _STEP_BYTES + (latest.prompt.tokens.nbytes if latest else 0))
 
 
 def _repeats(prompt: PromptChecksums, earlier: PromptChecksums) -> bool:

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.clients.claude_code import run_claude
-from tests.support import servers, wire
+from tests.support import hosted, servers, wire
 from tests.support.dialogue import Dialogue, long_text
 from tests.support.harmony import call, final, think
 from tests.support.responses import with_key
@@ -26,8 +26,8 @@ def engine():
 
 
 @pytest.fixture(scope="module")
-def server(engine):
-    flags = "--record-sessions", "--api-key", "none", "other", "--admin-api-key", "admin"
+def server(engine, desk):
+    flags = "--record-sessions", "--api-key", "none", "other", "--admin-api-key", "admin", "--mcp-host", desk.host
     with servers.attached(engine, *flags) as running:
         running.http.headers["Authorization"] = "Bearer none"
         yield running
@@ -85,6 +85,7 @@ def test_it_finds_the_step_at_which_claude_code_changed_its_system_prompt(page, 
     expect(step.get_by_label("Prompt tokens").locator(".highlighted")).to_be_in_viewport()
     assert step.get_by_label("Prompt tokens").text_content() == second.prompts[0]
     assert step.get_by_label("Output tokens").text_content() == echo
+    assert second.prompts[1].startswith(second.prompts[0])
 
 
 def test_the_time_line_tells_waiting_prefill_decoding_and_pauses_apart(page, engine, server):
@@ -116,6 +117,31 @@ def test_the_time_line_tells_waiting_prefill_decoding_and_pauses_apart(page, eng
     expect(step.locator(".repairs")).to_contain_text("undeclared_tool")
     assert "".join(step.locator(".token.reasoning").all_text_contents()) == HTML
     assert page.locator("main :is(img, b)").count() == 0
+
+
+def test_the_time_between_a_responses_steps_goes_to_hosted_tools(page, engine, server, desk):
+    name, headers = new_session()
+    play = engine.stage(hosted.desk_call("say", text="a"), final("Done."))
+    server.http.post(wire.RESPONSES, json={"input": play.marker, "tools": [hosted.mcp(desk)]}, headers=headers)
+    recorded(server.http, name, 2)
+    open_session(page, name)
+    between = page.locator(".track .bar").last.locator(".stage").first
+    expect(between).to_have_attribute("title", re.compile("^hosted tools"))
+    expect(between).not_to_have_css("background-color", "rgba(0, 0, 0, 0)")
+    expect(page.locator(".stage-totals").first).to_contain_text("hosted tools")
+
+
+def test_earlier_sessions_come_a_page_at_a_time(page, server):
+    names = [new_session()[0] for _ in range(52)]
+    for name in names:
+        server.http.post("/v1/completions", json={"prompt": "Hi.", "max_tokens": 1}, headers={"x-session-id": name})
+    recorded(server.http, names[-1], 1)
+    page.get_by_role("link", name="Sessions", exact=True).click()
+    rows, more = page.locator(".session-rows .name"), page.get_by_role("button", name="Show earlier sessions")
+    expect(rows).to_have_count(50)
+    more.click()
+    expect(more).to_be_hidden()
+    assert rows.all_text_contents()[:52] == names[::-1]
 
 
 def test_hundreds_of_steps_and_a_full_context_can_be_read_on_a_phone(page, engine, server):

@@ -36,6 +36,7 @@ async def create_response(request: Request) -> Response:
         caller = replace(exchange.caller, has_left=lambda: False, log_fields={})
         caller.span = caller.span and caller.span.child("background")
         run = await start_response(await read_request(body, caller, exchange.allowance, state), EventLog(), state)
+        exchange.caller.model_name = caller.model_name
         exchange.caller.log_fields["response_id"] = run.id
         state.backend.spawn(_conclude_in_background(run, caller, place.pop_all()))
     if body.stream:

@@ -1,10 +1,12 @@
 """The log ties a session's requests together, and says how long each waited and why it missed the cache."""
 
+import copy
+
 import pytest
 
-from tests.support import wire
+from tests.support import servers, wire
 from tests.support.dialogue import APIS, Dialogue, logged, long_text
-from tests.support.harmony import final
+from tests.support.harmony import call, final, think
 from tests.support.scripted_engine import shared_length
 
 CALL = "<|channel|>commentary to=functions.find <|constrain|>json<|message|>{}<|call|>"
@@ -93,3 +95,43 @@ def test_the_wait_counts_the_engines_queue_and_not_its_prefill(server, engine, m
 def test_repairs_are_counted_by_kind(server, engine):
     play = engine.stage("<|channel|>analysis<|message|>Hm.<|return|>", under_grammar=final("Yes."))
     assert Dialogue(server, "chat", play.marker).step()["repairs"]["empty_turn"] == 1
+
+
+@pytest.mark.parametrize("api", ["messages", "responses"])
+def test_an_earlier_turn_keeps_its_spelling_when_its_reasoning_is_left_out(server, engine, api):
+    play = engine.stage(think("Hm.") + call("find", '{"q": "x"}'), final("Done."))
+    dialogue = Dialogue(server, api, play.marker)
+    fields = {"store": False} if api == "responses" else {}
+    dialogue.step(**fields), dialogue.step(**fields)
+    for item in dialogue.turns:
+        if "arguments" in item:
+            item["arguments"] = '{"q":"x"}'
+    whole = copy.deepcopy(dialogue.turns)
+    dialogue.step(**fields)
+    if api == "messages":
+        assert whole[1]["content"].pop(0)["signature"]
+    else:
+        assert whole.pop(1)["encrypted_content"]
+    dialogue.turns = whole
+    dialogue.step(**fields)
+    assert play.prompts[2] == play.prompts[3]
+
+
+@pytest.mark.parametrize("headers", [{}, {"session-id": "retried"}], ids=["recognised", "named"])
+def test_a_retry_is_compared_with_the_last_prompt_that_was_prefilled(server, engine, headers):
+    play = engine.stage(CALL)
+    dialogue = Dialogue(server, "chat", long_text() + play.marker, headers)
+    first = dialogue.step()
+    dialogue.system, play.refusal = "Be briefer.", "The queue is full."
+    with pytest.raises(AssertionError, match="queue is full"):
+        dialogue.step()
+    play.refusal = None
+    retry = dialogue.step()
+    shared = shared_length(play.requests[0]["input_ids"], play.requests[2]["input_ids"])
+    assert (retry["session"], retry["miss"]["parted_at"]) == (first["session"], shared)
+
+
+def test_both_lines_of_a_background_response_name_the_model(server):
+    request_id = wire.post(server.http, wire.RESPONSES, input="Hi.", background=True).headers["x-request-id"]
+    servers.eventually(lambda: server.log().count(request_id) == 2)
+    assert ['"model":"gpt-oss"' in line for line in server.log().splitlines() if request_id in line] == [True, True]

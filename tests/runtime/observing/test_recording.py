@@ -1,3 +1,4 @@
+import httpx
 import pytest
 
 from tests.support import hosted, servers, wire
@@ -105,3 +106,30 @@ def test_a_tenant_has_only_its_own_and_the_admin_all(server):
 @pytest.mark.parametrize("path", ["/%00", "/rec_0/steps/%00", "?after=%00", "/" + "x" * 500])
 def test_an_id_that_cannot_exist_is_a_404(server, path):
     assert server.http.get(f"/v1/sessions{path}").status_code == 404
+
+
+def test_each_prompt_of_a_request_is_a_step_of_its_session_with_its_own_end(server, engine):
+    quick, slow = engine.stage("Hi.<|return|>", step=10), engine.stage("One two three four five six", pause=0.1)
+    response = wire.post(server.http, "/v1/completions", prompt=[quick.marker, slow.marker], max_tokens=5)
+    steps = recorded(server, logged(server, response.headers["x-request-id"])["session"], 2)["data"]
+    ends = {step["outcome"]: step["queue_ms"] + step["prefill_ms"] + step["decode_ms"] for step in steps}
+    assert ends["stop"] < ends["length"]
+
+
+def test_a_step_whose_client_left_before_the_first_token_is_kept(server, engine):
+    play = engine.stage(final("Hi."), hold_after=0)
+    path, body = wire.request_for("chat", play.marker)
+    with pytest.raises(httpx.ReadTimeout):
+        server.http.post(path, json=body, headers={"session-id": "left"}, timeout=1)
+    (step,) = opened(server, recorded(server, "left", 1))
+    assert (step["outcome"], step["output_tokens"], step["decode_ms"]) == ("disconnect", 0, 0)
+
+
+def test_a_deletion_takes_the_steps_that_have_yet_to_be_written(server):
+    dialogue = Dialogue(server, "chat", "Hi.", {"session-id": "regretted"})
+    dialogue.step()
+    session = recorded(server, "regretted", 1)
+    dialogue.step()
+    assert server.http.delete(f"/v1/sessions/{session['id']}").json()["deleted"]
+    recorded(server, Dialogue(server, "chat", "A later one.").step()["session"], 1)
+    assert get(server, session="regretted").json()["data"] == []

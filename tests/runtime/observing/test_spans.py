@@ -74,6 +74,22 @@ def test_a_failed_generation_has_the_errors_code(server, engine, collector):
     assert generation.attributes["error.type"] == request.attributes["error.type"] == "engine_failed"
 
 
+def test_a_refused_generation_has_no_usage_and_no_made_up_model(server, collector):
+    trace_id, headers = new_trace()
+    path, body = wire.request_for("chat", "Hi.")
+    assert server.http.post(path, json=body | {"model": "default:PRIVATE"}, headers=headers).status_code == 404
+    _, generation, _ = collector.trace(trace_id, f"POST {path}")
+    assert not [name for name in generation.attributes if "usage" in name]
+    assert b"PRIVATE" not in collector.received
+
+
+def test_every_choice_has_a_finish_reason(server, collector):
+    trace_id, headers = new_trace()
+    Dialogue(server, "chat", "Hi.", headers).step(n=3)
+    _, generation, _ = collector.trace(trace_id, "POST /v1/chat/completions")
+    assert generation.attributes["gen_ai.response.finish_reasons"] == ["stop"] * 3
+
+
 def test_background_and_socket_responses_have_spans(server, collector):
     generation = "chat gpt-oss", [("wait", [])]
     trace_id, headers = new_trace()

@@ -1,7 +1,9 @@
 """The recorder and its store, with no server."""
 
+import asyncio
 import random
 import time
+import tracemalloc
 from types import SimpleNamespace
 
 import pytest
@@ -152,3 +154,63 @@ async def test_pages_leave_nothing_out(store, recorder):
     assert await store.list_sessions("a", None, sessions[1]["id"], 2) == sessions[2:4]
     _, steps = await store.list_steps("a", sessions[0]["id"], None, 5)
     assert (await store.list_steps("a", sessions[0]["id"], steps[1]["id"], 2))[1] == steps[2:4]
+
+
+async def test_a_session_that_goes_on_loses_its_old_steps(store, recorder, monkeypatch):
+    session, start = Session(recorder, "slow"), time.time()
+    for half_hours in range(4):
+        monkeypatch.setattr(time, "time", lambda seconds=half_hours * 1801: start + seconds)
+        session.step()
+        await recorder.write_waiting()
+    await store.purge()
+    assert await prompts_of(store, "slow") == session.prompts[2:]
+
+
+async def test_reading_a_step_loads_a_bounded_part_of_its_session(store, recorder, monkeypatch):
+    monkeypatch.setattr(recorder_module, "_MOST_CHAIN_BYTES", 20_000)
+    session = Session(recorder, "unrelated")
+    for number in range(20):
+        session.tokens.clear()
+        session.step(2000)
+        if number % 10 == 9:
+            await recorder.write_waiting()
+    assert await prompts_of(store, "unrelated") == session.prompts
+    assert await total(store, sa.func.max(recorded_chains.c.bytes)) < 32_000
+
+
+async def test_lists_leave_connections_for_other_reads(store, monkeypatch):
+    run, running, counts = store.database.run, [], []
+
+    async def counted(work, access):
+        running.append(work)
+        counts.append(len(running))
+        try:
+            return await run(work, access)
+        finally:
+            running.remove(work)
+
+    monkeypatch.setattr(store.database, "run", counted)
+    await asyncio.gather(*(names(store) for _ in range(4)))
+    assert counts == [1] * 4
+
+
+async def test_a_session_of_many_chains_is_deleted_in_short_transactions(store, recorder, monkeypatch):
+    for _ in range(70):
+        Session(recorder, "many").step(1)
+    await recorder.write_waiting()
+    (session,) = await store.list_sessions("a", None, None, 2)
+    run, accesses = store.database.run, []
+    monkeypatch.setattr(store.database, "run", lambda work, access: accesses.append(access) or run(work, access))
+    await store.delete_session("a", session["id"])
+    assert (accesses.count("exclusive"), await names(store)) == (3, [])
+
+
+def test_short_prompts_stay_within_the_memory_for_prompts(monkeypatch):
+    monkeypatch.setattr("runtime.sessions.lineage._PROMPTS_BYTES", 1 << 20)
+    lineage = Lineage()
+    tracemalloc.start()
+    for _ in range(3000):
+        lineage.follow("a", None, [], PromptChecksums(token_ids(range(20)), ""), None)
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 1 << 20
