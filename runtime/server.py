@@ -146,8 +146,7 @@ async def _close(state: ServerState) -> None:
     if state.engine:
         await state.engine.close()
     if state.spans:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.to_thread(state.spans.close), _LAST_WORDS_SECONDS)
+        await asyncio.to_thread(state.spans.close, _LAST_WORDS_SECONDS)
 
 
 def _tune_process() -> None:

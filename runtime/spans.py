@@ -4,6 +4,7 @@ The provider is Descant's own and not the global one, so no library adds spans t
 """
 
 import os
+import threading
 import time
 from collections.abc import Mapping
 from importlib.metadata import entry_points, version
@@ -77,9 +78,11 @@ class SpanExport:
         context = _PROPAGATOR.extract({"traceparent": traceparent or ""}, Context())
         return Span(self._tracer, self._tracer.start_span("request", context, trace.SpanKind.SERVER))
 
-    def close(self) -> None:
-        """Blocks while it sends the last spans."""
-        self._provider.shutdown()
+    def close(self, seconds: float) -> None:
+        """Blocks while it sends the last spans. The SDK has no such limit, and the event loop waits for its threads."""
+        sending = threading.Thread(target=self._provider.shutdown, daemon=True)
+        sending.start()
+        sending.join(seconds)
 
 
 def _exporter(name: str) -> Any:

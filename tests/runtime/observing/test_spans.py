@@ -1,4 +1,5 @@
 import secrets
+import socket
 import subprocess
 import sys
 
@@ -99,8 +100,8 @@ def test_background_and_socket_responses_have_spans(server, collector):
     assert tree(spans) == [("POST /v1/responses", [("BACKGROUND /v1/responses", [generation])])]
 
     trace_id, headers = new_trace()
-    with Socket(server, additional_headers=headers | {"Authorization": "Bearer none"}) as socket:
-        socket.create("Hi.")
+    with Socket(server, additional_headers=headers | {"Authorization": "Bearer none"}) as websocket:
+        websocket.create("Hi.")
         assert tree(collector.trace(trace_id, "WS /v1/responses")) == [("WS /v1/responses", [generation])]
 
 
@@ -117,6 +118,17 @@ def test_the_last_spans_and_steps_are_written_at_a_stop(engine, collector, tmp_p
         Dialogue(server, "chat", "Hi again.").step()
         listed = server.http.get("/v1/sessions").json()
         assert (listed["recording"], [each["session"] for each in listed["data"]]) == (False, [line["session"]])
+
+
+@pytest.mark.slow
+def test_a_silent_collector_does_not_hold_up_a_stop(engine):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        environment = {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_EXPORTER_OTLP_TIMEOUT": "600"}
+        with servers.attached(engine, env=environment) as server:
+            Dialogue(server, "chat", "Hi.").step()
+            server.process.terminate()
+            assert server.process.wait(20) == 0
 
 
 @pytest.mark.parametrize(
