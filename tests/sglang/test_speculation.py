@@ -1,6 +1,7 @@
 """Speculative decoding draws what plain decoding would, with overlap, on a scheduler that keeps retracting requests.
 
 EAGLE3 runs on gpt-oss's architecture, and NGRAM on DeepSeek's and Kimi's. Both make trees of drafts.
+EAGLE3's engine has the smallest window pool that Descant accepts.
 """
 
 import random
@@ -16,11 +17,15 @@ FEW_TOKENS = dict.fromkeys(checkpoints.DRAFTED, 30)
 """A `logit_bias` under which random weights write what can be drafted."""
 PROMPT = reference.random_ids(random.Random(0), 20)
 RETRACTING = {"SGLANG_TEST_RETRACT": "1", "SGLANG_TEST_RETRACT_INTERVAL": "7"}
+TOKENS, CHUNK, WINDOW = 16_384, 512, 127
+STEPS, BRANCHES, DRAFTS = 3, 4, 8
+FLOOR = 2 * CHUNK + 2 * (2 * WINDOW + 2 + 128 * DRAFTS + 2 * STEPS * BRANCHES)
 
 
 def eagle3():
-    flags = "--speculative-draft-model-path", checkpoints.eagle3_head(), "--speculative-num-steps", 3
-    flags += "--speculative-eagle-topk", 4, "--speculative-num-draft-tokens", 8, *real_engine.quick_start()
+    flags = "--speculative-draft-model-path", checkpoints.eagle3_head(), "--speculative-num-steps", STEPS
+    flags += "--speculative-eagle-topk", BRANCHES, "--speculative-num-draft-tokens", DRAFTS, *real_engine.quick_start()
+    flags += "--max-total-tokens", TOKENS, "--chunked-prefill-size", CHUNK, "--swa-full-tokens-ratio", FLOOR / TOKENS
     return real_engine.serving(checkpoints.harmony(), "--speculative-algorithm", "EAGLE3", *flags, env=RETRACTING)
 
 
@@ -112,10 +117,13 @@ def test_min_p_holds(server):
     ids="+".join,
 )
 def test_penalties_count_every_token(server, model, penalties):
+    """Of the two that run together, one keeps being retracted. NGRAM drafts all of the third."""
     import torch
 
-    for _ in range(2):  # The second time, NGRAM drafts all of it.
-        drawn, logprobs, _ = reference.complete(server, PROMPT, max_tokens=24, logit_bias=FEW_TOKENS, **penalties)
+    def complete(_):
+        return reference.complete(server, PROMPT, max_tokens=24, logit_bias=FEW_TOKENS, **penalties)
+
+    for drawn, logprobs, _ in [*reference.together(complete, range(2)), complete(2)]:
         rows = reference.logits(model, PROMPT, drawn)
         counts = torch.zeros(rows.shape[1])
         for row, token in zip(rows, drawn, strict=True):
@@ -139,3 +147,19 @@ def test_a_request_is_no_faster_for_repeating_one_of_another_salt(server, algori
     first, again, apart = (drawn_and_passes(server, max_tokens=30, cache_salt=salt)[1] for salt in (one, one, other))
     assert apart == first
     assert again < first or algorithm != "ngram", "within a salt, the corpus still helps"
+
+
+def test_at_the_window_pools_floor_long_prompts_and_a_full_batch_finish(server, algorithm):
+    """The first runs alone, so that nothing retracts it, and for more passes than SGLang lets old slots lie."""
+    if algorithm != "eagle3":
+        pytest.skip("Kimi's architecture has no windows")
+    assert server.http.get("/server_info").json()["internal_states"][0]["memory_usage"]["token_capacity_swa"] == FLOOR
+
+    def run(size):
+        prompt_tokens, output_tokens = size
+        prompt = reference.random_ids(random.Random(prompt_tokens), prompt_tokens)
+        body = {"prompt": prompt, "temperature": 0, "max_tokens": output_tokens, "logit_bias": FEW_TOKENS}
+        assert wire.post(server.http, "/v1/completions", **body).json()["usage"]["completion_tokens"] == output_tokens
+
+    run((FLOOR + 2 * CHUNK, 300))
+    reference.together(run, [(FLOOR + CHUNK, 20), *((length, 20) for length in range(10, 760, 50))])

@@ -26,6 +26,7 @@ def run_scheduler(server_args: Any, *args: Any, **kwargs: Any) -> None:
 
 def _install_hooks(server_args: Any) -> None:
     from runtime.engine.internals.grammars import use_guarded_llguidance
+    from runtime.engine.internals.penalties import keep_penalties_through_retractions
     from runtime.engine.internals.states import keep_states_at_branches
     from runtime.engine.internals.window_pool import size_window_pools
     from runtime.engine.internals.windows import keep_windows_at_branches
@@ -38,6 +39,7 @@ def _install_hooks(server_args: Any) -> None:
     size_window_pools()
     count_queues_without_priorities()
     keep_states_at_branches()
+    keep_penalties_through_retractions()
     leave_padding_out_of_images()
     wrap("managers.scheduler.Scheduler.maybe_init_draft_worker", _with_speculation_mended)
     skip_needless_work_per_token(server_args.enable_trace)

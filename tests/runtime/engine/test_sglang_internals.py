@@ -4,6 +4,8 @@ import argparse
 import inspect
 import pkgutil
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -88,6 +90,7 @@ RELIED_ON = {
     "managers.schedule_policy:PrefillAdder.add_chunked_req": ["self.rem_chunk_tokens"],
     "managers.schedule_batch:ScheduleBatch._mamba_radix_cache_v2_req_prepare_for_extend": ["mamba_branching_seqlen"],
     "managers.schedule_batch:Req": ["self.cache_salt =", "self.retraction_count += 1"],
+    "managers.schedule_batch:ScheduleBatch.prepare_for_extend": ["SamplingBatchInfo.from_schedule_batch("],
     "managers.scheduler:Scheduler.maybe_init_draft_worker": [],
     "speculative.eagle_utils:eagle_sample": ["acc_additive_penalties", "acc_scaling_penalties", "top_p_renorm_prob("],
     "speculative.uno_validation": ["does not support grammar decoding", "does not support sampling penalties"],
@@ -112,6 +115,34 @@ def test_a_kernel_that_is_missing_is_not_wrapped(monkeypatch):
     with pytest.raises(TypeError, match="top_k_renorm_prob is not a function"):
         wrap("speculative.eagle_utils.top_k_renorm_prob", print)
     assert module.top_k_renorm_prob is None
+
+
+@pytest.mark.parametrize("min_tokens", [4, 5])
+def test_output_from_before_a_retraction_is_penalised_as_if_it_had_been_fed(min_tokens):
+    import torch
+    from sglang.srt.sampling import penaltylib
+    from sglang.srt.sampling.sampling_params import SamplingParams
+
+    from runtime.engine.internals.penalties import count_output
+
+    parameters = SamplingParams(
+        frequency_penalty=0.25, presence_penalty=0.5, repetition_penalty=2, min_new_tokens=min_tokens
+    )
+    tokenizer = SimpleNamespace(additional_stop_token_ids=None, eos_token_id=7)
+    request = SimpleNamespace(sampling_params=parameters, eos_token_ids=None, tokenizer=tokenizer)
+    batch, output = Mock(reqs=[request, request], device="cpu"), [1, 3, 1, 1]
+    kinds = {getattr(penaltylib, name) for name in penaltylib.__all__ if name.endswith("Penalizer")}
+
+    def logits(orchestrator):
+        rows = torch.full((2, 8), 4.0)
+        orchestrator.apply(rows)
+        return rows.tolist()
+
+    new, fed, resumed = (penaltylib.BatchedPenalizerOrchestrator(8, batch, kinds) for _ in range(3))
+    for token in output:
+        fed.cumulate_output_tokens(torch.tensor([token, token]))
+    count_output(resumed.penalizers, 1, torch.tensor(output))
+    assert logits(resumed) == [logits(new)[0], logits(fed)[1]] != logits(new)
 
 
 def test_each_of_sglangs_flags_is_sorted_once():
