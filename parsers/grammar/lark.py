@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Collection
 
 import orjson
 
@@ -27,6 +28,12 @@ def quoted(text: str) -> str:
 def has_custom_rules(lark: str) -> bool:
     """Whether it holds a custom tool's recursive grammar. Any other custom grammar is written as terminals."""
     return "\ncustom_" in lark
+
+
+def with_mark_after_stop(lark: str, stop_tokens: Collection[int]) -> str:
+    """The same grammar, but its end is one of the stop tokens and then a full stop."""
+    start, _, definitions = lark.partition("\n")
+    return f'{start} <[{",".join(map(str, sorted(stop_tokens)))}]> "."\n{definitions}'
 
 
 class LarkWriter:

@@ -2,7 +2,7 @@ import asyncio
 import re
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -48,6 +48,8 @@ class EngineRequest:
     priority: int | None = None
     grammar_is_implied: bool = False
     """Whether nobody asked for its grammar, so that it can do without."""
+    eos_tokens: Collection[int] = ()
+    """The model's. With one of these the engine ends a grammar."""
 
     @property
     def cache_scope(self) -> str:

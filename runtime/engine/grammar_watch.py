@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from parsers.grammar.lark import with_mark_after_stop
 from parsers.tokens.vocabulary import token_ids
 from runtime.engine.base import Abort, Engine, EngineRequest, Logprob, Prefill, Receiver
-from runtime.engine.parameters import SamplingParameters
 from runtime.errors import ApiError
 
+_TOKENS_TO_THE_MARK = 2
+"""A completion's grammar may take an end-of-sequence token of its own first."""
 _GAVE_UP = (
     "the request's grammar could not be followed to the end: the attached engine's llguidance gave up. Simplify the "
     "grammar, or run without --engine-url, which gives llguidance higher limits"
@@ -23,28 +25,32 @@ def submit_watched(engine: Engine, request: EngineRequest, receiver: Receiver) -
 
 
 def _submit_checking_the_end(engine: Engine, request: EngineRequest, receiver: Receiver) -> Abort:
-    if engine.guards_grammars or engine.grammar_backend != "llguidance":
+    if engine.guards_grammars or engine.grammar_backend != "llguidance" or not request.eos_tokens:
         return engine.submit(request, receiver)
     room = engine.max_tokens - len(request.prompt)
     limit = request.parameters.max_tokens or room
-    parameters = replace(request.parameters, ignore_eos=True, max_tokens=min(limit + 1, room))
-    return engine.submit(replace(request, parameters=parameters), _ChecksTheEnd(receiver, parameters, limit))
+    grammar = with_mark_after_stop(request.parameters.grammar or "", request.eos_tokens)
+    max_tokens = min(limit + _TOKENS_TO_THE_MARK, room)
+    parameters = replace(request.parameters, grammar=grammar, ignore_eos=True, max_tokens=max_tokens)
+    return engine.submit(replace(request, parameters=parameters), _ChecksTheEnd(receiver, request, limit))
 
 
 class _ChecksTheEnd:
     """Tells a real stop from the one with which stock SGLang ends a request whose matcher has given up.
 
-    Under `ignore_eos` a request ends on the first stop token after its matcher has stopped. A stop token that the model
-    chose is what stops the matcher, so one more follows it. A matcher that gave up has stopped already, so none does.
-    The engine is allowed one token more than the request, so that this works for a reply that just fits.
+    The request runs under `ignore_eos`, and its grammar asks for a mark after the end-of-sequence token. A matcher that
+    gave up allows nothing but such tokens, so the mark never comes. The engine gets room for it beyond the request's
+    own limit, which is kept here.
     """
 
-    def __init__(self, receiver: Receiver, parameters: SamplingParameters, limit: int) -> None:
+    def __init__(self, receiver: Receiver, request: EngineRequest, limit: int) -> None:
         self._receiver = receiver
-        self._stop_tokens = frozenset(parameters.stop_tokens or ())
+        self._eos_tokens = frozenset(request.eos_tokens)
+        self._stop_tokens = self._eos_tokens.union(request.parameters.stop_tokens or ())
         self._tokens_left = limit
         self._stop: tuple[Sequence[int], Sequence[Logprob] | None] | None = None
-        """The first stop token, which is held back until another token follows."""
+        """The first stop token, which is held back until it is known to be real."""
+        self._from_the_stop_on: list[int] = []
         self._has_ended = False
         self.on_prefill = receiver.on_prefill
         self.flush = receiver.flush
@@ -52,7 +58,7 @@ class _ChecksTheEnd:
 
     def on_tokens(self, tokens: Sequence[int], logprobs: Sequence[Logprob] | None = None) -> None:
         if self._stop or self._has_ended:
-            self._end()
+            self._look_for_mark(tokens)
             return
         allowed = tokens[: self._tokens_left]
         self._tokens_left -= len(allowed)
@@ -65,14 +71,21 @@ class _ChecksTheEnd:
         if at:
             self._receiver.on_tokens(tokens[:at], logprobs and logprobs[:at])
         self._stop = tokens[at : at + 1], logprobs and logprobs[at : at + 1]
-        if tokens[at + 1 :]:
-            self._end()
+        self._look_for_mark(tokens[at:])
 
     def on_finish(self, cut_off: bool) -> None:
         if cut_off:
             self._end()
-        elif not self._has_ended:
-            self._receiver.on_failure(ApiError(400, "engine_refused", _GAVE_UP))
+        else:
+            self._fail()
+
+    def _look_for_mark(self, tokens: Sequence[int]) -> None:
+        """A stop token of the client's own needs none."""
+        self._from_the_stop_on += tokens
+        if not self._eos_tokens.issuperset(self._from_the_stop_on):
+            self._end()
+        elif len(self._from_the_stop_on) > _TOKENS_TO_THE_MARK:
+            self._fail()
 
     def _end(self) -> None:
         """As in SGLang itself, a stop token counts for more than the limit."""
@@ -81,6 +94,11 @@ class _ChecksTheEnd:
             if self._stop:
                 self._receiver.on_tokens(*self._stop)
             self._receiver.on_finish(cut_off=self._stop is None)
+
+    def _fail(self) -> None:
+        if not self._has_ended:
+            self._has_ended = True
+            self._receiver.on_failure(ApiError(400, "engine_refused", _GAVE_UP))
 
 
 class _GoesOnWithoutGrammar:

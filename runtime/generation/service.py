@@ -278,6 +278,7 @@ class Service:
             cache_owner="" if self._settings.share_cache else caller.owner,
             traceparent=caller.traceparent,
             priority=caller.priority,
+            eos_tokens=self.format.files.eos_tokens,
         )
         if sampling.prompt_logprobs is not None:
             request.scores_prompt = True

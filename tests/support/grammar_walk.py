@@ -39,7 +39,9 @@ class Walker:
         self._tokenizer = llguidance.LLTokenizer(spec, self.size, self.stop_tokens)
 
     def matcher(self, grammar):
-        lark = LarkWriter().write(grammar)
+        return self.lark_matcher(LarkWriter().write(grammar))
+
+    def lark_matcher(self, lark):
         matcher = llguidance.LLMatcher(self._tokenizer, lark, log_level=0, limits=parser_limits(lark))
         assert not matcher.is_error(), matcher.get_error()
         return matcher

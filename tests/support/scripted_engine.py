@@ -38,7 +38,7 @@ class Play:
     die_after: int | None = None
     """After this many tokens the engine cuts the connection."""
     gives_up_after: int | None = None
-    """After this many tokens under a grammar, the engine ends the request as it does when llguidance gives up."""
+    """After this many tokens under a grammar, the engine writes only stop tokens, as when llguidance gives up."""
     refusal: str | None = None
     under_grammar: str | None = None
     """Plays in the place of the turns when a request has a grammar, as the second try after an empty turn has."""
@@ -213,24 +213,18 @@ class ScriptedEngine:
 
     def _until_stop(self, tokens, params, play):
         stops = self._eos | set(params.get("stop_token_ids") or ())
+        endless_stops = [min(self._eos, default=0)] * 5
         if "ebnf" in params and play.gives_up_after is not None:
-            return _ended_by_grammar([*tokens[: play.gives_up_after], min(self._eos)], params)
+            tokens = [*tokens[: play.gives_up_after], *endless_stops]
+        elif "ebnf" in params and params.get("ignore_eos") and tokens[-1] in self._eos:
+            tokens = [*tokens, *self.encode("."), *endless_stops]  # The mark that Descant's grammar ends with.
         if params.get("ignore_eos"):
-            ends = [count for count, token in enumerate(tokens[: params["max_new_tokens"]], 1) if token in stops]
-            if "ebnf" in params and ends:  # A grammar that has taken its stop token ends the request with one more.
-                return _ended_by_grammar([*tokens[: ends[0]], min(self._eos)], params)
             stops = set()
         tokens = tokens[: params.get("max_new_tokens", 128)]
         for count, token in enumerate(tokens, 1):
             if token in stops:
                 return tokens[:count], {"type": "stop", "matched": token}
         return tokens, {"type": "length", "length": len(tokens)}
-
-
-def _ended_by_grammar(tokens, params):
-    """SGLang looks at the limit first."""
-    limit = params["max_new_tokens"]
-    return (tokens, {"type": "stop"}) if len(tokens) < limit else (tokens[:limit], {"type": "length"})
 
 
 def shared_length(one, other):
