@@ -1,5 +1,5 @@
 from parsers.errors import InvalidRequestError
-from runtime.logs import log
+from runtime.telemetry.logs import log
 
 
 class ApiError(Exception):

@@ -11,8 +11,8 @@ die_with_parent_if_spawned()
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    from runtime import logs
-    from runtime.flags import parse_flags
+    from runtime.process.flags import parse_flags
+    from runtime.telemetry import logs
 
     settings, notices = parse_flags(sys.argv[1:] if argv is None else argv)
     logs.configure(settings.log_level or "info")
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     import uvloop
 
-    from runtime.server import serve
+    from runtime.process.server import serve
 
     status = uvloop.run(serve(settings))
     sys.stderr.flush()

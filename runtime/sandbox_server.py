@@ -11,10 +11,10 @@ from mcp_types import CallToolResult, TextContent
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from runtime import logs
 from runtime.errors import ApiError, StartupError
-from runtime.flags import parse_sandbox_flags
+from runtime.process.flags import parse_sandbox_flags
 from runtime.settings import Settings
+from runtime.telemetry import logs
 from runtime.tools.outcome import ToolError, shortened
 from runtime.tools.sandbox.containers import Containers
 from runtime.transport.keys import bearer_key, is_among

@@ -12,7 +12,7 @@ ReasoningField = Literal["reasoning", "reasoning_content"]
 
 @dataclass(frozen=True)
 class Settings:
-    """The operator's choices and their defaults. `runtime.flags` describes each."""
+    """The operator's choices and their defaults. `runtime.process.flags` describes each."""
 
     model_path: str | None = None
     served_model_names: Sequence[str] = ()

@@ -6,8 +6,10 @@ from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-# A package imports only from those after it. The modules directly in `runtime` are above or below them all.
+# A package imports only from those after it. The modules directly in `runtime` are above or below them all,
+# and `telemetry` is below.
 LAYERS = [
+    "process",
     "app",
     "playground",
     "api",
@@ -16,13 +18,14 @@ LAYERS = [
     "agent",
     "tools",
     "generation",
+    "prompting",
     "sessions",
     "grammars",
     "engine",
     "store",
     "tenants",
 ]
-ABOVE = {"launch", "server", "sandbox_server", "loading", "flags"}
+ABOVE = {"launch", "sandbox_server"}
 
 
 def module_name(path):
@@ -55,7 +58,7 @@ def depth(module):
     name = module.split(".")[1]
     if name in ABOVE:
         return -1
-    if (ROOT / "runtime" / name).is_dir():
+    if (ROOT / "runtime" / name).is_dir() and name != "telemetry":
         return LAYERS.index(name)
     return len(LAYERS)
 

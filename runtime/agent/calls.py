@@ -12,7 +12,7 @@ from runtime.agent.history import History, ListedTool
 from runtime.agent.hosted import BROWSER, MCP, PYTHON, HostedTools, browser_address, python_address
 from runtime.agent.writer import HostedCall, Writer
 from runtime.generation.caller import Caller
-from runtime.generation.output import Item
+from runtime.generation.choices.output import Item
 from runtime.tools.outcome import MAX_NOTE_CHARACTERS, Outcome, ToolError, refusal
 
 if TYPE_CHECKING:

@@ -20,11 +20,11 @@ from runtime.agent.stepwise import StepwiseJob
 from runtime.agent.summary import Summariser, SummaryError
 from runtime.agent.writer import HostedCall, Writer
 from runtime.generation.caps import with_output_cap
-from runtime.generation.output import Listener
+from runtime.generation.choices.output import Listener
 from runtime.generation.plan import Plan, Sampling
-from runtime.generation.prompts import OVERFLOW
 from runtime.generation.service import Service
 from runtime.generation.workers import in_worker
+from runtime.prompting.prompts import OVERFLOW
 
 _LEAST_BUDGET_TO_COMPACT = 512
 """With fewer tokens for a summary and an answer together, a history that still fits is answered as it is."""

@@ -6,7 +6,7 @@ from parsers.conversation import Assistant
 from parsers.events import Citation
 from runtime.agent.calls import CallRunner
 from runtime.agent.writer import HostedCall, Writer
-from runtime.generation.output import Item, Listener, Output, WriteDelta, ignore_delta
+from runtime.generation.choices.output import Item, Listener, Output, WriteDelta, ignore_delta
 
 
 class ReplySorter(Listener):

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from runtime.agent.writer import Writer
 from runtime.errors import as_api_error
+from runtime.generation.choices.output import FinishReason, Listener, Output, Usage
 from runtime.generation.generation import Generation
 from runtime.generation.job import Job
-from runtime.generation.output import FinishReason, Listener, Output, Usage
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
 

@@ -18,11 +18,11 @@ from runtime.agent.compacted import opening_instructions, summary_message
 from runtime.agent.compaction import CompactionRule
 from runtime.agent.stepwise import StepwiseJob
 from runtime.errors import ApiError
-from runtime.generation import prompts
-from runtime.generation.output import Listener
+from runtime.generation.choices.output import Listener
 from runtime.generation.plan import Plan, Sampling
 from runtime.generation.service import Service
 from runtime.generation.workers import in_worker
+from runtime.prompting import prompts
 
 _REQUEST = (
     "This conversation is about to be replaced by a summary, and you will go on from that summary alone. Write it now, "

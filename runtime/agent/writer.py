@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from parsers.conversation import Conversation, Json
 from runtime.agent.compacted import Compacted
 from runtime.agent.history import ListedTool
-from runtime.generation.output import Item, Listener, Usage, WriteDelta, ignore_delta
+from runtime.generation.choices.output import Item, Listener, Usage, WriteDelta, ignore_delta
 from runtime.generation.plan import Plan
 from runtime.tools.outcome import Outcome
 

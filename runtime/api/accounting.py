@@ -5,8 +5,8 @@ from time import monotonic
 
 from runtime.errors import ApiError
 from runtime.generation.caller import Caller
-from runtime.logs import log_request
-from runtime.metrics import Metrics
+from runtime.telemetry.logs import log_request
+from runtime.telemetry.metrics import Metrics
 
 
 def account_for(caller: Caller, method: str, path: str, route: str | None, status: int, metrics: Metrics) -> None:

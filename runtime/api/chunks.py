@@ -13,8 +13,8 @@ from parsers.conversation import Json
 from runtime.api.body import Shape
 from runtime.api.conventions import openai_error
 from runtime.engine.base import Logprob
+from runtime.generation.choices.output import Listener, Output, Usage
 from runtime.generation.generation import Generation
-from runtime.generation.output import Listener, Output, Usage
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
 from runtime.transport.exchange import Exchange

@@ -8,7 +8,7 @@ from runtime.api.body import Shape
 from runtime.api.details import finite
 from runtime.api.fields import TopLogprobs
 from runtime.engine.base import Logprob
-from runtime.generation.exact import ExactTokens
+from runtime.generation.choices.exact import ExactTokens
 
 
 class ExactFields(Shape):

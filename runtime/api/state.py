@@ -11,10 +11,10 @@ from runtime.errors import ApiError, shutting_down
 from runtime.generation.admission import Admission
 from runtime.generation.caller import Caller
 from runtime.generation.service import Service
-from runtime.metrics import Metrics
 from runtime.responses.backend import Backend
 from runtime.settings import Settings
-from runtime.spans import Span, SpanExport
+from runtime.telemetry.metrics import Metrics
+from runtime.telemetry.spans import Span, SpanExport
 from runtime.tenants.registry import Tenants
 from runtime.transport.exchange import Exchange
 

@@ -12,7 +12,7 @@ from runtime.engine.parameters import SamplingParameters
 from runtime.engine.salts import engine_salt
 from runtime.engine.scheduling import Scheduling
 from runtime.errors import ApiError
-from runtime.logs import log
+from runtime.telemetry.logs import log
 
 Abort = Callable[[], object]
 

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Sequence
 
-from runtime.logs import log
+from runtime.telemetry.logs import log
 
 CPU_PLATFORM = "descant_cpu"
 CORES_VARIABLE = "SGLANG_CPU_OMP_THREADS_BIND"

@@ -31,7 +31,7 @@ from runtime.engine.parameters import SamplingParameters
 from runtime.engine.scheduling import Scheduling
 from runtime.engine.step import Row, Step
 from runtime.errors import ApiError
-from runtime.logs import log
+from runtime.telemetry.logs import log
 
 if TYPE_CHECKING:
     from runtime.engine.internals.schedulers import Schedulers

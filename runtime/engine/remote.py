@@ -32,7 +32,7 @@ from runtime.engine.router import for_router
 from runtime.engine.salts import check_salts_hold
 from runtime.engine.scheduling import Scheduling
 from runtime.errors import ApiError, StartupError
-from runtime.logs import log
+from runtime.telemetry.logs import log
 
 _PROBE_INTERVAL = 2.0
 _RETRY_INTERVAL = 0.5

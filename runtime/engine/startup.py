@@ -11,9 +11,9 @@ from runtime.engine import devices, toolchain
 from runtime.engine.internals.arguments import parse_engine_flags
 from runtime.engine.salts import check_salts_hold
 from runtime.errors import StartupError
-from runtime.logs import log
 from runtime.model_files import pinned_revision
 from runtime.settings import Settings
+from runtime.telemetry.logs import log
 
 
 def prepare_embedded(settings: Settings) -> tuple[Settings, Any]:

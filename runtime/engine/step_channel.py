@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from runtime.engine.step import Step
-from runtime.logs import log, notice_once
+from runtime.telemetry.logs import log, notice_once
 
 _SIZE_BYTES = 4
 _LARGEST_STEP = 256 << 20

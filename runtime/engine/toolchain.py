@@ -8,7 +8,7 @@ import sysconfig
 from pathlib import Path
 
 from runtime.errors import StartupError
-from runtime.logs import log
+from runtime.telemetry.logs import log
 
 
 def add_environment_to_path() -> None:

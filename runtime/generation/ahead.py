@@ -22,10 +22,10 @@ from runtime.engine.parameters import SamplingParameters
 from runtime.errors import ApiError
 from runtime.generation.caller import Caller
 from runtime.generation.workers import in_worker
-from runtime.logs import log
-from runtime.metrics import Metrics
 from runtime.sessions.placement import Place, Placement
 from runtime.sessions.prefixes import BLOCK_TOKENS, PromptChecksums
+from runtime.telemetry.logs import log
+from runtime.telemetry.metrics import Metrics
 
 _SLICE_TOKENS = 2048
 _MOST_WAITING = 64

@@ -5,9 +5,9 @@ from time import monotonic
 from parsers.conversation import Json
 from parsers.errors import InvalidRequestError
 from runtime.errors import ApiError
-from runtime.generation.output import Usage
+from runtime.generation.choices.output import Usage
 from runtime.sessions.lineage import SessionStep
-from runtime.spans import Span
+from runtime.telemetry.spans import Span
 from runtime.tenants.tenant import Tenant
 
 

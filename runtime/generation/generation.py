@@ -19,19 +19,19 @@ from runtime.engine.base import Abort, Engine, EngineRequest, Prefill, Receiver
 from runtime.engine.grammar_watch import submit_watched
 from runtime.errors import ApiError, as_api_error
 from runtime.generation.ahead import FinishedTurn, PrefillAhead
-from runtime.generation.choice import Choice, ChoiceOptions
-from runtime.generation.exact import ExactTokens
-from runtime.generation.exact_receiver import ExactReceiver
+from runtime.generation.choices.choice import Choice, ChoiceOptions
+from runtime.generation.choices.exact import ExactTokens
+from runtime.generation.choices.exact_receiver import ExactReceiver
+from runtime.generation.choices.output import Listener
 from runtime.generation.job import Job
-from runtime.generation.output import Listener
 from runtime.generation.plan import Plan
-from runtime.generation.recall import Recall
 from runtime.generation.recorder import Recorder
 from runtime.generation.step_report import StepReport, log_steps
-from runtime.metrics import Metrics
+from runtime.prompting.recall import Recall
 from runtime.sessions.dispatch import Submission
 from runtime.sessions.lineage import LATEST, Lineage
 from runtime.sessions.placement import Place, Placement
+from runtime.telemetry.metrics import Metrics
 
 
 @dataclass(frozen=True)

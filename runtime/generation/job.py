@@ -2,7 +2,7 @@ import asyncio
 from abc import ABC, abstractmethod
 
 from runtime.errors import ApiError, client_left
-from runtime.generation.output import Usage
+from runtime.generation.choices.output import Usage
 
 
 class Job(ABC):

@@ -11,9 +11,9 @@ from parsers.conversation import Json
 from parsers.tokens.vocabulary import Vocabulary
 from runtime.generation.pieces import spelled_out
 from runtime.generation.step_report import StepReport
-from runtime.metrics import Metrics
 from runtime.store import packed_tokens
 from runtime.store.recordings import ChainSize, RecordedStep, RecordingStore, StoredStep
+from runtime.telemetry.metrics import Metrics
 
 _MOST_WAITING_TOKENS = 16_000_000
 _TOKENS_FOR_A_REPORT = 500

@@ -9,8 +9,8 @@ from runtime.engine.base import EngineRequest
 from runtime.engine.parameters import SamplingParameters
 from runtime.generation.plan import Sampling
 from runtime.limits import MAX_HELD_LOGPROBS, MAX_STREAMED_PROMPT_LOGPROBS
-from runtime.logs import notice_once
 from runtime.settings import Settings
+from runtime.telemetry.logs import notice_once
 
 _MODEL_DEFAULTS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 

@@ -15,19 +15,15 @@ from parsers.tokens.vocabulary import TokenIds, token_ids
 from runtime.engine.base import Engine, EngineRequest
 from runtime.engine.parameters import SamplingParameters
 from runtime.errors import ApiError
-from runtime.generation import prompts
 from runtime.generation.ahead import PrefillAhead
 from runtime.generation.caller import Caller
 from runtime.generation.caps import with_constraints, with_output_cap
-from runtime.generation.dates import SessionDates, stamp_for
+from runtime.generation.choices.output import Listener
+from runtime.generation.choices.stop_tokens import WithoutStopTokens
 from runtime.generation.generation import Generation, Shared
-from runtime.generation.image_notes import with_image_notes
-from runtime.generation.images import ImageSources
 from runtime.generation.job import Job
 from runtime.generation.models import ServedModels
-from runtime.generation.output import Listener
 from runtime.generation.plan import Plan, Sampling, Truncation
-from runtime.generation.recall import Recall, as_sent_before
 from runtime.generation.recorder import Recorder
 from runtime.generation.sampling import (
     check_scoring,
@@ -39,16 +35,20 @@ from runtime.generation.sampling import (
     without_unsupported,
 )
 from runtime.generation.second_try import SecondTry, may_try_again
-from runtime.generation.stop_tokens import WithoutStopTokens
-from runtime.generation.truncation import truncate
 from runtime.generation.workers import in_worker
 from runtime.grammars.compiler import Demand, Grammar, GrammarCompiler
-from runtime.logs import notice_once
-from runtime.metrics import Metrics
+from runtime.prompting import prompts
+from runtime.prompting.dates import SessionDates, stamp_for
+from runtime.prompting.image_notes import with_image_notes
+from runtime.prompting.images import ImageSources
+from runtime.prompting.recall import Recall, as_sent_before
+from runtime.prompting.truncation import truncate
 from runtime.sessions.clock import LoopClock
 from runtime.sessions.lineage import Lineage, ReplyMarks
 from runtime.sessions.placement import Placement
 from runtime.settings import Settings
+from runtime.telemetry.logs import notice_once
+from runtime.telemetry.metrics import Metrics
 
 
 class Service:

@@ -38,7 +38,7 @@ from runtime.errors import client_left
 from runtime.grammars.backends import USE_LLGUIDANCE, GrammarBackend, Llguidance, Trial, Xgrammar
 from runtime.grammars.lanes import CompileLane
 from runtime.grammars.workers import WorkerEndedError
-from runtime.logs import log
+from runtime.telemetry.logs import log
 
 _CACHE_BYTES = 32 << 20
 # A known request may take about as long as its prompt takes to render. One that needs more goes into a lane.

@@ -6,9 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from runtime.generation.recorder import Recorder
-from runtime.generation.sealing import Sealer, key_id
-from runtime.logs import log
-from runtime.metrics import Metrics
+from runtime.prompting.sealing import Sealer, key_id
 from runtime.responses.run import Run
 from runtime.settings import Settings
 from runtime.store.adoptions import AdoptionStore
@@ -18,6 +16,8 @@ from runtime.store.database import Database, StoreUnavailableError
 from runtime.store.keys import KeyStore, data_folder, own_key
 from runtime.store.recordings import RecordingStore
 from runtime.store.responses import LEASE_SECONDS, ResponseStore
+from runtime.telemetry.logs import log
+from runtime.telemetry.metrics import Metrics
 from runtime.tenants.registry import Tenants
 from runtime.tools.toolbox import Toolbox
 

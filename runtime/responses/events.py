@@ -9,7 +9,7 @@ from orjson import dumps
 from parsers.conversation import Json
 from runtime.errors import ApiError
 from runtime.event_sink import EventSink, FramedTemplate
-from runtime.generation.output import WriteDelta, ignore_delta
+from runtime.generation.choices.output import WriteDelta, ignore_delta
 from runtime.json_template import NUMBER, TEXT, json_template
 from runtime.store.event_batches import Event, EventInParts
 

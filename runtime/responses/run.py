@@ -16,8 +16,8 @@ from parsers.conversation import Json
 from runtime.agent.loop import AgentLoop
 from runtime.errors import ApiError
 from runtime.generation.caller import Caller
-from runtime.generation.output import Usage
-from runtime.generation.prompts import OVERFLOW
+from runtime.generation.choices.output import Usage
+from runtime.prompting.prompts import OVERFLOW
 from runtime.responses.events import EventLog, Events, last_event
 from runtime.store.database import StoreUnavailableError
 from runtime.store.entries import Entry

@@ -19,13 +19,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from runtime.engine.scheduling import Scheduling
-from runtime.metrics import SessionCounts
 from runtime.sessions.cache_model import CacheModel
 from runtime.sessions.clock import Clock
 from runtime.sessions.pauses import Holds, Pause, Pauses
 from runtime.sessions.prefill_speed import PrefillSpeed
 from runtime.sessions.prefixes import BLOCK_TOKENS, REPLY_OPENING_TOKENS, PromptChecksums
 from runtime.sessions.room_shares import RoomShares
+from runtime.telemetry.metrics import SessionCounts
 from runtime.tenants.tenant import Tenant
 
 _SHORT_SHARE = 1 / 256

@@ -13,12 +13,12 @@ from typing import NamedTuple
 from runtime.engine.base import Engine, EngineRequest, Prefill
 from runtime.engine.scheduling import Scheduling
 from runtime.errors import ApiError
-from runtime.metrics import Metrics, SessionCounts
 from runtime.sessions.clock import Clock
 from runtime.sessions.dispatch import Dispatcher
 from runtime.sessions.line import Line, Ticket
 from runtime.sessions.pauses import Pause, Pauses
 from runtime.sessions.prefixes import BLOCK_TOKENS, PromptChecksums, SeenPrefixes
+from runtime.telemetry.metrics import Metrics, SessionCounts
 from runtime.tenants.tenant import Tenant
 
 # A rank is far busier when it runs more requests than this many times the idlest one's, and this many more.

@@ -22,10 +22,10 @@ import sqlalchemy.dialects.postgresql
 import sqlalchemy.dialects.sqlite
 
 from runtime.errors import ApiError, StartupError
-from runtime.logs import log
 from runtime.store.driver import TIMEOUT_SECONDS, Access, Driver, T
 from runtime.store.postgresql import CONNECTION_FAILURES, Postgresql
 from runtime.store.sqlite import Sqlite
+from runtime.telemetry.logs import log
 
 _MIGRATION_SECONDS = 600
 _FAILURES = sa.exc.SQLAlchemyError, OSError, *CONNECTION_FAILURES

@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
 from runtime.errors import ApiError, StartupError
-from runtime.logs import log
 from runtime.settings import Settings
+from runtime.telemetry.logs import log
 from runtime.tenants.file import NAME, TenantEntry, TenantsFileError, read_tenants
 from runtime.tenants.tenant import Tenant, fingerprint, owner_of_key
 

@@ -14,7 +14,7 @@ from yarl import URL
 
 from parsers.conversation import Json
 from runtime.limits import MAX_TOOL_SERVER_SESSIONS
-from runtime.logs import log
+from runtime.telemetry.logs import log
 from runtime.tools.mcp_session import Listing, McpSession
 from runtime.tools.outcome import ToolError
 from runtime.tools.pool import Pool

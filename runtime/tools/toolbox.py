@@ -10,8 +10,8 @@ from yarl import URL
 
 from parsers.conversation import Json
 from runtime.limits import MAX_MCP_LISTING_SECONDS, MAX_MCP_REPLY_BYTES
-from runtime.metrics import Metrics
 from runtime.settings import Settings
+from runtime.telemetry.metrics import Metrics
 from runtime.tenants.tenant import Tenant
 from runtime.tools.outcome import Outcome, ToolError, shortened
 from runtime.tools.pool import private_key

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from runtime.engine.startup import engine_argv
-from runtime.flags import parse_flags, parse_sandbox_flags
+from runtime.process.flags import parse_flags, parse_sandbox_flags
 from tests.launch.manifests import OVERLAYS, SECRET, pods, policies_of, resources, serving_pods
 from tests.support import servers
 from tests.support.scripted_engine import ScriptedEngine

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from runtime.metrics import Metrics
+from runtime.telemetry.metrics import Metrics
 from tests.support import pages
 
 DASHBOARD = json.loads((pages.ROOT / "launch/dashboard.json").read_text())

@@ -7,7 +7,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from runtime.metrics import Metrics
+from runtime.telemetry.metrics import Metrics
 from tests.launch.manifests import (
     KUBERNETES,
     OVERLAYS,

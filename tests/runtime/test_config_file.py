@@ -2,7 +2,7 @@
 
 import pytest
 
-from runtime.flags import parse_flags
+from runtime.process.flags import parse_flags
 
 
 @pytest.fixture

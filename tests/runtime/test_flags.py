@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from runtime import flags
 from runtime.engine.sglang_flags import IGNORED, LIMITED, REFUSED
-from runtime.flags import build_parser, parse_flags
+from runtime.process import flags
+from runtime.process.flags import build_parser, parse_flags
 from runtime.settings import Settings
 from tests.support.pages import ROOT
 

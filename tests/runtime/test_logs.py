@@ -1,7 +1,7 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from runtime import logs
+from runtime.telemetry import logs
 
 
 def test_threads_that_give_one_notice_together_log_it_once(monkeypatch):

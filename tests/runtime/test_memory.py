@@ -13,8 +13,8 @@ from runtime.engine.base import EngineRequest
 from runtime.engine.embedded import EmbeddedEngine
 from runtime.engine.parameters import SamplingParameters
 from runtime.engine.remote import RemoteEngine
-from runtime.generation.choice import Choice, ChoiceOptions
-from runtime.generation.output import Listener
+from runtime.generation.choices.choice import Choice, ChoiceOptions
+from runtime.generation.choices.output import Listener
 from tests.support import garbage, messages, servers, sockets, wire
 from tests.support.harmony import call, final, think
 from tests.support.responses import FIND, results, user

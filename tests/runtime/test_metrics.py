@@ -1,6 +1,6 @@
 from prometheus_client.parser import text_string_to_metric_families
 
-from runtime.metrics import Metrics
+from runtime.telemetry.metrics import Metrics
 from tests.support import wire
 from tests.support.harmony import call, think
 from tests.support.scripted_engine import CACHED_TOKENS

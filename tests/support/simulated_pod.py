@@ -16,9 +16,9 @@ from parsers.tokens.vocabulary import token_ids
 from runtime.engine.base import EngineRequest, Prefill
 from runtime.engine.parameters import SamplingParameters
 from runtime.engine.scheduling import Scheduling
-from runtime.metrics import Metrics
 from runtime.sessions.dispatch import Submission
 from runtime.sessions.placement import Placement
+from runtime.telemetry.metrics import Metrics
 from runtime.tenants.tenant import Tenant
 from tests.support import session_shapes
 from tests.support.paper_gpu import GPT_OSS_120B

@@ -3,10 +3,10 @@
 import asyncio
 
 from runtime.engine.base import Engine, Logprob, Prefill
-from runtime.generation.output import Listener
+from runtime.generation.choices.output import Listener
 from runtime.generation.service import Service
-from runtime.metrics import Metrics
 from runtime.settings import Settings
+from runtime.telemetry.metrics import Metrics
 
 
 class SteppedEngine(Engine):

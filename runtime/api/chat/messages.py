@@ -23,7 +23,7 @@ from parsers.errors import InvalidRequestError
 from runtime.api.body import Shape
 from runtime.api.fields import IN_ANY_CASE, ImageUrl, Refused, left_out_note, text_only
 from runtime.api.unsupported import unsupported
-from runtime.generation.pairing import pair_results, unpaired_result
+from runtime.prompting.pairing import pair_results, unpaired_result
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _REASONING_TYPES = ("thinking", "reasoning", "redacted_thinking")

@@ -10,8 +10,8 @@ from runtime.api.chunks import ArrayOf, ChunkWriter
 from runtime.api.details import Citations, logprob_entry
 from runtime.api.exact_fields import prompt_logprob_entries
 from runtime.engine.base import Logprob
-from runtime.generation.exact import ExactTokens
-from runtime.generation.output import Item, Output, WriteDelta, ignore_delta
+from runtime.generation.choices.exact import ExactTokens
+from runtime.generation.choices.output import Item, Output, WriteDelta, ignore_delta
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
 from runtime.json_template import TEXT, json_template

@@ -13,8 +13,8 @@ from runtime.api.completions.request import CompletionRequest
 from runtime.api.details import finite
 from runtime.api.exact_fields import prompt_logprob_entries
 from runtime.engine.base import Logprob
-from runtime.generation.exact import ExactTokens
-from runtime.generation.output import Item, Output, WriteDelta
+from runtime.generation.choices.exact import ExactTokens
+from runtime.generation.choices.output import Item, Output, WriteDelta
 from runtime.generation.plan import Plan
 from runtime.generation.service import Service
 from runtime.json_template import TEXT, json_template

@@ -13,8 +13,8 @@ from runtime.agent.compaction import CompactionRule
 from runtime.agent.hosted import HostedTools, browser_address, python_address
 from runtime.api.body import Shape, read_as
 from runtime.api.messages.tools import DESCRIPTION_OPENING
-from runtime.generation.prompts import OVERFLOW
 from runtime.generation.service import Service
+from runtime.prompting.prompts import OVERFLOW
 
 _CLEAR_TOOL_USES = "clear_tool_uses_20250919"
 _CLEARED = "[This result was cleared to make room. Call the tool again if you need it.]"

@@ -34,8 +34,8 @@ from runtime.api.messages.hosted_blocks import read_call, read_call_id, read_res
 from runtime.api.messages.signatures import Signatures
 from runtime.api.messages.tool_input import arguments_of
 from runtime.api.messages.tools import ToolCatalog
-from runtime.generation.pairing import pair_results, unpaired_result
-from runtime.generation.recall import is_unchanged
+from runtime.prompting.pairing import pair_results, unpaired_result
+from runtime.prompting.recall import is_unchanged
 
 BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:.*\n*")
 _REMINDER = "<system-reminder>"

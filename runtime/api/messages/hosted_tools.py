@@ -13,7 +13,7 @@ from runtime.api.mcp_fields import ServerLabel, allowed_url, bearer_header
 from runtime.api.messages.tools import ToolDefinition
 from runtime.api.unsupported import unsupported
 from runtime.limits import MAX_TOOLS
-from runtime.logs import notice_once
+from runtime.telemetry.logs import notice_once
 
 
 class ToolConfiguration(Shape):

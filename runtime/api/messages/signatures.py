@@ -17,8 +17,8 @@ from parsers.format import Format
 from runtime.agent.compacted import Compacted
 from runtime.allowance import Allowance
 from runtime.generation.caller import Caller
-from runtime.generation.records import from_record, to_record
-from runtime.generation.sealing import COMPACTION, REASONING, Sealer
+from runtime.prompting.records import from_record, to_record
+from runtime.prompting.sealing import COMPACTION, REASONING, Sealer
 from runtime.store.database import StoreUnavailableError
 
 _HEADER_LENGTH = len("dsc1.0123456789abcdef.")

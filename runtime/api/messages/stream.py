@@ -18,7 +18,7 @@ from runtime.agent.writer import HostedCall
 from runtime.api.messages.conventions import anthropic_error
 from runtime.api.messages.tool_input import InputStream
 from runtime.api.messages.writer import MessageSetting, MessageWriter, citation_fields, empty_block
-from runtime.generation.output import Item, Output, WriteDelta, ignore_delta
+from runtime.generation.choices.output import Item, Output, WriteDelta, ignore_delta
 from runtime.json_template import TEXT, json_template
 from runtime.transport.exchange import Exchange
 from runtime.transport.sse import EventStream

@@ -22,7 +22,7 @@ from runtime.api.messages.hosted_blocks import result_block, use_block
 from runtime.api.messages.request import MessagesRequest
 from runtime.api.messages.signatures import Signatures
 from runtime.api.messages.tool_input import input_json
-from runtime.generation.output import Item, Output, Usage
+from runtime.generation.choices.output import Item, Output, Usage
 from runtime.generation.plan import Plan
 from runtime.generation.workers import in_worker
 from runtime.tools.outcome import Outcome

@@ -16,8 +16,8 @@ from runtime.api.responses import replaced, tool_items
 from runtime.api.responses.item_ids import read_item_id
 from runtime.api.responses.messages import MessageReader
 from runtime.api.responses.tools import DeclaredTool, to_tools
-from runtime.generation.pairing import pair_results
 from runtime.limits import MAX_TOOLS
+from runtime.prompting.pairing import pair_results
 from runtime.store.entries import Entry
 
 _PLAIN_TYPES = {"message", "reasoning", "function_call", "function_call_output"}

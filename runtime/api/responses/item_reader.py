@@ -20,7 +20,7 @@ from runtime.api.responses.items import (
 )
 from runtime.errors import not_found
 from runtime.generation.caller import Caller
-from runtime.generation.sealing import COMPACTION, REASONING, Sealer
+from runtime.prompting.sealing import COMPACTION, REASONING, Sealer
 from runtime.responses.backend import Backend
 from runtime.store.entries import Entry
 

@@ -19,11 +19,11 @@ from runtime.api.details import Citations, logprob_entry
 from runtime.api.responses.item_ids import item_id
 from runtime.api.responses.shapes import MESSAGE, opening_fields, part, shape_of
 from runtime.generation.caller import Caller
-from runtime.generation.output import Item, Output, Usage, WriteDelta
+from runtime.generation.choices.output import Item, Output, Usage, WriteDelta
 from runtime.generation.plan import Plan
-from runtime.generation.records import to_record
-from runtime.generation.sealing import Sealer
 from runtime.json_template import TEXT
+from runtime.prompting.records import to_record
+from runtime.prompting.sealing import Sealer
 from runtime.responses.events import Events
 from runtime.responses.trace import Trace
 from runtime.settings import ReasoningEvents

@@ -28,9 +28,9 @@ from runtime.api.fields import text_only
 from runtime.api.responses import tool_items
 from runtime.api.responses.item_ids import read_item_id
 from runtime.api.responses.replaced import is_instruction
-from runtime.generation.pairing import unpaired_result
-from runtime.generation.recall import is_unchanged
-from runtime.generation.records import from_record
+from runtime.prompting.pairing import unpaired_result
+from runtime.prompting.recall import is_unchanged
+from runtime.prompting.records import from_record
 from runtime.store.entries import Entry
 
 

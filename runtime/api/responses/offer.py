@@ -10,7 +10,7 @@ from runtime.api.body import read_as
 from runtime.api.responses.client_tools import CLIENT_TOOLS, ClientTool
 from runtime.api.responses.hosted_tools import CodeInterpreterTool, McpTool, WebSearchTool
 from runtime.api.responses.tools import DeclaredTool, HostedTool, echo_tool, to_tools
-from runtime.logs import notice_once
+from runtime.telemetry.logs import notice_once
 
 
 class Offer:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from parsers.conversation import Json
-from runtime.generation.output import Item
+from runtime.generation.choices.output import Item
 from runtime.settings import ReasoningEvents
 
 

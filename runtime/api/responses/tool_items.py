@@ -16,7 +16,7 @@ from runtime.agent.hosted import browser_address, python_address
 from runtime.api.body import Shape, read_if_valid
 from runtime.api.fields import left_out_note
 from runtime.api.responses.item_ids import read_item_id
-from runtime.generation.pairing import unpaired_result
+from runtime.prompting.pairing import unpaired_result
 from runtime.tools.outcome import error_text
 
 # By each type of call, the field that has its arguments.

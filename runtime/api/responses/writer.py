@@ -19,9 +19,9 @@ from runtime.api.responses.approvals import approved_item_id
 from runtime.api.responses.client_tools import CLIENT_TOOLS, call_fields
 from runtime.api.responses.item_writer import ItemWriter, WriterOptions
 from runtime.api.responses.replaced import digest_of_messages
-from runtime.generation.output import Item, Listener, Output, WriteDelta, ignore_delta
-from runtime.generation.sealing import COMPACTION
+from runtime.generation.choices.output import Item, Listener, Output, WriteDelta, ignore_delta
 from runtime.generation.workers import in_worker
+from runtime.prompting.sealing import COMPACTION
 from runtime.responses.events import Events
 from runtime.store.entries import Entry
 from runtime.tools.outcome import Outcome

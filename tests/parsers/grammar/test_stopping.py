@@ -1,4 +1,4 @@
-"""What `runtime.engine.grammar_watch` relies on: after a whole reply's stop token, the marked grammar forces its mark."""
+"""What `runtime.engine.grammar_watch` relies on: after a reply's stop token, the marked grammar forces its mark."""
 
 import pytest
 

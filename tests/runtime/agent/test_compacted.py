@@ -15,7 +15,7 @@ from runtime.agent.compaction import divide
 from runtime.agent.history import ToolMemory
 from runtime.api.responses.history import read_history
 from runtime.api.responses.replaced import digest_of_messages, without_replaced
-from runtime.generation.sealing import COMPACTION, Sealer
+from runtime.prompting.sealing import COMPACTION, Sealer
 from runtime.store.entries import Entry
 
 FILES = Path(__file__).with_name("compaction_1")

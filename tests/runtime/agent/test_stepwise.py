@@ -8,7 +8,7 @@ from runtime.agent.writer import Writer
 from runtime.engine.base import engine_error
 from runtime.errors import ApiError
 from runtime.generation.caller import Caller
-from runtime.generation.output import Listener, Usage
+from runtime.generation.choices.output import Listener, Usage
 from runtime.generation.plan import Sampling
 from tests.support.every_format import SETUPS
 from tests.support.stepped_engine import serve, settle

@@ -20,8 +20,8 @@ from runtime.agent.loop import AgentLoop
 from runtime.agent.writer import Writer
 from runtime.generation.caller import Caller
 from runtime.generation.plan import Sampling
-from runtime.metrics import Metrics
 from runtime.settings import Settings
+from runtime.telemetry.metrics import Metrics
 from runtime.tools.toolbox import Toolbox
 from tests.support.every_format import SETUPS
 from tests.support.stepped_engine import serve, settle

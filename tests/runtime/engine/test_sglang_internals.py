@@ -11,7 +11,7 @@ import pytest
 
 from runtime.engine.internals.hooks import wrap
 from runtime.engine.sglang_flags import IGNORED, LIMITED, REFUSED, sort_flags
-from runtime.flags import build_parser
+from runtime.process.flags import build_parser
 
 pytestmark = pytest.mark.slow
 _ENGINE, _MANAGER = "entrypoints.engine:Engine", "managers.tokenizer_manager:TokenizerManager"

@@ -5,7 +5,7 @@ import pytest
 from parsers.conversation import Assistant, Conversation, Speech, User
 from runtime.engine.base import engine_error
 from runtime.generation.caller import Caller
-from runtime.generation.output import Listener
+from runtime.generation.choices.output import Listener
 from runtime.generation.plan import Sampling
 from runtime.tenants.tenant import Tenant
 from tests.support.every_format import SETUPS

@@ -12,8 +12,8 @@ from tests.support.responses import FIND, create, results, user
 
 # Descant, with the date read from a file.
 SCRIPT = """
-import datetime, os, pathlib, runtime.generation.dates, runtime.launch
-runtime.generation.dates.today = lambda: datetime.date(2031, 3, int(pathlib.Path(os.environ["DAY"]).read_text()))
+import datetime, os, pathlib, runtime.prompting.dates, runtime.launch
+runtime.prompting.dates.today = lambda: datetime.date(2031, 3, int(pathlib.Path(os.environ["DAY"]).read_text()))
 runtime.launch.main()
 """
 CALL, ANSWER = think("Hm.") + call("find", "{}"), think("So.") + final("Done.")

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from parsers.conversation import Assistant, Call, Conversation, Speech, Thought, User
-from runtime.generation.recall import Recall, is_unchanged
+from runtime.prompting.recall import Recall, is_unchanged
 from tests.support import servers, templates, wire
 from tests.support.harmony import NEXT, call, final, think
 from tests.support.responses import CONVERSATIONS, FIND, SEALED, create, results, stream, user, with_key

@@ -11,7 +11,7 @@ from parsers.tokens.markup import encode_markup
 from runtime.engine.base import Prefill, engine_error
 from runtime.engine.parameters import SamplingParameters
 from runtime.generation.caller import Caller
-from runtime.generation.output import Listener
+from runtime.generation.choices.output import Listener
 from runtime.generation.plan import Sampling
 from tests.support.every_format import SETUPS, ask, byte_tokens
 from tests.support.stepped_engine import Recorder, serve, settle

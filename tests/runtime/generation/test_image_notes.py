@@ -1,6 +1,6 @@
 from parsers.conversation import Call, Conversation, Image, ToolResult, User
-from runtime.generation.image_notes import TEXT_ONLY_NOTE, TOO_MANY_NOTE, with_image_notes
 from runtime.limits import MAX_IMAGES
+from runtime.prompting.image_notes import TEXT_ONLY_NOTE, TOO_MANY_NOTE, with_image_notes
 
 CALL = Call("a", "look", "{}")
 

@@ -6,10 +6,10 @@ import pytest
 from yarl import URL
 
 from parsers.errors import InvalidRequestError
-from runtime.generation import images
-from runtime.generation.images import ImageSources
 from runtime.hosts import host_entry
 from runtime.limits import MAX_IMAGE_BYTES, MAX_IMAGE_REDIRECTS
+from runtime.prompting import images
+from runtime.prompting.images import ImageSources
 from tests.support.pictures import ImageHost, data_url, picture
 
 RED = picture()

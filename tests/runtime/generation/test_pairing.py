@@ -4,8 +4,8 @@ import pytest
 
 from parsers.conversation import Assistant, Call, ToolResult, User
 from parsers.errors import InvalidRequestError
-from runtime.generation import pairing
-from runtime.generation.pairing import NO_RESULT, pair_results, unpaired_result
+from runtime.prompting import pairing
+from runtime.prompting.pairing import NO_RESULT, pair_results, unpaired_result
 
 ASIDE = User(["By the way."])
 

@@ -2,8 +2,8 @@ import pytest
 
 from parsers.conversation import Assistant, Conversation, Document, Speech, Thought, Tool, User
 from parsers.errors import InvalidRequestError
-from runtime.generation import prompts
 from runtime.limits import MAX_CHARACTERS_PER_CONTEXT_TOKEN
+from runtime.prompting import prompts
 from tests.support.every_format import SETUPS
 
 CONTEXT = 10_000

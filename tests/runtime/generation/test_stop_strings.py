@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from runtime.generation.stop_strings import StopStrings
+from runtime.generation.choices.stop_strings import StopStrings
 
 
 def expected(text, stops):

@@ -1,7 +1,7 @@
 import pytest
 
 from parsers.conversation import Assistant, Call, Conversation, Instruction, Speech, ToolResult, User
-from runtime.generation.truncation import truncate
+from runtime.prompting.truncation import truncate
 from tests.support.every_format import SETUPS
 
 RESERVE = 10

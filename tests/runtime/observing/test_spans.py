@@ -144,8 +144,8 @@ def test_a_silent_collector_does_not_hold_up_a_stop(engine):
 )
 def test_the_variables_turn_it_on_or_name_what_is_wrong(variables, outcome):
     script = """
-import sys, runtime.spans
-print("on" if runtime.spans.SpanExport.from_environment() else "off", end="")
+import sys, runtime.telemetry.spans
+print("on" if runtime.telemetry.spans.SpanExport.from_environment() else "off", end="")
 print("" if "opentelemetry.sdk" in sys.modules else ", without the SDK")
 """
     ran = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True, text=True)

@@ -8,10 +8,10 @@ from parsers.tokens.vocabulary import token_ids
 from runtime.engine.base import EngineRequest, Prefill
 from runtime.engine.parameters import SamplingParameters
 from runtime.engine.scheduling import Scheduling
-from runtime.metrics import Metrics
 from runtime.sessions import prefixes
 from runtime.sessions.placement import Placement
 from runtime.sessions.prefixes import BLOCK_TOKENS, PromptChecksums, SeenPrefixes
+from runtime.telemetry.metrics import Metrics
 from runtime.tenants.tenant import Tenant
 from tests.support.simulated_pod import SimulatedClock
 

@@ -14,12 +14,12 @@ from runtime.generation import recorder as recorder_module
 from runtime.generation.caller import Caller
 from runtime.generation.recorder import Recorder, with_tokens
 from runtime.generation.step_report import StepReport
-from runtime.metrics import Metrics
 from runtime.sessions.lineage import Lineage, Strand
 from runtime.sessions.prefixes import PromptChecksums
 from runtime.store.database import StoreUnavailableError
 from runtime.store.recordings import RecordingStore
 from runtime.store.schema import recorded_chains, recorded_steps
+from runtime.telemetry.metrics import Metrics
 from runtime.tenants.tenant import Tenant
 
 OTHER_VOCABULARY = SimpleNamespace(fingerprint="other")

@@ -8,8 +8,8 @@ import pytest
 
 from parsers.conversation import Call, Speech, Thought
 from parsers.errors import InvalidRequestError
-from runtime.generation.records import from_record
-from runtime.generation.sealing import Sealer
+from runtime.prompting.records import from_record
+from runtime.prompting.sealing import Sealer
 from runtime.store.responses import ResponseStore
 from tests.support import servers
 from tests.support.dumps import CENTURY_DAYS, restore

@@ -3,8 +3,8 @@ import hashlib
 import pytest
 
 from runtime.errors import ApiError, StartupError
-from runtime.metrics import MOST_TENANT_LABELS, Metrics
 from runtime.settings import Settings
+from runtime.telemetry.metrics import MOST_TENANT_LABELS, Metrics
 from runtime.tenants.registry import Tenants
 
 SECRET = "s3cr3t"

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from runtime.flags import parse_sandbox_flags
+from runtime.process.flags import parse_sandbox_flags
 from tests.support import servers
 from tests.support.harmony import final
 from tests.support.hosted import CODE, SEARCH, answered, logs, python

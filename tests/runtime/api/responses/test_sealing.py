@@ -5,7 +5,7 @@ import pytest
 
 from parsers.errors import InvalidRequestError
 from runtime.errors import StartupError
-from runtime.generation.sealing import Sealer
+from runtime.prompting.sealing import Sealer
 from runtime.store.keys import own_key
 from tests.support.harmony import final, think
 from tests.support.responses import SEALED, create, refusal, user

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from parsers.tokens.vocabulary import TokenIds, token_ids
-from runtime.generation.logprobs import LogprobTable
+from runtime.generation.choices.logprobs import LogprobTable
 
 
 @dataclass(slots=True)

@@ -2,9 +2,9 @@ from collections.abc import Sequence
 
 from runtime.engine.base import Logprob, Prefill, engine_error
 from runtime.errors import ApiError
-from runtime.generation.choice import Choice
-from runtime.generation.exact import ExactTokens
-from runtime.generation.output import Listener
+from runtime.generation.choices.choice import Choice
+from runtime.generation.choices.exact import ExactTokens
+from runtime.generation.choices.output import Listener
 from runtime.generation.plan import Sampling
 
 

@@ -13,10 +13,10 @@ from runtime.engine.remote import RemoteEngine
 from runtime.engine.startup import prepare_embedded, quieten_imports
 from runtime.errors import ApiError
 from runtime.generation.service import Service
-from runtime.logs import log
 from runtime.model_files import read_model_files
 from runtime.responses.backend import Backend
 from runtime.settings import Settings
+from runtime.telemetry.logs import log
 
 _USUAL_CONTEXT = 131072
 

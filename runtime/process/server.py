@@ -20,11 +20,11 @@ from runtime.engine.base import Engine
 from runtime.engine.embedded import EngineLostError
 from runtime.errors import ApiError, StartupError
 from runtime.generation.admission import Admission
-from runtime.loading import load
-from runtime.logs import log
-from runtime.metrics import Metrics
+from runtime.process.loading import load
 from runtime.settings import Settings
-from runtime.spans import SpanExport
+from runtime.telemetry.logs import log
+from runtime.telemetry.metrics import Metrics
+from runtime.telemetry.spans import SpanExport
 from runtime.tenants.registry import Tenants
 from runtime.transport.connection import Connection
 

@@ -18,8 +18,8 @@ from parsers.format import Parser
 from parsers.tokens.vocabulary import Vocabulary
 from runtime.engine.base import Logprob, Prefill
 from runtime.errors import ApiError
-from runtime.generation.output import FinishReason, Item, Listener, Output, WriteDelta, ignore_delta
-from runtime.generation.stop_strings import StopStrings
+from runtime.generation.choices.output import FinishReason, Item, Listener, Output, WriteDelta, ignore_delta
+from runtime.generation.choices.stop_strings import StopStrings
 
 # These leave no doubt about which call the model meant, or with what arguments. Any other repair may.
 _HARMLESS_REPAIRS = frozenset(

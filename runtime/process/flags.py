@@ -17,11 +17,11 @@ import orjson
 from parsers.conversation import Json
 from parsers.llama.options import ToolPromptFormat
 from parsers.registry import FORMATS
-from runtime.config_file import flags_in_config
 from runtime.engine.parameters import PREFERABLE
 from runtime.engine.sglang_flags import sort_flags
 from runtime.errors import StartupError
 from runtime.hosts import host_entry, is_loopback
+from runtime.process.config_file import flags_in_config
 from runtime.settings import ReasoningEvents, ReasoningField, Settings
 
 FROM_ENVIRONMENT = {
@@ -88,7 +88,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="descant",
         usage="%(prog)s [--model-path MODEL] [Descant's flags] [SGLang's engine flags]",
-        description="Serves a model over OpenAI's Chat Completions and Responses APIs.",
+        description="Serves a model over OpenAI's Chat Completions and Responses, and Anthropic's Messages.",
         epilog="Every other flag goes to SGLang: see `python -m sglang.launch_server --help`.",
         allow_abbrev=False,
         argument_default=argparse.SUPPRESS,

@@ -18,7 +18,7 @@ from dataclasses import replace
 
 from parsers.conversation import Assistant, Conversation, Instruction, Message, ToolResult, User
 from parsers.format import Format
-from runtime.generation import prompts
+from runtime.prompting import prompts
 
 
 def truncate(conversation: Conversation, model_format: Format, context: int, reserve: int, param: str) -> Conversation:

@@ -9,8 +9,8 @@ import msgspec
 from parsers.call_ids import Stamp
 from parsers.conversation import Assistant, Call, Part, Speech, Thought
 from parsers.events import CallOpened, Citation
-from runtime.generation.exact import ExactTokens
-from runtime.generation.logprobs import LogprobTable
+from runtime.generation.choices.exact import ExactTokens
+from runtime.generation.choices.logprobs import LogprobTable
 
 FinishReason = Literal["stop", "length", "tool_calls"]
 WriteDelta = Callable[[str], object]

@@ -1,0 +1,1 @@
+"""One sample's way from the engine's tokens to its items."""

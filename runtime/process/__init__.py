@@ -1,0 +1,1 @@
+"""The life of the process: its flags, the stages of its start, and its drain."""

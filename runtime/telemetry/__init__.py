@@ -1,0 +1,1 @@
+"""What the operator sees: the log, the metrics and the spans."""
