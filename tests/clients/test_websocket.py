@@ -38,7 +38,6 @@ def test_codex_warms_up_runs_tools_and_compacts_on_one_exact_prefix(engine, serv
     assert (done.returncode, done.stdout) == (0, "It is 42 🦆\n"), done.stderr
 
     (warmed,), (first, second, summarising), (compacted,) = warm_up.prompts, loop.prompts, answer.prompts
-    assert warm_up.requests[0]["sampling_params"]["max_new_tokens"] == 1
     instructions_and_tools = warmed.removesuffix(f"user<|message|><|end|>{REPLY}")
     assert "exec_command" in instructions_and_tools and first.startswith(instructions_and_tools)
     assert second.startswith(first + FIRST_STEP + RESULT) and second.endswith(f"\n42\n<|end|>{REPLY}")
@@ -49,6 +48,7 @@ def test_codex_warms_up_runs_tools_and_compacts_on_one_exact_prefix(engine, serv
     logged = [json.loads(line) for line in server.log()[logged_before:].splitlines() if line.startswith("{")]
     creates = [(line["method"], line["status"]) for line in logged if line["method"] != "GET"]
     assert creates == [("WS", 200)] * 5
+    assert next(line["output_tokens"] for line in logged if line["method"] == "WS") == 1, "the warm-up's"
 
 
 def test_the_sdk_continues_on_its_connection(engine, server, tmp_path):

@@ -128,6 +128,5 @@ def test_two_nodes_then_sigterm_to_every_process(one_rank, replay):
 def test_a_mistyped_flag_fails_before_any_weights_load():
     with real_engine.starting("--mem-fraction-statik", 0.5) as server:
         assert server.process.wait(real_engine.START_SECONDS) == 1
-        assert server.log().splitlines()[1:] == [
-            "descant: Can't start: unrecognized arguments: --mem-fraction-statik 0.5"
-        ]
+        _playground, _importing, last = server.log().splitlines()
+        assert last == "descant: Can't start: unrecognized arguments: --mem-fraction-statik 0.5"
