@@ -4,6 +4,7 @@ import gc
 import pytest
 
 _ONE_AT_A_TIME = "test_ranks.py", "test_qwen35.py", "test_gemma4.py", "test_mistral.py", "test_granite.py"
+_ONE_AT_A_TIME += "test_attached_llguidance.py", "test_grammars.py"
 """The modules whose engines take most memory, in the order in which they run."""
 
 
@@ -26,9 +27,9 @@ def pytest_collection_modifyitems(items):
 
     def stage(item):
         if item.get_closest_marker("sglang"):
-            if item.path.name in _ONE_AT_A_TIME:
-                return 0, _ONE_AT_A_TIME.index(item.path.name)
-            return (1, 0) if "embedded" in item.fixturenames else (3, 0)
+            if "embedded" in item.fixturenames:
+                return 1, 0
+            return (0, _ONE_AT_A_TIME.index(item.path.name)) if item.path.name in _ONE_AT_A_TIME else (3, 0)
         return (2, 0) if item.path in slow_modules else (4, 0)
 
     items.sort(key=stage)

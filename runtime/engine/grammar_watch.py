@@ -27,6 +27,8 @@ def submit_watched(engine: Engine, request: EngineRequest, receiver: Receiver) -
 def _submit_checking_the_end(engine: Engine, request: EngineRequest, receiver: Receiver) -> Abort:
     if engine.guards_grammars or engine.grammar_backend != "llguidance" or not request.eos_tokens:
         return engine.submit(request, receiver)
+    if request.parameters.max_tokens == 1:  # A warm-up. A grammar's first mask has been tried already.
+        return engine.submit(request, receiver)
     room = engine.max_tokens - len(request.prompt)
     limit = request.parameters.max_tokens or room
     grammar = with_mark_after_stop(request.parameters.grammar or "", request.eos_tokens)

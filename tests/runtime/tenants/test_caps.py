@@ -32,7 +32,8 @@ def sent(engine, server, path, field, **body):
     ],
 )
 def test_no_reply_is_longer_than_the_cap(engine, capped, path, field, body, most):
-    assert sent(engine, capped, path, field, **body)["max_new_tokens"] == most
+    room_for_the_mark = 2  # Descant cuts those off again: see `grammar_watch`.
+    assert sent(engine, capped, path, field, **body)["max_new_tokens"] == most + room_for_the_mark
 
 
 def test_a_message_that_meets_the_cap_has_not_filled_the_context(engine, capped):
