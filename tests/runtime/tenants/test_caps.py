@@ -32,8 +32,9 @@ def sent(engine, server, path, field, **body):
     ],
 )
 def test_no_reply_is_longer_than_the_cap(engine, capped, path, field, body, most):
-    room_for_the_mark = 2  # Descant cuts those off again: see `grammar_watch`.
-    assert sent(engine, capped, path, field, **body)["max_new_tokens"] == most + room_for_the_mark
+    parameters = sent(engine, capped, path, field, **body)
+    room_for_the_mark = 2 if "ebnf" in parameters else 0  # Descant cuts those off again: see `grammar_watch`.
+    assert parameters["max_new_tokens"] == most + room_for_the_mark
 
 
 def test_a_message_that_meets_the_cap_has_not_filled_the_context(engine, capped):
