@@ -104,13 +104,16 @@ class StepSender:
 
     def _add_rows(self, batch: Any) -> None:
         last_rows = []
-        time_stats = self._structs.unwrap_from_pickle(batch.time_stats)
+        time_stats: Any = None  # Unpickled only for first tokens, since speculation comes here on every pass.
         columns = zip(batch.rids, batch.output_ids, batch.completion_tokens, batch.finished_reasons, strict=True)
         for row, (rid, tokens, total, finish_reason) in enumerate(columns):
             if not tokens and not finish_reason:  # The overlap scheduler retracted it, perhaps before its first token.
                 continue
             is_first = total == len(tokens)
-            prefill = _prefill(batch, row, time_stats[row].get_queueing_time()) if is_first else None
+            prefill = None
+            if is_first:
+                time_stats = time_stats or self._structs.unwrap_from_pickle(batch.time_stats)
+                prefill = _prefill(batch, row, time_stats[row].get_queueing_time())
             has_logprobs = batch.output_token_logprobs_val and batch.output_token_logprobs_val[row]
             logprobs = _logprobs(batch, row) if has_logprobs else None
             self._step.other_rows.append(Row(key_of(rid), list(tokens), prefill, logprobs, finish_reason))
