@@ -5,6 +5,9 @@ WRONG_PYTHON := SGLang has wheels for Python 3.11 or 3.12 only. Name one, as in:
 ONLY_FOR_THE_ENGINE := flashinfer-python ninja sglang torch transformers triton
 PARALLEL := --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
+# Python compiles each module when it is first imported. Under this variable every process would do that again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: serve test test-fast lint benchmark soak constraints
 
 serve: $(INSTALLED)
@@ -39,5 +42,5 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/uv
-	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --constraints constraints.txt --group dev --editable .
+	$(BIN)/uv pip install --python $(BIN)/python --constraints constraints.txt --group dev --editable .
 	touch $@
