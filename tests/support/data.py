@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import threading
 from pathlib import Path
 
 from runtime.model_files import pinned_revision
@@ -14,20 +15,23 @@ from runtime.model_files import pinned_revision
 CACHE = Path(sys.prefix) / "test-data"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GRANITE = "ibm-granite/granite-4.0-350m"
+_BUILDING = threading.RLock()
+"""Two threads can't import transformers at once."""
 
 
 def cached_folder(name, build):
     """`build(folder)` fills the folder, once. Test runs that race each build their own, and one wins."""
     folder = CACHE / name
-    if not folder.exists():
-        CACHE.mkdir(exist_ok=True)
-        partial = Path(tempfile.mkdtemp(dir=CACHE))
-        try:
-            build(partial)
-            if not folder.exists():
-                os.rename(partial, folder)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
+    with _BUILDING:
+        if not folder.exists():
+            CACHE.mkdir(exist_ok=True)
+            partial = Path(tempfile.mkdtemp(dir=CACHE))
+            try:
+                build(partial)
+                if not folder.exists():
+                    os.rename(partial, folder)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
     return folder
 
 
