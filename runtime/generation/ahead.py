@@ -9,7 +9,6 @@ cache that a session needs.
 import asyncio
 import contextlib
 from collections import defaultdict, deque
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from time import monotonic
 
@@ -17,10 +16,9 @@ from parsers.conversation import Assistant, Conversation, User
 from parsers.errors import InvalidRequestError
 from parsers.format import Format
 from parsers.tokens.vocabulary import TokenIds
-from runtime.engine.base import Engine, EngineRequest, Logprob, Prefill
-from runtime.engine.parameters import SamplingParameters
-from runtime.errors import ApiError
+from runtime.engine.base import Engine, EngineRequest, Prefill
 from runtime.generation.caller import Caller
+from runtime.generation.prefill_only import prefill_prefix
 from runtime.generation.workers import in_worker
 from runtime.sessions.placement import Place, Placement
 from runtime.sessions.prefixes import BLOCK_TOKENS, PromptChecksums
@@ -106,37 +104,15 @@ class PrefillAhead:
 
     async def _submit(self, prompt: TokenIds, turn: FinishedTurn) -> Prefill | None:
         """None if the engine refused or failed."""
-        parameters = SamplingParameters(max_tokens=1, temperature=0)
-        request = replace(turn.request, prompt=prompt, parameters=parameters, dp_rank=turn.place.dp_rank)
-        receiver = _PrefillReceiver()
-        abort = self._engine.submit(replace(request, top_logprobs=None, scores_prompt=False), receiver)
+        request = replace(turn.request, prompt=prompt, dp_rank=turn.place.dp_rank)
+        prefilled: asyncio.Future[Prefill | None] = asyncio.get_running_loop().create_future()
+        abort = prefill_prefix(self._engine, request, len(prompt), prefilled.set_result)
         try:
-            await receiver.ended.wait()
-        finally:
+            return await asyncio.shield(prefilled)
+        except asyncio.CancelledError:
             abort()
-        return receiver.prefill
+            raise
 
 
 def _is_stale(turn: FinishedTurn) -> bool:
     return monotonic() - turn.finished_at > _PATIENCE_SECONDS
-
-
-class _PrefillReceiver:
-    def __init__(self) -> None:
-        self.prefill: Prefill | None = None
-        self.ended = asyncio.Event()
-
-    def on_prefill(self, prefill: Prefill) -> None:
-        self.prefill = prefill
-
-    def on_tokens(self, tokens: Sequence[int], logprobs: Sequence[Logprob] | None = None) -> None:
-        pass
-
-    def flush(self) -> None:
-        pass
-
-    def on_finish(self, cut_off: bool) -> None:
-        self.ended.set()
-
-    def on_failure(self, error: ApiError) -> None:
-        self.ended.set()

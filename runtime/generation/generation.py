@@ -9,7 +9,7 @@ when it is prefilled and when it ends.
 
 import asyncio
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from time import monotonic
 
@@ -25,12 +25,14 @@ from runtime.generation.choices.exact_receiver import ExactReceiver
 from runtime.generation.choices.output import Listener
 from runtime.generation.job import Job
 from runtime.generation.plan import Plan
+from runtime.generation.prefill_only import prefill_prefix
 from runtime.generation.recorder import Recorder
 from runtime.generation.step_report import StepReport, log_steps
 from runtime.prompting.recall import Recall
 from runtime.sessions.dispatch import Submission
 from runtime.sessions.lineage import LATEST, Lineage
 from runtime.sessions.placement import Place, Placement
+from runtime.sessions.slices import Slices
 from runtime.telemetry.metrics import Metrics
 
 
@@ -58,6 +60,7 @@ class Generation(Job):
         self._places: list[Place] = []
         self._reports: list[StepReport] = []
         """Both have one for each prompt."""
+        self._slices: dict[int, Slices] = {}
         self._submissions: dict[int, Submission] = {}
         self._aborts: dict[int, Abort] = {}
         self._second_tries: set[asyncio.Task[None]] = set()
@@ -118,8 +121,23 @@ class Generation(Job):
     def _on_admitted(self, first_index: int) -> None:
         self._place_of(first_index).rank.prefilling += 1
         self._choices[first_index].prefilled.add_done_callback(functools.partial(self._on_prefilled, first_index))
-        ticket = self._place_of(first_index).ticket
-        self._submit(first_index, prefill_tokens=len(ticket.prompt) - ticket.expected_cached_tokens)
+        place, request = self._place_of(first_index), self._plan.prompts[first_index // self._plan.sampling.choices]
+        send_rest = functools.partial(self._send_after_slices, first_index)
+        if request.images or request.scores_prompt:  # Neither would find its slices in the cache.
+            send_rest(len(request.prompt) - place.ticket.expected_cached_tokens)
+            return
+        slices = self._slices[first_index] = Slices(place, functools.partial(self._send_slice, first_index), send_rest)
+        slices.advance()
+
+    def _send_slice(self, index: int, length: int, on_prefilled: Callable[[Prefill | None], None]) -> Abort:
+        self._report_of(index).note_sent()
+        request = self._plan.request(index, self._place_of(index).dp_rank)
+        request.priority = None
+        return prefill_prefix(self._shared.engine, request, length, on_prefilled)
+
+    def _send_after_slices(self, index: int, prefill_tokens: int) -> None:
+        self._slices.pop(index, None)
+        self._submit(index, prefill_tokens=prefill_tokens)
 
     def _submit(self, index: int, request: EngineRequest | None = None, prefill_tokens: int = 0) -> None:
         place = self._place_of(index)
@@ -160,8 +178,8 @@ class Generation(Job):
         place.rank.prefilling -= 1
         if prefilled.cancelled() or self.ended.done():
             return
-        prefill = prefilled.result()
-        self._report_of(first_index).note_prefill(prefill, self._shared.placement.note_prefill(place, prefill))
+        prefill, miss = self._shared.placement.note_prefill(place, prefilled.result())
+        self._report_of(first_index).note_prefill(prefill, miss)
         if submission := self._submissions.get(first_index):
             place.rank.dispatcher.note_prefill(submission)
         for index in range(first_index + 1, first_index + self._plan.sampling.choices):
@@ -227,6 +245,8 @@ class Generation(Job):
         self._metrics.aborts[reason] += 1
         for task in self._second_tries:
             task.cancel()
+        while self._slices:
+            self._slices.popitem()[1].cancel()
         for index in list(self._submissions):
             self._leave_engine(index)
         for number in range(len(self._places)):

@@ -11,6 +11,9 @@ The more choices run, the slower each is. So a tenant that overloads the rank be
   made small at the moment when it comes back.
 - starts nothing new while the smaller one's choices run. That is limited to a part of the time, or one long reply
   would idle the whole engine.
+
+Its long prompts come in slices, as `slices.py` explains. A slice doesn't join the batch, so only the second rule holds
+it back.
 """
 
 import heapq
@@ -32,12 +35,13 @@ _TICK_SECONDS = 0.1
 
 @dataclass(slots=True, eq=False)
 class Submission:
-    """One choice, from its admission until it ends."""
+    """One choice, from its admission until it ends, or one slice of a prompt."""
 
     tenant: Tenant
     prefill_tokens: int
     submit: Callable[[], None] | None
     """None once it has been submitted, or has left."""
+    is_slice: bool = False
     state: Literal["new", "waiting", "prefilling", "decoding", "gone"] = "new"
 
 
@@ -55,6 +59,15 @@ class _Backlog:
     @property
     def load(self) -> float:
         return self.running / self.tenant.weight
+
+    @property
+    def demand(self) -> float:
+        return (self.running + self.waiting) / self.tenant.weight
+
+    def first_waiting(self) -> Submission:
+        while self.heap[0][-1].state != "waiting":
+            heapq.heappop(self.heap)
+        return self.heap[0][-1]
 
 
 class Dispatcher:
@@ -116,17 +129,19 @@ class Dispatcher:
             self._start_one(backlog)
 
     def _start_one(self, backlog: _Backlog) -> None:
-        *_, submission = heapq.heappop(backlog.heap)
-        if submit := submission.submit:
-            submission.state, submission.submit = "prefilling", None
-            backlog.waiting -= 1
-            backlog.running += 1
-            self._waiting -= 1
-            self._running += 1
-            if not self._tokens_to_prefill:
-                self.prefilling_since = self._clock.time()
-            self._tokens_to_prefill += submission.prefill_tokens
-            submit()
+        submission = backlog.first_waiting()
+        heapq.heappop(backlog.heap)
+        submit = submission.submit
+        assert submit
+        submission.state, submission.submit = "prefilling", None
+        backlog.waiting -= 1
+        backlog.running += 1
+        self._waiting -= 1
+        self._running += 1
+        if not self._tokens_to_prefill:
+            self.prefilling_since = self._clock.time()
+        self._tokens_to_prefill += submission.prefill_tokens
+        submit()
 
     def _engine_has_room(self) -> bool:
         scheduling = self._scheduling
@@ -135,17 +150,20 @@ class Dispatcher:
         return self._running < scheduling.most_running and self._tokens_to_prefill < 2 * scheduling.batch_tokens
 
     def _may_start_one(self, backlog: _Backlog) -> bool:
+        if backlog.running and self._running + 1 == self._scheduling.most_running:
+            return False
+        if backlog.first_waiting().is_slice:
+            return not self._gives_way(backlog)
         if not backlog.running:
             return True
-        if self._running + 1 == self._scheduling.most_running:
-            return False
         share = self._running_share(backlog.tenant)
         if share == 1:
             return True
         return backlog.running < share * (backlog.running + backlog.waiting) and not self._gives_way(backlog)
 
     def _gives_way(self, backlog: _Backlog) -> bool:
-        if not any(0 < FAR_MORE * other.load <= backlog.load for other in self._backlogs.values()):
+        others = (other for other in self._backlogs.values() if other is not backlog and other.running)
+        if not any(FAR_MORE * other.demand <= backlog.demand for other in others):
             return False
         if not self._is_giving_way:
             now = self._clock.time()

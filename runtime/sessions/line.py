@@ -56,6 +56,7 @@ class Ticket:
     arrived_at: float
     admitted_at: float | None = None
     expected_cached_tokens: int = 0
+    prefill_seconds: float = 0
     is_prefilled: bool = False
 
     def repeats_previous_prompt(self) -> bool:
@@ -73,7 +74,7 @@ class Line:
     def __init__(self, scheduling: Scheduling, longest_wait: float, pauses: Pauses, clock: Clock) -> None:
         """With a `longest_wait` of 0, nobody waits."""
         self.cache = CacheModel(scheduling.cache_tokens)
-        self._batch_tokens = scheduling.batch_tokens
+        self.batch_tokens = scheduling.batch_tokens
         self._longest_wait = longest_wait
         self._pauses = pauses
         self._clock = clock
@@ -186,8 +187,8 @@ class Line:
         self._keep_ticking()
         return False
 
-    def note_prefill(self, ticket: Ticket, computed_tokens: int, prefilling_since: float) -> None:
-        """The engine prefills in order, so this prefill began when the last one ended, or when it was sent.
+    def time_prefill(self, ticket: Ticket, computed_tokens: int, prefilling_since: float) -> None:
+        """For a prompt or a slice. The engine prefills in order, so it began when the last one ended, or was sent.
 
         That may be long after its admission: `prefilling_since` is when the engine last had nothing to prefill.
         """
@@ -195,12 +196,16 @@ class Line:
         now = self._clock.time()
         seconds = now - max(ticket.admitted_at, prefilling_since, self._last_prefill_at)
         self._last_prefill_at = now
-        ticket.is_prefilled = True
+        ticket.prefill_seconds += seconds
         if not self._is_short(computed_tokens):
             self._speed.add(seconds, computed_tokens)
+
+    def note_prefilled(self, ticket: Ticket) -> None:
+        ticket.is_prefilled = True
         if ticket is self._prefilling_turn:
+            assert ticket.admitted_at is not None
             self._prefilling_turn = None
-            self._next_turn_at = max(self._next_turn_at, now + seconds * (1 / _TURNS_SHARE - 1))
+            self._next_turn_at = max(self._next_turn_at, ticket.admitted_at + ticket.prefill_seconds / _TURNS_SHARE)
             self._advance()
 
     def leave(self, ticket: Ticket, further_tokens: int, ends_in_call: bool) -> Pause | None:
@@ -242,7 +247,7 @@ class Line:
         tokens = 0
         while self._waiters and self._is_turn_of((waiter := self._first_waiter()).ticket):
             tokens += self._missing_tokens(waiter.ticket)
-            if self._prefilling_turn and tokens > self._batch_tokens:
+            if self._prefilling_turn and tokens > self.batch_tokens:
                 return
             self._waiters.remove(waiter)
             self._prefilling_turn = self._prefilling_turn or waiter.ticket

@@ -73,6 +73,25 @@ class Place:
     """What the engine added to the prompt."""
     pause: Pause | None = None
     """The one that began when its replies ended."""
+    sliced_tokens: int = 0
+    """What the engine computed for slices of the prompt. The request itself then finds those tokens cached."""
+    sliced_host_tokens: int = 0
+
+    def note_slice(self, prefill: Prefill) -> None:
+        self.sliced_tokens += prefill.prompt_tokens - prefill.cached_tokens
+        self.sliced_host_tokens += prefill.host_tokens
+        self._time(prefill)
+
+    def note_rest(self, prefill: Prefill) -> Prefill:
+        """For the request's own prefill. Returns what that would have been without slices."""
+        self._time(prefill)
+        cached = max(prefill.cached_tokens - self.sliced_tokens, 0)
+        host_tokens = min(prefill.host_tokens + self.sliced_host_tokens, cached)
+        return prefill._replace(cached_tokens=cached, host_tokens=host_tokens)
+
+    def _time(self, prefill: Prefill) -> None:
+        computed_tokens = prefill.prompt_tokens - prefill.cached_tokens
+        self.rank.line.time_prefill(self.ticket, computed_tokens, self.rank.dispatcher.prefilling_since)
 
 
 class Placement:
@@ -123,8 +142,10 @@ class Placement:
             self._metrics.session_wait.observe(0)
             on_admitted()
 
-    def note_prefill(self, place: Place, prefill: Prefill) -> Miss | None:
+    def note_prefill(self, place: Place, prefill: Prefill) -> tuple[Prefill, Miss | None]:
+        """Returns the prefill with its slices counted in."""
         ticket, line = place.ticket, place.rank.line
+        prefill = place.note_rest(prefill)
         miss = None
         place.rank.seen.add(ticket.prompt)
         place.image_tokens = max(prefill.prompt_tokens - len(ticket.prompt), 0)
@@ -138,8 +159,8 @@ class Placement:
                 line.cache.correct(
                     ticket.previous, ticket.expected_cached_tokens >= nearly_all, prefill.cached_tokens >= nearly_all
                 )
-        line.note_prefill(ticket, prefill.prompt_tokens - prefill.cached_tokens, place.rank.dispatcher.prefilling_since)
-        return miss
+        line.note_prefilled(ticket)
+        return prefill, miss
 
     def leave(self, place: Place, output_tokens: int, ends_in_call: bool) -> None:
         """Whether the prompt still waits or has run. Only the first call counts."""

@@ -9,6 +9,7 @@ import os
 import time
 
 from tests.support import paper_gpu
+from tests.support.replay import WITHOUT_THE_MODEL
 
 SCALE = 8
 CONTEXT = 140_000 // SCALE
@@ -29,7 +30,8 @@ _TINY_LAYER_BYTES = 512
 def environment(gpu_name):
     """`gpu_name` is one of those in `paper_gpu`."""
     scaled = {"SGLANG_SWA_EVICTION_INTERVAL": 128 // SCALE, "SGLANG_CLIP_MAX_NEW_TOKENS_ESTIMATION": 4096 // SCALE}
-    return {_GPU_VARIABLE: gpu_name} | {name: str(value) for name, value in scaled.items()}
+    # A slice of a prompt has no marker, and the tiny model would take far longer over it than the paper GPU.
+    return {_GPU_VARIABLE: gpu_name, WITHOUT_THE_MODEL: "1"} | {name: str(value) for name, value in scaled.items()}
 
 
 def register():

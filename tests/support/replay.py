@@ -1,6 +1,7 @@
 """Makes real SGLang emit staged tokens, through a plugin that takes the place of its forward pass.
 
-The scheduler, the radix cache and the way out of the engine stay real. Prompts with no marker run the model.
+The scheduler, the radix cache and the way out of the engine stay real. Prompts with no marker run the model, or
+under `WITHOUT_THE_MODEL` get a stop token.
 """
 
 import functools
@@ -15,6 +16,7 @@ from pathlib import Path
 from tests.support import o200k
 from tests.support.plugins import install_plugin
 
+WITHOUT_THE_MODEL = "REPLAY_WITHOUT_THE_MODEL"
 _FOLDER_VARIABLE = "REPLAY_FOLDER"
 _MARKER = re.compile(r"\[\[replay ([0-9a-f]{12})\]\]")
 _MARKER_REACH = 4000
@@ -72,7 +74,7 @@ def _forward(run_model, worker, batch, *arguments, **options):
     for request in batch.reqs:
         if not hasattr(request, "replayed"):
             request.replayed = _find(request.origin_input_ids)
-    if not any(request.replayed for request in batch.reqs):
+    if not (any(request.replayed for request in batch.reqs) or WITHOUT_THE_MODEL in os.environ):
         return run_model(worker, batch, *arguments, **options)
     plays = [request.replayed or _Play(o200k.EOS[:1]) for request in batch.reqs]
     if batch.forward_mode.is_decode() or batch.forward_mode.is_mixed():

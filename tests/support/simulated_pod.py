@@ -18,6 +18,7 @@ from runtime.engine.parameters import SamplingParameters
 from runtime.engine.scheduling import Scheduling
 from runtime.sessions.dispatch import Submission
 from runtime.sessions.placement import Placement
+from runtime.sessions.slices import Slices
 from runtime.telemetry.metrics import Metrics
 from runtime.tenants.tenant import Tenant
 from tests.support import session_shapes
@@ -73,6 +74,9 @@ class Call:
     cached: int = 0
     computed: int = 0
     decoded: int = 0
+    slice_end: int = 0
+    on_slice: object = None
+    """While a slice of the prompt is in the engine."""
 
     @property
     def prompt_tokens(self):
@@ -95,6 +99,10 @@ class _EngineRank:
         if not self._is_busy:
             self._next_pass()
 
+    def submit_slice(self, call, end, on_prefilled):
+        call.slice_end, call.on_slice = end, on_prefilled
+        self.submit(call)
+
     def flush(self):
         self._cache.clear()
 
@@ -102,7 +110,8 @@ class _EngineRank:
         gpu, self._is_busy = self._pod.gpu, True
         call = self._queue[0] if self._queue else None
         if call and (call.computed or self._begin(call)):
-            new = min(call.prompt_tokens - call.cached - call.computed, _CHUNK_TOKENS)
+            end = call.slice_end if call.on_slice else call.prompt_tokens
+            new = min(max(end - call.cached - call.computed, 0), _CHUNK_TOKENS)
             self._pod.clock.call_later(gpu.prefill([(call.cached + call.computed, new)]), lambda: self._prefilled(new))
         elif self._decoding:
             passes = min(_PASSES_AT_ONCE, *(each.reply.length - each.decoded for each in self._decoding))
@@ -135,9 +144,14 @@ class _EngineRank:
     def _prefilled(self, tokens):
         call = self._queue[0]
         call.computed += tokens
-        if call.cached + call.computed == call.prompt_tokens:
+        reached, cached = call.cached + call.computed, call.cached + call.place.sliced_tokens
+        if call.on_slice and reached >= call.slice_end:
+            self._queue.popleft()
+            on_slice, call.on_slice = call.on_slice, None
+            on_slice(Prefill(call.slice_end, min(cached, call.slice_end)))
+        elif reached == call.prompt_tokens:
             self._decoding.append(self._queue.popleft())
-            self._pod.placement.note_prefill(call.place, Prefill(call.prompt_tokens, call.cached))
+            self._pod.placement.note_prefill(call.place, Prefill(call.prompt_tokens, cached))
             call.place.rank.dispatcher.note_prefill(call.submission)
         self._next_pass()
 
@@ -188,13 +202,16 @@ class Pod:
             tenant, EngineRequest(prompt, SamplingParameters(), priority=priority), history_tokens
         )
 
+        engine = self.ranks[call.place.rank.number]
+
         def on_admitted():
             call.admitted_at = self.clock.time()
             call.place.rank.running += 1
-            submit = functools.partial(self.ranks[call.place.rank.number].submit, call)
-            ticket = call.place.ticket
-            call.submission = Submission(tenant, call.prompt_tokens - ticket.expected_cached_tokens, submit)
-            call.place.rank.dispatcher.add(call.submission, ticket.precedence)
+            Slices(call.place, functools.partial(engine.submit_slice, call), send_rest).advance()
+
+        def send_rest(prefill_tokens):
+            call.submission = Submission(tenant, prefill_tokens, functools.partial(engine.submit, call))
+            call.place.rank.dispatcher.add(call.submission, call.place.ticket.precedence)
 
         def on_refused(error):
             call.refusal = error

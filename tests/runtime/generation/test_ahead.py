@@ -50,7 +50,7 @@ async def test_the_next_turns_history_is_prefilled_in_slices():
     _, first, second, following = service.engine.requests
     assert len(first.prompt) < len(second.prompt) and second.prompt == following.prompt[: len(second.prompt)]
     assert service.vocabulary.decode(following.prompt[len(second.prompt) :]).startswith("On!")
-    assert (second.parameters.max_tokens, second.cache_owner, second.cache_salt) == (1, "me", "mine")
+    assert (second.parameters.max_tokens, second.cache_owner, second.cache_salt) == (2, "me", "mine")
 
 
 async def test_it_waits_while_a_real_request_has_no_token_and_gives_up_on_a_failure():
