@@ -31,3 +31,18 @@ async def test_work_ends_at_its_next_check_once_the_caller_has_left(leaves_after
     with pytest.raises(ApiError, match="the client closed"):
         await in_worker(Caller(has_left=lambda: len(parts) >= leaves_after), work)
     assert len(parts) == leaves_after
+
+
+async def test_work_from_many_tasks_is_all_done_once_even_if_some_are_cancelled():
+    done = []
+
+    async def work_in_a_row(number):
+        for step in range(50):
+            assert await in_worker(Caller(), lambda step=step: done.append((number, step)) or step) == step
+
+    tasks = [asyncio.create_task(work_in_a_row(number)) for number in range(20)]
+    await asyncio.sleep(0)
+    for task in tasks[10:]:
+        task.cancel()
+    await asyncio.wait_for(asyncio.gather(*tasks[:10]), 30)
+    assert len(set(done)) == len(done) and 500 <= len(done) <= 510
