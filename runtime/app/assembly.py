@@ -2,6 +2,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
@@ -18,6 +19,7 @@ from runtime.app.gate import Gate
 from runtime.playground import routes as playground
 
 _PROBE_PATHS = frozenset({"/health", "/health_generate", "/ready", "/metrics"})
+_STEP_PATHS = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 _CONVENTIONS_BY_PATH = {
     "/v1/messages": ANTHROPIC,
     "/v1/models": OPENAI_WITH_EITHER_KEY,
@@ -46,7 +48,9 @@ def create_app(state: ServerState) -> FastAPI:
     if not state.settings.disable_playground:
         app.include_router(playground.router)
         open_paths |= playground.PATHS  # The page has to load before it can ask for a key.
-    app.add_middleware(Gate, state=state, conventions_by_path=_CONVENTIONS_BY_PATH, open_paths=open_paths)
+    routes = [route for module in apis for route in module.router.routes if isinstance(route, APIRoute)]
+    steps = [route for route in routes if route.path in _STEP_PATHS and route.methods == {"POST"}]
+    app.add_middleware(Gate, state, _CONVENTIONS_BY_PATH, open_paths, direct_posts=steps)
     if origins := state.settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -5,8 +5,10 @@ import functools
 import hashlib
 import re
 import secrets
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 
+from fastapi import Request
+from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runtime.api.accounting import account_for
@@ -32,16 +34,23 @@ _TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 
 class Gate:
     def __init__(
-        self, app: ASGIApp, state: ServerState, conventions_by_path: Mapping[str, Conventions], open_paths: Set[str]
+        self,
+        app: ASGIApp,
+        state: ServerState,
+        conventions_by_path: Mapping[str, Conventions],
+        open_paths: Set[str],
+        direct_posts: Iterable[APIRoute],
     ) -> None:
         """A path that starts with none of `conventions_by_path` follows OpenAI's.
 
-        The `open_paths` need no key, are not logged, and don't hold up a drain.
+        The `open_paths` need no key, are not logged, and don't hold up a drain. The `direct_posts` take only a
+        request, and are called from here: FastAPI's routing and middleware would add a twentieth to an agent's step.
         """
         self._app = app
         self._state = state
         self._conventions_by_path = conventions_by_path
         self._open_paths = open_paths
+        self._direct_posts = {route.path: route for route in direct_posts}
         self._origins = Origins(state.settings, has_keys=state.tenants.asks_for_key)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -70,7 +79,12 @@ class Gate:
                 exchange.is_admin = True
             elif not is_open:
                 caller.tenant = await self._authenticate(headers, conventions)
-            await self._app(scope, receive, reply.send)
+            if scope["method"] == "POST" and path in self._direct_posts:
+                scope["route"] = self._direct_posts[path]
+                response = await scope["route"].endpoint(Request(scope, receive))
+                await response(scope, receive, reply.send)
+            else:
+                await self._app(scope, receive, reply.send)
         except Exception as failure:
             error = explain(failure, path)
             caller.log_refusal(error)
