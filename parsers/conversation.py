@@ -249,4 +249,6 @@ def joined(parts: Iterable[str | Image], separator: str = "\n") -> Content:
 
 
 def text_of(content: Content) -> str:
+    if len(content) == 1 and isinstance(content[0], str):  # Nearly all are so.
+        return content[0]
     return "".join([part for part in content if isinstance(part, str)])

@@ -28,7 +28,7 @@ from parsers.harmony.built_in import describe_built_in_tools
 from parsers.harmony.syntax import FUNCTIONS, Syntax, address
 from parsers.harmony.tools import describe_tools
 from parsers.harmony.typescript import comment
-from parsers.tokens.vocabulary import TokenIds, token_ids
+from parsers.tokens.vocabulary import TokenIds, joined_ids, token_ids
 
 
 def render_prompt(conversation: Conversation, syntax: Syntax, system: str) -> TokenIds:
@@ -41,12 +41,11 @@ def render_prompt(conversation: Conversation, syntax: Syntax, system: str) -> To
         prompt.add_plain("developer", developer)
     late_format_position = None if opens_with_format else format_position(conversation)
     open_turn_start = conversation.open_turn_start
-    for index in range(len(instructions), len(conversation.messages)):
-        prompt.add(conversation.messages[index], in_open_turn=index >= open_turn_start)
+    for index, message in enumerate(conversation.messages[len(instructions) :], len(instructions)):
+        prompt.add(message, index >= open_turn_start)
         if index + 1 == late_format_position:
             prompt.add_plain("developer", response_format)
-    prompt.ids += syntax.assistant + syntax.opening(conversation)
-    return prompt.ids
+    return joined_ids([*prompt.pieces, syntax.assistant, syntax.opening(conversation)])
 
 
 def system_text(conversation: Conversation, identity: str, date: str, effort_word: str) -> str:
@@ -69,7 +68,9 @@ class _Prompt:
         self._headers: dict[str, TokenIds] = {}
         self._built_in_channel = "analysis"
         """A built-in tool answers on the channel on which it was called."""
-        self.ids = token_ids()
+        self._encode = syntax.vocabulary.encode
+        self._end = syntax.write(syntax.end)
+        self.pieces: list[TokenIds] = []
 
     def add(self, message: Message, in_open_turn: bool) -> None:
         if isinstance(message, User):
@@ -83,18 +84,15 @@ class _Prompt:
             self.add_plain("developer", f"# Instructions\n\n{message.text}")
 
     def add_plain(self, role: str, text: str) -> None:
-        syntax = self._syntax
         if role not in self._headers:
-            self._headers[role] = syntax.write(syntax.start, role, syntax.message)
-        self.ids += self._headers[role]
-        self._add_body(text)
+            self._headers[role] = self._syntax.write(self._syntax.start, role, self._syntax.message)
+        self.pieces += self._headers[role], self._encode(text), self._end
 
     def _add_result(self, result: ToolResult) -> None:
         syntax = self._syntax
-        self.ids += syntax.write(syntax.start, address(result.call), " to=assistant")
+        sender = syntax.write(syntax.start, address(result.call), " to=assistant")
         channel = self._built_in_channel if result.call.namespace == BUILT_IN else "commentary"
-        self.ids += syntax.channel_headers[channel]
-        self._add_body(text_of(result.content))
+        self.pieces += sender, syntax.channel_headers[channel], self._encode(text_of(result.content)), self._end
 
     def _add_reply(self, reply: Assistant, in_open_turn: bool) -> None:
         syntax = self._syntax
@@ -102,24 +100,19 @@ class _Prompt:
         if in_open_turn and reply.transcript:
             if any(call.namespace == BUILT_IN for call in reply.calls):
                 self._built_in_channel = _last_channel(reply.transcript, syntax)
-            self.ids += syntax.assistant + token_ids(reply.transcript)
+            self.pieces += syntax.assistant, token_ids(reply.transcript)
             return
         speech_channel = "commentary" if Call in map(type, reply.parts) else "final"
         for part in reply.parts:
             if isinstance(part, Call):
-                self.ids += syntax.assistant + syntax.call_header(part) + syntax.write(part.arguments, syntax.call)
+                self.pieces += syntax.assistant, syntax.call_header(part), syntax.write(part.arguments, syntax.call)
             elif isinstance(part, Speech):
                 self._add_on_channel(speech_channel, part.text)
             elif in_open_turn:
                 self._add_on_channel("analysis", part.text)
 
     def _add_on_channel(self, channel: str, text: str) -> None:
-        self.ids += self._syntax.assistant + self._syntax.channel_headers[channel]
-        self._add_body(text)
-
-    def _add_body(self, text: str) -> None:
-        self.ids += self._syntax.vocabulary.encode(text)
-        self.ids.append(self._syntax.end)
+        self.pieces += self._syntax.assistant, self._syntax.channel_headers[channel], self._encode(text), self._end
 
 
 def _opening_instructions(conversation: Conversation) -> list[str]:

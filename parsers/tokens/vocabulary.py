@@ -31,6 +31,11 @@ def token_ids(tokens: Iterable[int] = ()) -> TokenIds:
     return array("q", tokens)
 
 
+def joined_ids(pieces: Iterable[TokenIds]) -> TokenIds:
+    """An array that grew piece by piece would ask the system for memory a hundred times."""
+    return array("q", b"".join(pieces))
+
+
 class Vocabulary:
     def __init__(self, tokenizer_json: bytes, cache_bytes: int = DEFAULT_CACHE_BYTES) -> None:
         spec = orjson.loads(tokenizer_json)

@@ -1,6 +1,7 @@
 """How the engine is to draw tokens, and SGLang's spelling of that."""
 
 import dataclasses
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -62,7 +63,8 @@ class SamplingParameters:
         return getattr(self, name) not in (None, 1 if name == "repetition_penalty" else 0)
 
     def with_defaults(self, defaults: "SamplingParameters") -> "SamplingParameters":
-        return dataclasses.replace(defaults, **self._set_fields())
+        pairs = zip(_values_of(self), _values_of(defaults), strict=True)
+        return SamplingParameters(*[default if own is None else own for own, default in pairs])
 
     def for_sglang(self) -> Json:
         fields = {_SGLANG_NAMES.get(name, name): value for name, value in self._set_fields().items()}
@@ -80,5 +82,8 @@ class SamplingParameters:
         return self.top_p is not None and self.top_p < _LEAST_TOP_P
 
     def _set_fields(self) -> Json:
-        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return {name: value for name, value in values.items() if value is not None}
+        return {name: value for name, value in zip(_NAMES, _values_of(self), strict=True) if value is not None}
+
+
+_NAMES = [field.name for field in dataclasses.fields(SamplingParameters)]
+_values_of = operator.attrgetter(*_NAMES)

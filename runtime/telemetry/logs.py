@@ -34,4 +34,4 @@ def _notice_unless_given(message: str) -> None:
 
 def log_request(fields: Json) -> None:
     if log.isEnabledFor(logging.INFO):
-        print(orjson.dumps(fields).decode(), file=sys.stderr)
+        sys.stderr.write(orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE).decode())
