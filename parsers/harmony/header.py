@@ -88,11 +88,12 @@ class Recipients:
         self._namespaces = {FUNCTIONS} | {tool.namespace for tool in tools if tool.namespace}
 
     def declared(self, header: Header) -> Tool | None:
-        for recipient in header.recipients:
-            for spelling in _possible_addresses(recipient):
-                if spelling in self._tools:
-                    return self._tools[spelling]
-        return None
+        return next(filter(None, map(self._named, header.recipients)), None)
+
+    def names_another(self, header: Header, tool: Tool) -> bool:
+        """Whether the header also names some other tool, declared or not."""
+        others = [recipient for recipient in header.recipients if self._named(recipient) is not tool]
+        return any(self._named(other) or self.undeclared(Header(header.channel, [other])) for other in others)
 
     def undeclared(self, header: Header) -> Tool | None:
         """A call to a made-up tool is reported too. The agent can answer it with an error, and the model try again."""
@@ -109,6 +110,9 @@ class Recipients:
             if _is_meant_as_call(recipient, header.channel):
                 return Tool(recipient)
         return None
+
+    def _named(self, recipient: str) -> Tool | None:
+        return next(filter(None, map(self._tools.get, _possible_addresses(recipient))), None)
 
 
 def _possible_addresses(recipient: str) -> list[str]:

@@ -98,7 +98,7 @@ def test_well_formed_output_needs_no_repair_and_is_its_own_transcript(harmony, o
 def test_malformed_output_is_recovered_and_its_transcript_is_well_formed(harmony, oracle, output):
     parsed, parser = run(harmony, output)
     assert parsed == MALFORMED[output]
-    assert parser.repairs
+    assert parser.repairs and "two_recipients" not in parser.repairs
     again, second_parser = run(harmony, parser.transcript())
     assert (again, set(second_parser.repairs) - {"undeclared_tool"}) == (parsed, set())
     assert oracle.parse_messages_from_completion_tokens(list(parser.transcript()), Role.ASSISTANT)

@@ -211,8 +211,16 @@ def test_a_turn_that_fails_after_a_call_joins_its_conversation(engine, hosting, 
 
 
 @pytest.mark.parametrize("approval", ["never", "always"])
-def test_a_call_that_the_parser_had_to_guess_at_is_not_run(engine, hosting, desk, approval):
-    play = engine.stage('<|channel|>commentary to=desk.add<|message|>{"a": 1<|constrain|>0, "b": 2}<|call|>', DONE)
+@pytest.mark.parametrize(
+    "written",
+    [
+        'to=desk.add<|message|>{"a": 1<|constrain|>0, "b": 2}',
+        'to=desk.add to=desk.say<|message|>{"a": 1, "b": 2}',
+        'to=desk.subtract to=desk.add<|message|>{"a": 1, "b": 2}',
+    ],
+)
+def test_a_call_that_the_parser_had_to_guess_at_is_not_run(engine, hosting, desk, approval, written):
+    play = engine.stage(f"<|channel|>commentary {written}<|call|>", DONE)
     desk.calls.clear()
     response = answered(hosting, play.marker, tools=[mcp(desk, require_approval=approval)])
     assert (response["output"][1]["status"], desk.calls) == ("failed", []) and "malformed" in play.prompts[1]

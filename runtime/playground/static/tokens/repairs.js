@@ -21,6 +21,7 @@ const MEANINGS = {
   not_a_call: "What began like a call was not one, and is text.",
   odd_call_id: "A call's id was irregular, so its tool had to be worked out.",
   stray_token: "A control token stood where none belongs, and was dropped.",
+  two_recipients: "A header named two tools, and the first that the request has was taken.",
   unclosed_reasoning: "The reasoning was never closed.",
   unclosed_section: "A section was never closed.",
   undeclared_tool: "The model called a tool that the request doesn't have.",
