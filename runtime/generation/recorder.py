@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Sequence
 
 import orjson
@@ -30,15 +31,19 @@ class Recorder:
         self._store = store
         self._metrics = metrics
         self._waiting: list[tuple[StepReport, str]] = []
-        self._waiting_tokens = 0
+        self._waiting_tokens = Counter[str]()
+        """By owner."""
         self._bytes_since_purge = 0
         self._writing = asyncio.Lock()
 
     def add(self, report: StepReport, vocabulary: Vocabulary) -> None:
-        if self._waiting_tokens + _weight(report) > _MOST_WAITING_TOKENS:
+        """A tenant that has less than an equal share of the queue may pass its limit, up to twice that in all."""
+        owner, tokens = report.caller.owner, self._waiting_tokens
+        is_below_its_share = (tokens[owner] + _weight(report)) * len({owner, *tokens}) <= _MOST_WAITING_TOKENS
+        if tokens.total() + _weight(report) > _MOST_WAITING_TOKENS * (2 if is_below_its_share else 1):
             self._metrics.unrecorded_steps += 1
             return
-        self._waiting_tokens += _weight(report)
+        tokens[owner] += _weight(report)
         self._waiting.append((report, vocabulary.fingerprint))
 
     async def write_waiting(self) -> None:
@@ -55,7 +60,8 @@ class Recorder:
                         report.step.chain = None
                     raise
                 finally:
-                    self._waiting_tokens -= sum(_weight(report) for report, _ in batch)
+                    for report, _vocabulary in batch:
+                        self._waiting_tokens -= Counter({report.caller.owner: _weight(report)})
                 if self._bytes_since_purge * _PURGES_PER_FILLING > self._store.most_bytes:
                     self._bytes_since_purge = 0
                     await self._store.purge()

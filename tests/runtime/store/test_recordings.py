@@ -120,6 +120,15 @@ async def test_steps_that_are_lost_are_counted_and_later_ones_still_open(store, 
     assert (await prompts_of(store, "gap"), metrics.unrecorded_steps) == (session.prompts[::2], 2)
 
 
+async def test_a_flood_that_fills_the_queue_costs_another_tenant_no_step(store, recorder, metrics, monkeypatch):
+    monkeypatch.setattr(recorder_module, "_MOST_WAITING_TOKENS", 6000)
+    for number in range(20):
+        Session(recorder, f"flood-{number}").step()
+    Session(recorder, "quiet", "b").step()
+    await recorder.write_waiting()
+    assert (await names(store, "b"), metrics.unrecorded_steps) == (["quiet"], 10)
+
+
 async def test_past_the_size_the_tenant_that_has_most_loses_its_oldest(store, recorder):
     store.most_bytes = 100_000
     Session(recorder, "quiet", "b").step(2000)
