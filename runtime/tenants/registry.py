@@ -59,6 +59,9 @@ class Tenants:
     def former_owners(self, owner: str) -> Collection[str]:
         return self._former_owners.get(owner, ())
 
+    def is_adopted(self, owner: str) -> bool:
+        return owner in self._adopted or owner in self.unsaved_adoptions
+
     def note_adoptions(self, adoptions: Mapping[str, str]) -> None:
         """Those in the store, which has the last word if a key was listed under two tenants in turn.
 
@@ -112,7 +115,7 @@ class Tenants:
                 self._adopt(owner, entry.tenant(name, name))
 
     def _adopt(self, former_owner: str, tenant: Tenant) -> None:
-        if former_owner not in self._adopted and former_owner not in self.unsaved_adoptions:
+        if not self.is_adopted(former_owner):
             self.unsaved_adoptions[former_owner] = self.untried_adoptions[former_owner] = tenant.owner
 
     def _behind_gateway(self, gateway: TenantEntry, gateways_own: Tenant, headers: Mapping[bytes, bytes]) -> Tenant:

@@ -93,6 +93,22 @@ def test_no_session_is_lost_through_a_rotation_and_a_revocation(engine, store_ur
         assert reused.process.wait(60) == 1 and "API key 1 has been a tenant's" in reused.log()
 
 
+def test_listing_a_key_lets_its_sockets_finish_and_asks_them_to_reconnect(engine, tmp_path):
+    file = tmp_path / "tenants.yaml"
+    file.write_text(OTHER)
+    play = engine.stage(final("Yes."), hold_after=0)
+    with (
+        servers.attached(engine, "--tenants", file, "--api-key", "own") as server,
+        Socket(server, additional_headers={"Authorization": "Bearer own"}) as socket,
+    ):
+        socket.begun(play.marker)
+        file.write_text(OTHER + "search: {keys: [own, new]}")
+        servers.eventually(lambda: is_valid(server, "new"))
+        play.release()
+        assert socket.until()[-1]["type"] == "response.completed"
+        assert socket.receive()["error"]["code"] == "websocket_connection_limit_reached"
+
+
 def test_without_a_file_sighup_drains(engine):
     command = "env", "--default-signal=HUP", *servers.DESCANT  # These tests may themselves run under `nohup`.
     with servers.started(*servers.attach_flags(engine), command=command) as server:

@@ -83,12 +83,17 @@ class SocketSession:
             if (tenant := exchange.identify()).owner == exchange.caller.owner:
                 exchange.caller.tenant = tenant  # Its limits may have changed.
                 return
+            if self._context.state.tenants.is_adopted(exchange.caller.owner):
+                self._ask_to_reconnect("this connection is from before its API key was listed under a tenant")
+                return
         self._sink.send_error(ApiError(401, "invalid_api_key", "this connection's API key has been revoked"))
         self._websocket.close(CloseCode.POLICY_VIOLATION, "invalid_api_key")
 
     def _expire(self) -> None:
-        message = f"a connection lasts {limits.MAX_SOCKET_SECONDS // 60} minutes; open a new one"
-        self._end(ApiError(400, "websocket_connection_limit_reached", message))
+        self._ask_to_reconnect(f"a connection lasts {limits.MAX_SOCKET_SECONDS // 60} minutes")
+
+    def _ask_to_reconnect(self, reason: str) -> None:
+        self._end(ApiError(400, "websocket_connection_limit_reached", f"{reason}; open a new one"))
 
     def _end(self, reason: ApiError) -> None:
         if not self._ending.done():
