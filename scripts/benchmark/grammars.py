@@ -19,7 +19,7 @@ _TOOLS, _SETS = 128, 7
 def measure_grammars() -> dict[str, Figures]:
     with tempfile.TemporaryDirectory() as folder:
         replay = Replay(folder)
-        flags = "--max-total-tokens", 200_000, "--disable-overlap-schedule", *real_engine.quick_start()
+        flags = "--max-total-tokens", 200_000, "--disable-overlap-schedule"
         with real_engine.descant(*flags, env=replay.environment) as server:
             return {"128 strict tools": asyncio.run(_measure(server, replay))}
 

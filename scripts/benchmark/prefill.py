@@ -23,7 +23,7 @@ def measure_prefill() -> dict[str, Figures]:
         replay = Replay(folder)
         for ranks in 1, 2:
             flags = *_ENGINE, "--dp-size", ranks
-            with real_engine.descant(*flags, *real_engine.quick_start(), env=replay.environment) as server:
+            with real_engine.descant(*flags, env=replay.environment) as server:
                 first, agents = _run_sessions(server, replay)
                 known = first.prompt(first.requests[0][0])
                 least = sum(sum(agent.least(known)) for agent in agents)

@@ -29,7 +29,7 @@ _TOP_LOGPROBS = {"top_logprobs": limits.MAX_TOP_LOGPROBS}
 
 
 def measure_stalls() -> dict[str, Figures]:
-    flags = "--max-total-tokens", 600_000, *real_engine.quick_start()
+    flags = "--max-total-tokens", 600_000
     with tempfile.TemporaryDirectory() as folder:
         replay = Replay(folder)
         with real_engine.descant(*flags, env=replay.environment) as server:

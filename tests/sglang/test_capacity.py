@@ -32,7 +32,6 @@ def staging(tmp_path_factory):
 def at_floor(staging):
     host_tier = "--enable-hierarchical-cache", "--hicache-ratio", 4
     flags = *SMALL, "--swa-full-tokens-ratio", FLOOR / TOKENS, *host_tier, "--enable-priority-scheduling"
-    flags += real_engine.quick_start()
     with real_engine.descant(*flags, env=staging.environment) as server:
         yield server
 
@@ -63,7 +62,7 @@ def test_by_default_the_windows_get_what_they_need(embedded):
 
 
 def test_a_pool_below_the_floor_is_refused():
-    with real_engine.starting(*SMALL, "--swa-full-tokens-ratio", 0.05, *real_engine.quick_start()) as server:
+    with real_engine.starting(*SMALL, "--swa-full-tokens-ratio", 0.05) as server:
         assert server.process.wait(real_engine.START_SECONDS) == 1
         assert f"with fewer than {FLOOR} the engine can hang" in server.log()
 

@@ -63,7 +63,7 @@ def leaving_no_child(*running):
 
 
 def test_tensor_parallel_then_a_wedged_rank_then_a_dead_one(one_rank, replay):
-    flags = "--tp-size", 2, "--engine-stall-seconds", 10, *real_engine.quick_start()
+    flags = "--tp-size", 2, "--engine-stall-seconds", 10
     with real_engine.descant(*flags, env=replay.environment) as server:
         assert greedy(server) == one_rank
         _, second_rank = real_engine.schedulers(server)
@@ -95,7 +95,7 @@ def assert_sessions_keep_their_ranks_and_are_prefilled_ahead(server, replay):
 
 
 def test_data_parallel_ranks_are_all_prepared_then_kill_9(one_rank, replay):
-    flags = "--dp-size", 2, "--prefill-ahead", "--log-level", "debug", *real_engine.quick_start()
+    flags = "--dp-size", 2, "--prefill-ahead", "--log-level", "debug"
     with real_engine.descant(*flags, env=replay.environment) as server:
         eventually(lambda: server.log().count("Freezing GC in Scheduler") == 2)
         assert all(server.metric("sglang:queue_time_seconds_count", dp_rank=rank) == 3 for rank in "01"), "warmed up"
@@ -108,7 +108,6 @@ def test_data_parallel_ranks_are_all_prepared_then_kill_9(one_rank, replay):
 
 def test_two_nodes_then_sigterm_to_every_process(one_rank, replay):
     cluster = "--nnodes", 2, "--tp-size", 2, "--dist-init-addr", f"127.0.0.1:{servers.free_port()}"
-    cluster += real_engine.quick_start()
     with (
         real_engine.starting(*cluster, "--node-rank", 1, env=replay.environment) as follower,
         real_engine.descant(*cluster, "--node-rank", 0, env=replay.environment) as leader,

@@ -24,7 +24,7 @@ FLOOR = 2 * CHUNK + 2 * (2 * WINDOW + 2 + 128 * DRAFTS + 2 * STEPS * BRANCHES)
 
 def eagle3():
     flags = "--speculative-draft-model-path", checkpoints.eagle3_head(), "--speculative-num-steps", STEPS
-    flags += "--speculative-eagle-topk", BRANCHES, "--speculative-num-draft-tokens", DRAFTS, *real_engine.quick_start()
+    flags += "--speculative-eagle-topk", BRANCHES, "--speculative-num-draft-tokens", DRAFTS
     flags += "--max-total-tokens", TOKENS, "--chunked-prefill-size", CHUNK, "--swa-full-tokens-ratio", FLOOR / TOKENS
     return real_engine.serving(checkpoints.harmony(), "--speculative-algorithm", "EAGLE3", *flags, env=RETRACTING)
 

@@ -53,7 +53,7 @@ def harmony_as_published():
         from transformers import GptOssForCausalLM
 
         GptOssForCausalLM.from_pretrained(harmony()).bfloat16().save_pretrained(folder)
-        _copy_tokenizer(quick_harmony_tokenizer(), folder, ["tokenizer.json", "tokenizer_config.json"])
+        _copy_tokenizer(harmony(), folder, ["tokenizer.json", "tokenizer_config.json"])
         (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": o200k.EOS[:2]}))
 
     return data.cached_folder("tiny-gpt-oss-as-published", build)
@@ -83,7 +83,7 @@ def eagle3_head():
 
 
 def quick_harmony_tokenizer():
-    """The same tokenizer under a specific class. SGLang loads a generic one, as gpt-oss's is, three times over."""
+    """The same tokenizer under a specific class. Stock SGLang loads a generic one, as gpt-oss's is, three times."""
 
     def build(folder):
         _copy_tokenizer(harmony(), folder, ["tokenizer.json", "tokenizer_config.json", "chat_template.jinja"])

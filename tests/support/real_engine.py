@@ -17,6 +17,7 @@ def harmony_flags():
 
 
 def quick_start():
+    """Flags for stock SGLang."""
     return "--tokenizer-path", checkpoints.quick_harmony_tokenizer()
 
 

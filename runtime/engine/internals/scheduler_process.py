@@ -8,6 +8,7 @@ from runtime.engine.internals.hooks import wrap
 from runtime.engine.internals.hub import accept_missing_hub_files
 from runtime.engine.internals.images import leave_padding_out_of_images
 from runtime.engine.internals.ngram import mend_ngram_drafts
+from runtime.engine.internals.one_tokenizer import load_the_tokenizer_once
 from runtime.engine.internals.per_token import skip_needless_work_per_token
 from runtime.engine.internals.priorities import count_queues_without_priorities
 from runtime.engine.internals.step_sender import send_steps_directly
@@ -34,6 +35,7 @@ def _install_hooks(server_args: Any) -> None:
     send_steps_directly()
     read_tiktoken_models()
     ignore_tekken_files()
+    load_the_tokenizer_once()
     use_guarded_llguidance()
     keep_windows_at_branches()
     size_window_pools()

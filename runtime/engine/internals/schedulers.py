@@ -15,6 +15,7 @@ from runtime.engine.base import EngineRequest, abort_error, engine_error
 from runtime.engine.devices import on_plain_torch
 from runtime.engine.internals.collector import collecting_afterwards
 from runtime.engine.internals.images import keep_images_whole
+from runtime.engine.internals.one_tokenizer import load_the_tokenizer_once
 from runtime.engine.internals.priorities import count_requests_without_priorities
 from runtime.engine.internals.scheduler_process import run_scheduler
 from runtime.engine.internals.tekken import ignore_tekken_files
@@ -141,6 +142,7 @@ def _init_tokenizer_manager(server_args: Any, port_args: Any) -> tuple[Any, None
     read_tiktoken_models()
     count_requests_without_priorities()
     ignore_tekken_files()
+    load_the_tokenizer_once()
     keep_images_whole()
     # prometheus_client chose in-memory values on import, before SGLang made the folder that its processes share.
     prometheus_client.values.ValueClass = prometheus_client.values.get_value_class()  # type: ignore[no-untyped-call]

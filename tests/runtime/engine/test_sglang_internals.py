@@ -3,6 +3,8 @@
 import argparse
 import inspect
 import pkgutil
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -12,6 +14,7 @@ import pytest
 from runtime.engine.internals.hooks import wrap
 from runtime.engine.sglang_flags import IGNORED, LIMITED, REFUSED, sort_flags
 from runtime.process.flags import build_parser
+from tests.support.every_format import SETUPS
 
 pytestmark = pytest.mark.slow
 _ENGINE, _MANAGER = "entrypoints.engine:Engine", "managers.tokenizer_manager:TokenizerManager"
@@ -72,6 +75,11 @@ RELIED_ON = {
     "mem_cache.unified_radix_cache:UnifiedRadixCache.checkpoint_into_tree": ["up_to: int", "cache_protected_len"],
     "mem_cache.unified_cache.components.swa": ["req.swa_branching_seqlen", "int(self.tree_core.is_eagle)"],
     "utils.hf_transformers.tokenizer:get_tokenizer": ["tokenizer_revision:", "attach_additional_stop_token_ids("],
+    "utils.hf_transformers.tokenizer": [
+        *("def _auto_tokenizer_from_pretrained(", "def _resolve_tokenizers_backend("),
+        "_fix_v5_tokenizer_components(tokenizer, tokenizer_name, revision)",
+    ],
+    "utils.hf_transformers.processor:get_processor": ["image_processor_backend: Optional[str] = None"],
     "model_executor.pool_configurator:HybridSWAPoolConfigurator": [
         *("def _recompute_cell_size(", "def _full_cell_bytes(", "int(full_tokens * self._swa_full_tokens_ratio)"),
     ],
@@ -135,7 +143,8 @@ def test_output_from_before_a_retraction_is_penalised_as_if_it_had_been_fed(min_
 
     def logits(orchestrator):
         rows = torch.full((2, 8), 4.0)
-        orchestrator.apply(rows)
+        with torch.compiler.set_stance("force_eager"):
+            orchestrator.apply(rows)
         return rows.tolist()
 
     new, fed, resumed = (penaltylib.BatchedPenalizerOrchestrator(8, batch, kinds) for _ in range(3))
@@ -143,6 +152,28 @@ def test_output_from_before_a_retraction_is_penalised_as_if_it_had_been_fed(min_
         fed.cumulate_output_tokens(torch.tensor([token, token]))
     count_output(resumed.penalizers, 1, torch.tensor(output))
     assert logits(resumed) == [logits(new)[0], logits(fed)[1]] != logits(new)
+
+
+READS_OF_THE_TOKENIZER = """
+import sys, transformers
+from sglang.srt.utils import hf_transformers_utils as sglang
+from runtime.engine.internals.one_tokenizer import load_the_tokenizer_once
+
+stock = sglang.get_tokenizer(sys.argv[1])
+load_the_tokenizer_once()
+loads, load = [], transformers.PreTrainedTokenizerBase._from_pretrained.__func__
+counting = lambda *arguments, **options: loads.append(1) or load(*arguments, **options)
+transformers.PreTrainedTokenizerBase._from_pretrained = classmethod(counting)
+first, second = sglang.get_tokenizer(sys.argv[1], tokenizer_mode="auto"), sglang.get_tokenizer(sys.argv[1])
+print(len(loads), first is second, (type(first), first._tokenizer.to_str()) == (type(stock), stock._tokenizer.to_str()))
+"""
+
+
+def test_the_tokenizer_is_loaded_once_and_is_the_one_that_stock_loads():
+    """In a process of its own, since a hook can't be taken back."""
+    folder = next(setup for setup in SETUPS if setup.label == "qwen3").folder()
+    command = sys.executable, "-c", READS_OF_THE_TOKENIZER, folder
+    assert subprocess.check_output(command, text=True).splitlines()[-1] == "1 True True"
 
 
 def test_each_of_sglangs_flags_is_sorted_once():
