@@ -1,5 +1,6 @@
 """`python -m runtime.launch`, also installed as `descant`."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -19,10 +20,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     for notice in notices:
         logs.log.warning("%s", notice)
 
+    gc.disable()  # What imports make lasts, and looking through it again and again would take a quarter of their time.
     import uvloop
 
     from runtime.process.server import serve
 
+    gc.freeze()
+    gc.enable()
     status = uvloop.run(serve(settings))
     sys.stderr.flush()
     # A normal exit would wait for, or crash in, a thread that is still importing torch or loading weights.

@@ -8,6 +8,10 @@ _ONE_AT_A_TIME += "test_attached_llguidance.py", "test_grammars.py"
 """The modules whose engines take most memory, in the order in which they run."""
 
 
+def pytest_configure():
+    gc.set_threshold(20_000, 20, 20)  # As in the server. With Python's own, each vocabulary would be walked many times.
+
+
 def pytest_addoption(parser):
     parser.addoption("--grammar-requests", type=int, default=30, help="seeded requests to the random-weights model")
 
@@ -39,10 +43,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_teardown(item, nextitem):
-    """Gives back what a module has freed. An engine also gets the room of the vocabularies that tests share."""
+    """Gives back what a module has freed. Servers also get the room of the vocabularies that tests share."""
     if nextitem is None or nextitem.path == item.path:
         return
-    if nextitem.get_closest_marker("sglang"):
+    if nextitem.get_closest_marker("sglang") or ("parsers" in item.path.parts and "parsers" not in nextitem.path.parts):
         _forget_vocabularies()
     ctypes.CDLL(None).malloc_trim(0)
 
