@@ -164,6 +164,8 @@ class EmbeddedEngine(Engine):
 
     async def _generate(self, key: int, request: EngineRequest, receiver: Receiver) -> None:
         try:
+            if not self.healthy:  # The request has waited for its turn since before a scheduler stopped.
+                raise engine_error("a scheduler has stopped")
             await self._schedulers.generate(key, request)
         except ApiError as error:
             if self._receivers.pop(key, None):

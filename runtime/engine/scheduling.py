@@ -22,6 +22,8 @@ class Scheduling:
     """The most that one pass prefills."""
     most_running: float = math.inf
     """How many requests each rank decodes at once."""
+    page_tokens: int = 1
+    """The cache holds whole pages only."""
 
     @classmethod
     def read(cls, info: Json) -> Self:
@@ -35,7 +37,8 @@ class Scheduling:
         batch_tokens = min((limit for limit in limits if limit > 0), default=_USUAL_BATCH_TOKENS)
         most_running = _rank_state(info).get("effective_max_running_requests_per_dp") or math.inf
         default_priority = info.get("default_priority_value")
-        return cls(device_tokens, host_tokens, priority_sign, default_priority, batch_tokens, most_running)
+        page_tokens = info.get("page_size") or 1
+        return cls(device_tokens, host_tokens, priority_sign, default_priority, batch_tokens, most_running, page_tokens)
 
     @property
     def cache_tokens(self) -> int:

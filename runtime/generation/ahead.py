@@ -17,6 +17,7 @@ from parsers.errors import InvalidRequestError
 from parsers.format import Format
 from parsers.tokens.vocabulary import TokenIds
 from runtime.engine.base import Engine, EngineRequest, Prefill
+from runtime.errors import ApiError
 from runtime.generation.caller import Caller
 from runtime.generation.prefill_only import prefill_prefix
 from runtime.generation.workers import in_worker
@@ -105,13 +106,14 @@ class PrefillAhead:
     async def _submit(self, prompt: TokenIds, turn: FinishedTurn) -> Prefill | None:
         """None if the engine refused or failed."""
         request = replace(turn.request, prompt=prompt, dp_rank=turn.place.dp_rank)
-        prefilled: asyncio.Future[Prefill | None] = asyncio.get_running_loop().create_future()
+        prefilled: asyncio.Future[Prefill | ApiError] = asyncio.get_running_loop().create_future()
         abort = prefill_prefix(self._engine, request, len(prompt), prefilled.set_result)
         try:
-            return await asyncio.shield(prefilled)
+            outcome = await asyncio.shield(prefilled)
         except asyncio.CancelledError:
             abort()
             raise
+        return None if isinstance(outcome, ApiError) else outcome
 
 
 def _is_stale(turn: FinishedTurn) -> bool:

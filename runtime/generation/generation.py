@@ -9,7 +9,7 @@ when it is prefilled and when it ends.
 
 import asyncio
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from time import monotonic
 
@@ -32,7 +32,7 @@ from runtime.prompting.recall import Recall
 from runtime.sessions.dispatch import Submission
 from runtime.sessions.lineage import LATEST, Lineage
 from runtime.sessions.placement import Place, Placement
-from runtime.sessions.slices import Slices
+from runtime.sessions.slices import OnPrefilled, Slices
 from runtime.telemetry.metrics import Metrics
 
 
@@ -124,22 +124,30 @@ class Generation(Job):
         place, request = self._place_of(first_index), self._plan.prompts[first_index // self._plan.sampling.choices]
         send_rest = functools.partial(self._send_after_slices, first_index)
         if request.images or request.scores_prompt:  # Neither would find its slices in the cache.
-            send_rest(len(request.prompt) - place.ticket.expected_cached_tokens)
+            send_rest(len(request.prompt) - place.ticket.expected_cached_tokens, place.ticket.precedence)
             return
-        slices = self._slices[first_index] = Slices(place, functools.partial(self._send_slice, first_index), send_rest)
-        slices.advance()
+        send_slice = functools.partial(self._send_slice, first_index)
+        self._slices[first_index] = Slices(place, send_slice, send_rest, self.fail)
+        self._slices[first_index].start()
 
-    def _send_slice(self, index: int, length: int, on_prefilled: Callable[[Prefill | None], None]) -> Abort:
-        self._report_of(index).note_sent()
-        request = self._plan.request(index, self._place_of(index).dp_rank)
+    def _send_slice(self, index: int, length: int, on_prefilled: OnPrefilled) -> Abort:
+        report, request = self._report_of(index), self._plan.request(index, self._place_of(index).dp_rank)
         request.priority = None
-        return prefill_prefix(self._shared.engine, request, length, on_prefilled)
+        report.note_sent(request)
 
-    def _send_after_slices(self, index: int, prefill_tokens: int) -> None:
+        def wait_again(outcome: Prefill | ApiError) -> None:
+            report.note_held()
+            on_prefilled(outcome)
+
+        return prefill_prefix(self._shared.engine, request, length, wait_again)
+
+    def _send_after_slices(self, index: int, prefill_tokens: int, precedence: float) -> None:
         self._slices.pop(index, None)
-        self._submit(index, prefill_tokens=prefill_tokens)
+        self._submit(index, None, prefill_tokens, precedence)
 
-    def _submit(self, index: int, request: EngineRequest | None = None, prefill_tokens: int = 0) -> None:
+    def _submit(
+        self, index: int, request: EngineRequest | None = None, prefill_tokens: int = 0, precedence: float | None = None
+    ) -> None:
         place = self._place_of(index)
         request = request or self._plan.request(index, place.dp_rank)
         if self._shared.placement.is_shared:  # In the engine, a priority would pass other tenants' requests.
@@ -147,13 +155,13 @@ class Generation(Job):
         send = functools.partial(self._send, index, request)
         self._submissions[index] = Submission(place.ticket.tenant, prefill_tokens, send)
         place.rank.running += 1
-        place.rank.dispatcher.add(self._submissions[index], place.ticket.precedence)
+        place.rank.dispatcher.add(
+            self._submissions[index], place.ticket.precedence if precedence is None else precedence
+        )
 
     def _send(self, index: int, request: EngineRequest) -> None:
         report, receiver = self._report_of(index), self._receivers[index]
-        report.note_sent()
-        if report.span:
-            request.traceparent = report.span.traceparent
+        report.note_sent(request)
         if self._shared.recorder:
             receiver = report.keeping_tokens(receiver, index % self._plan.sampling.choices, request.prompt)
         self._aborts[index] = submit_watched(self._shared.engine, request, receiver)

@@ -7,7 +7,7 @@ from time import monotonic
 
 from parsers.conversation import Json
 from parsers.tokens.vocabulary import TokenIds, token_ids
-from runtime.engine.base import Logprob, Prefill, Receiver
+from runtime.engine.base import EngineRequest, Logprob, Prefill, Receiver
 from runtime.errors import ApiError
 from runtime.generation.caller import Caller
 from runtime.sessions.lineage import SessionStep
@@ -46,12 +46,23 @@ class StepReport:
         self.drawn: list[DrawnTokens] = []
         """Only if the session is recorded."""
         self.span = caller.span.child(operation, self.ready_at) if caller.span else None
+        self._held_at: float | None = None
         self._operation = operation
         self._choices = choices
         self._finish_reasons: list[str] = []
 
-    def note_sent(self) -> None:
+    def note_sent(self, request: EngineRequest) -> None:
+        """It also makes the engine's spans for the request children of the step's."""
+        if self.span:
+            request.traceparent = self.span.traceparent
         self.left_queue_at = self.left_queue_at or monotonic()
+        if self._held_at:
+            self.left_queue_at += monotonic() - self._held_at
+            self._held_at = None
+
+    def note_held(self) -> None:
+        """After a slice of its prompt. The time until the next is sent counts as if it had waited before the first."""
+        self._held_at = monotonic()
 
     def note_prefill(self, prefill: Prefill, miss: Miss | None) -> None:
         self.prefilled_at = monotonic()

@@ -74,7 +74,7 @@ class Line:
     def __init__(self, scheduling: Scheduling, longest_wait: float, pauses: Pauses, clock: Clock) -> None:
         """With a `longest_wait` of 0, nobody waits."""
         self.cache = CacheModel(scheduling.cache_tokens)
-        self.batch_tokens = scheduling.batch_tokens
+        self.scheduling = scheduling
         self._longest_wait = longest_wait
         self._pauses = pauses
         self._clock = clock
@@ -247,7 +247,7 @@ class Line:
         tokens = 0
         while self._waiters and self._is_turn_of((waiter := self._first_waiter()).ticket):
             tokens += self._missing_tokens(waiter.ticket)
-            if self._prefilling_turn and tokens > self.batch_tokens:
+            if self._prefilling_turn and tokens > self.scheduling.batch_tokens:
                 return
             self._waiters.remove(waiter)
             self._prefilling_turn = self._prefilling_turn or waiter.ticket

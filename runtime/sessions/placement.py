@@ -78,7 +78,9 @@ class Place:
     sliced_host_tokens: int = 0
 
     def note_slice(self, prefill: Prefill) -> None:
-        self.sliced_tokens += prefill.prompt_tokens - prefill.cached_tokens
+        computed_tokens = prefill.prompt_tokens - prefill.cached_tokens
+        if computed_tokens > self.rank.line.scheduling.page_tokens:  # The engine computes a last page in any case.
+            self.sliced_tokens += computed_tokens
         self.sliced_host_tokens += prefill.host_tokens
         self._time(prefill)
 

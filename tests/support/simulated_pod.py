@@ -207,11 +207,11 @@ class Pod:
         def on_admitted():
             call.admitted_at = self.clock.time()
             call.place.rank.running += 1
-            Slices(call.place, functools.partial(engine.submit_slice, call), send_rest).advance()
+            Slices(call.place, functools.partial(engine.submit_slice, call), send_rest, on_refused).start()
 
-        def send_rest(prefill_tokens):
+        def send_rest(prefill_tokens, precedence):
             call.submission = Submission(tenant, prefill_tokens, functools.partial(engine.submit, call))
-            call.place.rank.dispatcher.add(call.submission, call.place.ticket.precedence)
+            call.place.rank.dispatcher.add(call.submission, precedence)
 
         def on_refused(error):
             call.refusal = error

@@ -92,11 +92,40 @@ async def test_a_client_that_leaves_takes_its_slice_out_of_the_engine(service):
     assert (rank.running, rank.prefilling, rank.dispatcher._backlogs) == (0, 0, {})
 
 
-async def test_after_a_slice_fails_the_request_itself_is_sent(service):
-    generation = await start(service, HEAVY)
-    service.engine.receivers[0].on_failure(engine_error("gone"))
+async def test_a_slice_that_fails_is_its_requests_failure(service):
+    generation, error = await start(service, HEAVY), engine_error("gone")
+    service.engine.receivers[0].on_failure(error)
     await settle()
-    assert lengths(service) == [1000, LENGTH] and generation.is_active
+    assert (lengths(service), generation.error, service.engine.running) == ([1000], error, set())
+
+
+async def test_a_prompt_that_shares_what_another_has_yet_to_prefill_is_sliced_too(service):
+    for _ in range(2):
+        await start(service, HEAVY)
+    assert lengths(service) == [1000, 1000]
+
+
+async def test_the_rest_goes_before_its_tenants_other_work_and_its_wait_counts_as_queueing(service):
+    service.engine.scheduling = Scheduling(10**6, batch_tokens=BATCH, most_running=1)
+    sliced = await start(service, HEAVY, length=1500)
+    small = await start(service, SMALL, length=10)
+    await start(service, HEAVY, length=50)
+    await prefill_latest(service, cached=0)
+    await asyncio.sleep(0.2)
+    small.cancel("disconnect")
+    await asyncio.sleep(0.01)
+    assert lengths(service) == [1000, 10, 1500]
+    await prefill_latest(service, cached=1000)
+    times = sliced._reports[0].stage_times()
+    assert times["queue_ms"] >= 200
+
+
+async def test_slices_that_were_cached_unexpectedly_leave_the_usage_as_it_is(service):
+    service.engine.scheduling = Scheduling(10**6, batch_tokens=BATCH, page_tokens=50)
+    generation = await start(service, HEAVY)
+    for cached in 950, 1950, 2950, 3450:
+        await prefill_latest(service, cached)
+    assert generation.usage.cached_tokens == 3450
 
 
 async def test_slices_end_if_the_engine_does_not_keep_them(service):

@@ -93,7 +93,8 @@ def test_no_session_is_lost_through_a_rotation_and_a_revocation(engine, store_ur
         assert reused.process.wait(60) == 1 and "API key 1 has been a tenant's" in reused.log()
 
 
-def test_listing_a_key_lets_its_sockets_finish_and_asks_them_to_reconnect(engine, tmp_path):
+@pytest.mark.parametrize("gateway", ["", ", tenant_header: x-tenant"])
+def test_listing_a_key_lets_its_sockets_finish_and_asks_them_to_reconnect(engine, tmp_path, gateway):
     file = tmp_path / "tenants.yaml"
     file.write_text(OTHER)
     play = engine.stage(final("Yes."), hold_after=0)
@@ -102,8 +103,8 @@ def test_listing_a_key_lets_its_sockets_finish_and_asks_them_to_reconnect(engine
         Socket(server, additional_headers={"Authorization": "Bearer own"}) as socket,
     ):
         socket.begun(play.marker)
-        file.write_text(OTHER + "search: {keys: [own, new]}")
-        servers.eventually(lambda: is_valid(server, "new"))
+        file.write_text(OTHER + f"search: {{keys: [own]{gateway}}}")
+        servers.eventually(lambda: "Read 2 tenants" in server.log())
         play.release()
         assert socket.until()[-1]["type"] == "response.completed"
         assert socket.receive()["error"]["code"] == "websocket_connection_limit_reached"

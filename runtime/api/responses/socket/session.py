@@ -5,7 +5,6 @@ the connection grows too old, it takes no more creates, lets the running ones en
 """
 
 import asyncio
-import contextlib
 from dataclasses import replace
 from typing import Any
 
@@ -79,13 +78,16 @@ class SocketSession:
 
     def check_key(self) -> None:
         exchange = self._context.exchange
-        with contextlib.suppress(ApiError):
+        is_valid = True
+        try:
             if (tenant := exchange.identify()).owner == exchange.caller.owner:
                 exchange.caller.tenant = tenant  # Its limits may have changed.
                 return
-            if self._context.state.tenants.is_adopted(exchange.caller.owner):
-                self._ask_to_reconnect("this connection is from before its API key was listed under a tenant")
-                return
+        except ApiError as error:
+            is_valid = error.status != 401  # It may be a gateway's now, and lack its header.
+        if is_valid and self._context.state.tenants.is_adopted(exchange.caller.owner):
+            self._ask_to_reconnect("this connection is from before its API key was listed under a tenant")
+            return
         self._sink.send_error(ApiError(401, "invalid_api_key", "this connection's API key has been revoked"))
         self._websocket.close(CloseCode.POLICY_VIOLATION, "invalid_api_key")
 
