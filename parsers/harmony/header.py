@@ -20,6 +20,8 @@ _RECIPIENT = re.compile(r"to=\s*([^\s{]+)")
 _LEADING_RECIPIENTS = re.compile(r"(?:\s*to=\s*[^\s{]*)*")
 _LEADING_ROLES = re.compile(r"(?:\s*assistant)*")
 _NAME = re.compile(r"[\w.:/-]*")
+_WORD = re.compile(r"(to=\s*)?([\w.:/-]+)")
+_CONTENT_TYPES = ("json", "code")
 _CONTENT_TYPE = re.compile(r"\s*(?:json|code)?")
 _WELL_FORMED = re.compile(
     r"<\|channel\|>(?:analysis|commentary|final(?: ?<\|constrain\|>json)?)"
@@ -40,6 +42,8 @@ _BUILT_IN_NAMESPACES = ("python", "browser")
 class Header:
     channel: str | None = None
     recipients: list[str] = field(default_factory=list)
+    fields: str = ""
+    """All that it has besides its role and channel."""
     body: str = ""
     """In a header that never reached `<|message|>`, what was written after its fields."""
 
@@ -65,6 +69,7 @@ def read_header(tokens: Sequence[int], syntax: Syntax, reached_message: bool) ->
             text = text[channel.end() :]
         fields_end = len(text) if reached_message else _match_length(_LEADING_RECIPIENTS, text)
         header.recipients += _RECIPIENT.findall(text, 0, fields_end)
+        header.fields += f" {text[:fields_end]}"
         if fields_end or opener == syntax.constrain:
             fields_end += _match_length(_CONTENT_TYPE, text[fields_end:])
         header.body += text[fields_end:]
@@ -92,8 +97,11 @@ class Recipients:
 
     def names_another(self, header: Header, tool: Tool) -> bool:
         """Whether the header also names some other tool, declared or not."""
-        others = [recipient for recipient in header.recipients if self._named(recipient) is not tool]
-        return any(self._named(other) or self.undeclared(Header(header.channel, [other])) for other in others)
+        for mark, word in _WORD.findall(header.fields):
+            named = self._named(word)
+            if named is not tool and word not in (*_NOT_TOOLS, *_CONTENT_TYPES, tool.namespace) and (named or mark):
+                return True
+        return False
 
     def undeclared(self, header: Header) -> Tool | None:
         """A call to a made-up tool is reported too. The agent can answer it with an error, and the model try again."""

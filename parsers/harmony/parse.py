@@ -160,7 +160,7 @@ class HarmonyParser(Parser):
 
     def _called_tool(self, header: Header) -> Tool | None:
         if tool := self._recipients.declared(header):
-            if len(header.recipients) > 1 and self._recipients.names_another(header, tool):
+            if self._recipients.names_another(header, tool):
                 self.repairs.append("two_recipients")
             return tool
         if tool := self._recipients.undeclared(header):

@@ -216,6 +216,8 @@ def test_a_turn_that_fails_after_a_call_joins_its_conversation(engine, hosting, 
     [
         'to=desk.add<|message|>{"a": 1<|constrain|>0, "b": 2}',
         'to=desk.add to=desk.say<|message|>{"a": 1, "b": 2}',
+        'to=desk.add,to=desk.say<|message|>{"a": 1, "b": 2}',
+        'to=desk.add, desk.say<|message|>{"a": 1, "b": 2}',
         'to=desk.subtract to=desk.add<|message|>{"a": 1, "b": 2}',
     ],
 )
