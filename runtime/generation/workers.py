@@ -61,16 +61,17 @@ class _FairThreads:
 
     def submit(self, task: _Task) -> None:
         with self._lock:
-            self._waiting.setdefault(task.caller.tenant, deque()).append(task)
             if self._idle:
                 self._idle.pop().release()
             elif self._unstarted:
+                threading.Thread(target=self._serve, name=self._name, daemon=True).start()  # The system may refuse.
                 self._unstarted -= 1
-                threading.Thread(target=self._serve, name=self._name, daemon=True).start()
+            self._waiting.setdefault(task.caller.tenant, deque()).append(task)
 
     def _serve(self) -> None:
         # On Linux niceness is a thread's own. When cores are short, streams and the scheduler come before a new prompt.
-        os.nice(10)
+        with contextlib.suppress(OSError):
+            os.nice(10)
         woken = threading.Lock()
         while True:
             woken.acquire()
@@ -108,8 +109,8 @@ async def in_worker(caller: Caller, work: Callable[[], T]) -> T:
     """Work for a caller who has left is never started, and a rendering stops part way."""
     task = _Task(caller, work, asyncio.get_running_loop().create_future())
     (_ORDINARY if caller.request_bytes < _LARGE_REQUEST_BYTES else _LARGE).submit(task)
-    await task.done
     try:
+        await task.done
         if task.error:
             raise client_left() if isinstance(task.error, InterruptedWorkError) else task.error
     finally:

@@ -1,10 +1,12 @@
 import asyncio
 import threading
+from unittest.mock import Mock
 
 import pytest
 
 from parsers.interruption import stop_if_unwanted
 from runtime.errors import ApiError
+from runtime.generation import workers
 from runtime.generation.caller import Caller
 from runtime.generation.workers import in_worker
 
@@ -46,3 +48,12 @@ async def test_work_from_many_tasks_is_all_done_once_even_if_some_are_cancelled(
         task.cancel()
     await asyncio.wait_for(asyncio.gather(*tasks[:10]), 30)
     assert len(set(done)) == len(done) and 500 <= len(done) <= 510
+
+
+async def test_a_passing_shortage_of_threads_fails_only_the_work_that_met_it(monkeypatch):
+    monkeypatch.setattr(workers, "_ORDINARY", workers._FairThreads(1, "worker"))
+    with monkeypatch.context() as shortage:
+        shortage.setattr(threading.Thread, "start", Mock(side_effect=RuntimeError("can't start new thread")))
+        with pytest.raises(RuntimeError):
+            await in_worker(Caller(), list)
+    assert await asyncio.wait_for(in_worker(Caller(), lambda: "done"), 30) == "done"
