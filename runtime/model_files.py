@@ -48,7 +48,9 @@ def small_files_folder(path: str, revision: str | None) -> Path:
     if (local := Path(path).expanduser()).is_dir():
         return local
     with _hub(path) as hub, hub.utils.disable_progress_bars():
-        return Path(hub.snapshot_download(path, revision=revision, allow_patterns=_WANTED))
+        # Given a commit, it would ask the hub for the list of files even when it is offline.
+        options = {"revision": revision, "allow_patterns": _WANTED, "local_files_only": hub.is_offline_mode()}
+        return Path(hub.snapshot_download(path, **options))
 
 
 def tokenizer_json(folder: Path, name: str) -> bytes:
