@@ -25,8 +25,7 @@ for backend in "sglang-oai", "sglang-oai-chat":
 @pytest.fixture(scope="module")
 def smol():
     online = {"HF_HUB_OFFLINE": "0", "CUDA_VISIBLE_DEVICES": ""}
-    compile_once = {"PYTHONDONTWRITEBYTECODE": ""}  # The scheduler imports what the front end has just compiled.
-    environment = real_engine.ENVIRONMENT | online | compile_once | {"PYTHONPATH": ""}
+    environment = real_engine.ENVIRONMENT | online | {"PYTHONPATH": ""}
     with installs.folder() as folder:
         data.uv("build", "--wheel", "--out-dir", folder, pages.ROOT)
         command = installs.descant(next(folder.glob("*.whl")), folder)

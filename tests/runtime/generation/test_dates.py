@@ -10,6 +10,7 @@ from tests.support import messages, servers, wire
 from tests.support.harmony import call, final, think
 from tests.support.responses import FIND, create, results, user
 
+pytestmark = pytest.mark.slow
 # Descant, with the date read from a file.
 SCRIPT = """
 import datetime, os, pathlib, runtime.prompting.dates, runtime.launch

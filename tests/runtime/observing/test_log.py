@@ -9,6 +9,7 @@ from tests.support.dialogue import APIS, Dialogue, logged, long_text
 from tests.support.harmony import call, final, think
 from tests.support.scripted_engine import shared_length
 
+pytestmark = pytest.mark.slow
 CALL = "<|channel|>commentary to=functions.find <|constrain|>json<|message|>{}<|call|>"
 
 

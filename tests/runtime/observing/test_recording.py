@@ -5,6 +5,7 @@ from tests.support import hosted, servers, wire
 from tests.support.dialogue import APIS, Dialogue, logged, long_text
 from tests.support.harmony import final
 
+pytestmark = pytest.mark.slow
 CALL = "<|channel|>commentary to=functions.find <|constrain|>json<|message|>{}<|call|>"
 
 

@@ -10,6 +10,7 @@ from tests.support.dialogue import APIS, Dialogue
 from tests.support.harmony import final
 from tests.support.websocket import Socket
 
+pytestmark = pytest.mark.slow
 PARENT = "b7ad6b7169203331"
 
 
@@ -105,7 +106,6 @@ def test_background_and_socket_responses_have_spans(server, collector):
         assert tree(collector.trace(trace_id, "WS /v1/responses")) == [("WS /v1/responses", [generation])]
 
 
-@pytest.mark.slow
 def test_the_last_spans_and_steps_are_written_at_a_stop(engine, collector, tmp_path):
     environment = collector.environment | {"OTEL_BSP_SCHEDULE_DELAY": "600000", "OTEL_SERVICE_NAME": "pod-7"}
     store = "--store", f"sqlite:///{tmp_path}/store.db"
@@ -120,7 +120,6 @@ def test_the_last_spans_and_steps_are_written_at_a_stop(engine, collector, tmp_p
         assert (listed["recording"], [each["session"] for each in listed["data"]]) == (False, [line["session"]])
 
 
-@pytest.mark.slow
 def test_a_silent_collector_does_not_hold_up_a_stop(engine):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"

@@ -17,6 +17,7 @@ from tests.support.agents import numbers
 from tests.support.harmony import final
 from tests.support.scripted_engine import ScriptedEngine
 
+pytestmark = pytest.mark.slow
 CACHE_TOKENS = 3000
 STREAMS = {
     "/v1/chat/completions": lambda text: {"messages": [{"role": "user", "content": text}]},

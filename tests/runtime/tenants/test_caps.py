@@ -3,6 +3,7 @@ import pytest
 from tests.support import messages, o200k, servers, wire
 from tests.support.harmony import call, final, think
 
+pytestmark = pytest.mark.slow
 FIND = wire.tools("chat", "find", parameters={"type": "object", "properties": {"needle": {"type": "integer"}}})
 
 
