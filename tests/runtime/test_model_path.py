@@ -1,4 +1,5 @@
 import pytest
+from huggingface_hub import constants
 
 from parsers.errors import UnsupportedModelError
 from runtime.model_files import pinned_revision, read_model_files, small_files_folder
@@ -19,6 +20,6 @@ def test_a_path_that_holds_no_checkpoint_gets_its_cause(tmp_path, find, path, ca
 def test_a_cached_model_is_read_offline_without_its_list_of_files(tmp_path, monkeypatch):
     commit, model = "a" * 40, tmp_path / "models--acme--small"
     (model / "snapshots" / commit).mkdir(parents=True)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert small_files_folder("acme/small", commit) == model / "snapshots" / commit
