@@ -84,7 +84,7 @@ def _folder(path: str, revision: str | None, required_file: str) -> Path:
 @contextlib.contextmanager
 def _hub(path: str) -> Iterator[Any]:
     _check_could_be_on_hub(path)
-    import huggingface_hub
+    import huggingface_hub.utils
 
     try:
         yield huggingface_hub
