@@ -44,7 +44,7 @@ class Gate:
         """A path that starts with none of `conventions_by_path` follows OpenAI's.
 
         The `open_paths` need no key, are not logged, and don't hold up a drain. The `direct_posts` take only a
-        request, and are called from here: FastAPI's routing and middleware would add a twentieth to an agent's step.
+        request, and are called from here: FastAPI's routing and middleware would add 3% to an agent's step.
         """
         self._app = app
         self._state = state

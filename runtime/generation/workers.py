@@ -47,7 +47,7 @@ class _FairThreads:
     """A thread that comes free takes the oldest work of the tenant that has the fewest threads for its weight.
 
     New work wakes the thread that ran last, whose memory is still in the CPU's caches. A `ThreadPoolExecutor` wakes
-    each in turn, and with its futures that took a tenth of an agent's step.
+    each in turn, which adds 7% to an agent's step.
     """
 
     def __init__(self, count: int, name: str) -> None:
