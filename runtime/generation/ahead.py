@@ -107,7 +107,7 @@ class PrefillAhead:
         """None if the engine refused or failed."""
         request = replace(turn.request, prompt=prompt, dp_rank=turn.place.dp_rank)
         prefilled: asyncio.Future[Prefill | ApiError] = asyncio.get_running_loop().create_future()
-        abort = prefill_prefix(self._engine, request, len(prompt), prefilled.set_result)
+        abort = prefill_prefix(self._engine, request, prefilled.set_result)
         try:
             outcome = await asyncio.shield(prefilled)
         except asyncio.CancelledError:

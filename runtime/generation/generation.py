@@ -132,6 +132,7 @@ class Generation(Job):
 
     def _send_slice(self, index: int, length: int, on_prefilled: OnPrefilled) -> Abort:
         report, request = self._report_of(index), self._plan.request(index, self._place_of(index).dp_rank)
+        request.prompt = request.prompt[:length]
         request.priority = None
         report.note_sent(request)
 
@@ -139,7 +140,7 @@ class Generation(Job):
             report.note_held()
             on_prefilled(outcome)
 
-        return prefill_prefix(self._shared.engine, request, length, wait_again)
+        return prefill_prefix(self._shared.engine, request, wait_again)
 
     def _send_after_slices(self, index: int, prefill_tokens: int, precedence: float) -> None:
         self._slices.pop(index, None)

@@ -1,4 +1,4 @@
-"""A request that only puts a prefix of its prompt in the engine's cache."""
+"""A request that only puts its prompt in the engine's cache."""
 
 import asyncio
 from collections.abc import Sequence
@@ -14,12 +14,11 @@ _TOKENS = 2
 just for one window. That would push other sessions' windows out."""
 
 
-def prefill_prefix(engine: Engine, request: EngineRequest, length: int, on_prefilled: OnPrefilled) -> Abort:
+def prefill_prefix(engine: Engine, request: EngineRequest, on_prefilled: OnPrefilled) -> Abort:
     """Calls back once, unless it is aborted first."""
     stop_tokens = request.parameters.stop_tokens  # A recurrent model's checkpoints are placed by them.
     parameters = SamplingParameters(max_tokens=_TOKENS, temperature=0, stop_tokens=stop_tokens, ignore_eos=True)
-    prefix = replace(request, prompt=request.prompt[:length], parameters=parameters)
-    prefix.top_logprobs, prefix.scores_prompt = None, False
+    prefix = replace(request, parameters=parameters, top_logprobs=None, scores_prompt=False)
     return _PrefixRequest(engine, prefix, on_prefilled).abort
 
 
